@@ -1,0 +1,1 @@
+"""Medical image segmentation in minutes, on an ordinary computer."""

@@ -1,0 +1,3 @@
+from nestseg.cli.app import main
+
+main()

@@ -1,0 +1,40 @@
+"""The `nestseg` command. Commands import their workflows when called, so that help is instant."""
+
+import importlib
+import logging
+import pkgutil
+import sys
+
+import typer
+
+from nestseg.cli import commands
+from nestseg.cli.console import messages
+from nestseg.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _about() -> None:
+    """Medical image segmentation in minutes. Research software, not a medical device."""
+
+
+for _module in pkgutil.iter_modules(commands.__path__):
+    app.command()(getattr(importlib.import_module(f"{commands.__name__}.{_module.name}"), _module.name))
+
+
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        messages.print(record.getMessage(), soft_wrap=True)
+
+
+def main() -> None:
+    """Run a command. Exit with 2 for input that the user must mend, and 1 for a fault of ours."""
+    logger = logging.getLogger("nestseg")
+    logger.handlers = [_ToStandardError()]
+    logger.setLevel(logging.INFO)
+    try:
+        app(prog_name="nestseg")
+    except InputError as error:
+        messages.print(f"Error: {error}", soft_wrap=True)
+        sys.exit(2)

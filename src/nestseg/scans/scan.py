@@ -1,0 +1,43 @@
+"""An image or a mask in memory, with its place in the world."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """A picture, (rows, columns[, channels]), or a volume, (i, j, k[, channels]).
+
+    Values are the file's true ones: rescaled to physical units, never clipped or normalised.
+    """
+
+    array: np.ndarray
+    affine: np.ndarray | None = None
+    """Voxel indices to RAS millimetres, 4×4. Pictures have none."""
+    pixel_spacing: tuple[float, float] | None = None
+    """Millimetres between a picture's rows and between its columns, where the file says."""
+    source: Path | None = None
+    patient: str | None = field(default=None, repr=False)
+    """A digest of the patient ID, for keeping a patient on one side of a split. Never saved in a run."""
+
+    @property
+    def is_volume(self) -> bool:
+        return self.affine is not None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The grid, without channels."""
+        return self.array.shape[: 3 if self.is_volume else 2]
+
+    @property
+    def channels(self) -> int:
+        return self.array.shape[-1] if self.array.ndim > len(self.shape) else 1
+
+    @property
+    def spacing(self) -> tuple[float, ...] | None:
+        """Millimetres per step along each axis of the grid, where known."""
+        if self.affine is None:
+            return self.pixel_spacing
+        return tuple(np.linalg.norm(self.affine[:3, :3], axis=0).tolist())

@@ -1,0 +1,37 @@
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from nestseg.cli.app import main
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run a nestseg command in this process: `cli("inspect", folder, "--json")`."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["nestseg", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return Outcome(stopped.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The public benchmark data, where it lies beside the checkout."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public benchmark data is not here")
+    return folder
