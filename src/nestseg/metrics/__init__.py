@@ -1,0 +1,1 @@
+"""Scores and measurements of masks. Nothing here reads or writes a file."""

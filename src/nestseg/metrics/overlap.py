@@ -1,0 +1,61 @@
+"""Scores that come from counting voxels. Needs numpy alone, so that training can import it cheaply."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+BLOCK = 1 << 20  # voxels counted at a time: bincount widens its input to 64 bits
+
+
+class Counts(NamedTuple):
+    """One class against everything else."""
+
+    hits: int
+    extra: int
+    missed: int
+    rest: int
+
+    def scores(self) -> dict[str, float]:
+        """For a class that at least one mask holds. A ratio with nothing to divide by is 0, the worst."""
+        hits, extra, missed, rest = self
+        disagreement_by_chance = (hits + extra) * (extra + rest) + (hits + missed) * (missed + rest)
+        return {
+            "dice": ratio(2 * hits, 2 * hits + extra + missed),
+            "iou": ratio(hits, hits + extra + missed),
+            "sensitivity": ratio(hits, hits + missed),
+            "precision": ratio(hits, hits + extra),
+            "accuracy": ratio(hits + rest, sum(self)),
+            "kappa": ratio(2 * (hits * rest - extra * missed), disagreement_by_chance)
+            if extra or missed
+            else 1.0,
+        }
+
+
+def ratio(part: float, whole: float) -> float:
+    return float(part / whole) if whole else 0.0
+
+
+def count_classes(predicted: np.ndarray, reference: np.ndarray, class_count: int) -> list[Counts]:
+    """Counts for each foreground class. Masks hold class indices; `class_count` includes the background."""
+    if predicted.shape != reference.shape:
+        raise ValueError(f"masks of shapes {predicted.shape} and {reference.shape} cannot be compared")
+    matrix = np.zeros((class_count, class_count), np.int64)
+    blocks = np.nditer(
+        [reference, predicted],
+        flags=["external_loop", "buffered"],
+        op_dtypes=[np.intp, np.intp],
+        casting="same_kind",
+        buffersize=min(BLOCK, reference.size),
+    )
+    for truth, guess in blocks:
+        matrix += np.bincount(truth * class_count + guess, minlength=matrix.size).reshape(matrix.shape)
+    hits = matrix.diagonal()
+    extra, missed = matrix.sum(0) - hits, matrix.sum(1) - hits
+    table = np.stack([hits, extra, missed, reference.size - hits - extra - missed], axis=1)
+    return [Counts(*row) for row in table[1:].tolist()]
+
+
+def dice_per_class(predicted: np.ndarray, reference: np.ndarray, class_count: int) -> np.ndarray:
+    """Dice of each foreground class, so `class_count - 1` values. NaN where neither mask holds the class."""
+    counts = count_classes(predicted, reference, class_count)
+    return np.array([c.scores()["dice"] if c.hits or c.extra or c.missed else np.nan for c in counts])
