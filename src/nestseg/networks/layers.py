@@ -1,0 +1,41 @@
+"""Layers that take the number of spatial axes as an argument."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def conv(dims: int, inputs: int, outputs: int, kernel: int = 3, *, dilation: int = 1, **more: Any) -> nn.Module:
+    """A convolution with size-preserving padding."""
+    kind = nn.Conv2d if dims == 2 else nn.Conv3d
+    return kind(inputs, outputs, kernel, padding=dilation * (kernel // 2), dilation=dilation, **more)
+
+
+def norm(dims: int, channels: int) -> nn.Module:
+    return nn.BatchNorm2d(channels) if dims == 2 else nn.BatchNorm3d(channels)
+
+
+def conv_norm(dims: int, inputs: int, outputs: int, kernel: int = 3, **more: Any) -> nn.Sequential:
+    """Convolution and batch norm. A bias in front of the norm would have no effect, so there is none."""
+    return nn.Sequential(conv(dims, inputs, outputs, kernel, bias=False, **more), norm(dims, outputs))
+
+
+def conv_norm_relu(dims: int, inputs: int, outputs: int, kernel: int = 3, **more: Any) -> nn.Sequential:
+    return conv_norm(dims, inputs, outputs, kernel, **more).append(nn.ReLU(inplace=True))
+
+
+def double_conv(dims: int, inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(conv_norm_relu(dims, inputs, outputs), conv_norm_relu(dims, outputs, outputs))
+
+
+def pool(x: Tensor, factors: int | Sequence[int] = 2) -> Tensor:
+    """Max pooling that rounds odd sizes up. A factor of 1 spares an axis, such as that of thick slices."""
+    window = factors if isinstance(factors, int) else tuple(factors)
+    return (F.max_pool2d if x.ndim == 4 else F.max_pool3d)(x, window, ceil_mode=True)
+
+
+def resize(x: Tensor, like: Tensor) -> Tensor:
+    """Interpolate linearly to the grid of `like`."""
+    return F.interpolate(x, like.shape[2:], mode="bilinear" if x.ndim == 4 else "trilinear")

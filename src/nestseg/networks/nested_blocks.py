@@ -1,0 +1,71 @@
+"""The parts of a node of Residual-Attention UNet++ (Li et al., 2022)."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from nestseg.networks.layers import conv, conv_norm, conv_norm_relu, resize
+
+
+class ResidualUnit(nn.Module):
+    """Eq. 1, with a projection for its identity shortcut, since every node changes width."""
+
+    def __init__(self, dims: int, inputs: int, outputs: int, dropout: float) -> None:
+        super().__init__()
+        self.main = nn.Sequential(
+            conv_norm_relu(dims, inputs, outputs), nn.Dropout(dropout), conv_norm(dims, outputs, outputs)
+        )
+        self.shortcut = conv_norm(dims, inputs, outputs, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.main(x) + self.shortcut(x)).relu_()
+
+
+class AttentionGate(nn.Module):
+    """Scales a skip tensor by a map in 0…1, drawn from it and from a guide on the same grid."""
+
+    def __init__(self, dims: int, skip_channels: int, guide_channels: int) -> None:
+        super().__init__()
+        inner = max(skip_channels // 2, 1)
+        self.from_skip = conv_norm(dims, skip_channels, inner, 1)
+        self.from_guide = conv_norm(dims, guide_channels, inner, 1)
+        self.attention = conv_norm(dims, inner, 1, 1).append(nn.Sigmoid())
+
+    def forward(self, skip: Tensor, guide: Tensor) -> Tensor:
+        return skip * self.attention((self.from_skip(skip) + self.from_guide(guide)).relu_())
+
+
+class NestedNode(nn.Module):
+    """Eq. 2: a unit on the row's earlier nodes, each through its own gate, and the node below."""
+
+    def __init__(self, unit: nn.Module, gates: Sequence[AttentionGate]) -> None:
+        super().__init__()
+        self.unit = unit
+        self.gates = nn.ModuleList(gates)
+
+    def forward(self, skips: list[Tensor], below: Tensor) -> Tensor:
+        guide = resize(below, skips[0])
+        if self.gates:
+            skips = [gate(skip, guide) for gate, skip in zip(self.gates, skips, strict=True)]
+        return self.unit(torch.cat([*skips, guide], 1))
+
+
+class SubpixelHead(nn.Module):
+    """Full-resolution logits from a strided grid: each position predicts the block of pixels it covers."""
+
+    def __init__(self, dims: int, inputs: int, classes: int, stride: int) -> None:
+        super().__init__()
+        self.block = (stride,) * dims
+        self.scores = conv(dims, inputs, classes * math.prod(self.block), 1 if stride == 1 else 3)
+
+    def forward(self, x: Tensor) -> Tensor:
+        scores = self.scores(x)
+        if self.block[0] == 1:
+            return scores
+        dims = len(self.block)
+        blocks = scores.unflatten(1, (-1, *self.block))
+        interleaved = [axis for n in range(2, 2 + dims) for axis in (n + dims, n)]
+        grid = [size * self.block[0] for size in scores.shape[2:]]
+        return blocks.permute(0, 1, *interleaved).reshape(*blocks.shape[:2], *grid)
