@@ -1,0 +1,78 @@
+"""What SEU²-Net may put on a block's residual connection. Each returns its input plus a weighted copy."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from nestseg.networks.layers import conv, conv_norm, conv_norm_relu, norm
+
+
+def spatial_axes(x: Tensor) -> tuple[int, ...]:
+    return tuple(range(2, x.ndim))
+
+
+def _channel_scores(dims: int, channels: int, hidden: int) -> nn.Sequential:
+    return nn.Sequential(conv(dims, channels, hidden, 1), nn.ReLU(), conv(dims, hidden, channels, 1))
+
+
+class SqueezeExcitation(nn.Module):
+    """Eq. 1 of Liu et al. (2024): x·w + x, with one weight w for each channel."""
+
+    def __init__(self, dims: int, channels: int, hidden: int) -> None:
+        super().__init__()
+        self.channel = _channel_scores(dims, channels, hidden)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * (1 + self.channel(x.mean(spatial_axes(x), keepdim=True)).sigmoid())
+
+
+class Cbam(nn.Module):
+    """CBAM (Woo et al., 2018): channels, then positions, each weighted from their mean and maximum."""
+
+    def __init__(self, dims: int, channels: int, hidden: int) -> None:
+        super().__init__()
+        self.channel = _channel_scores(dims, channels, hidden)
+        self.spatial = conv_norm(dims, 2, 1, 7)
+
+    def forward(self, x: Tensor) -> Tensor:
+        axes = spatial_axes(x)
+        scores = self.channel(x.mean(axes, keepdim=True)) + self.channel(x.amax(axes, keepdim=True))
+        y = x * scores.sigmoid()
+        summary = torch.cat([y.mean(1, keepdim=True), y.amax(1, keepdim=True)], 1)
+        return x + y * self.spatial(summary).sigmoid()
+
+
+class Bam(nn.Module):
+    """BAM (Park et al., 2018): scores for channels and for positions are summed under one sigmoid."""
+
+    def __init__(self, dims: int, channels: int, hidden: int) -> None:
+        super().__init__()
+        self.channel = nn.Sequential(
+            conv(dims, channels, hidden, 1),
+            nn.ReLU(),
+            conv(dims, hidden, channels, 1, bias=False),
+            norm(dims, channels),
+        )
+        self.spatial = nn.Sequential(
+            conv_norm_relu(dims, channels, hidden, 1),
+            conv_norm_relu(dims, hidden, hidden, dilation=4),
+            conv_norm_relu(dims, hidden, hidden, dilation=4),
+            conv_norm(dims, hidden, 1, 1),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * (1 + (self.channel(x.mean(spatial_axes(x), keepdim=True)) + self.spatial(x)).sigmoid())
+
+
+ATTENTION: dict[str, Callable[[int, int, int], nn.Module]] = {
+    "none": nn.Identity,
+    "se": SqueezeExcitation,
+    "cbam": Cbam,
+    "bam": Bam,
+}
+
+
+def attention_block(kind: str, dims: int, channels: int, ratio: int) -> nn.Module:
+    """With fewer than four hidden units, all of them could start on the dead side of the ReLU."""
+    return ATTENTION[kind](dims, channels, max(channels // ratio, 4))

@@ -1,0 +1,70 @@
+"""Every network by its one name."""
+
+import difflib
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from nestseg.errors import InputError, raise_together
+from nestseg.networks.base import SegmentationNetwork
+from nestseg.networks.nested import NestedGrid
+from nestseg.networks.rsu import U2Net
+from nestseg.networks.settings import impossible_values
+from nestseg.networks.single_value_norm import allow_single_values
+
+
+@dataclass(frozen=True)
+class Design:
+    """A constructor and the arguments that the name fixes. Its other keyword arguments are the settings."""
+
+    build: Callable[..., SegmentationNetwork]
+    fixed: Mapping[str, Any] = field(default_factory=dict)
+
+
+NETWORKS = {
+    "ra-unet++": Design(NestedGrid, {"residual": True, "gated": True}),
+    "seu2net": Design(partial(U2Net, attention="se"), {"small": False}),
+    "seu2net-small": Design(partial(U2Net, attention="se"), {"small": True}),
+    "u2net": Design(U2Net, {"small": False}),
+    "u2net-small": Design(U2Net, {"small": True}),
+    "unet++": Design(NestedGrid, {"residual": False, "gated": False, "dropout": 0.0}),
+    "attention-unet++": Design(NestedGrid, {"residual": False, "gated": True, "dropout": 0.0}),
+}
+
+
+def default_settings(name: str) -> dict[str, Any]:
+    """The settings that a network takes, with their published values."""
+    if name not in NETWORKS:
+        raise InputError(name, "no network has this name", _choices(name, NETWORKS))
+    design = NETWORKS[name]
+    return {
+        key: parameter.default
+        for key, parameter in inspect.signature(design.build).parameters.items()
+        if parameter.kind is parameter.KEYWORD_ONLY and key not in design.fixed
+    }
+
+
+def build_network(name: str, channels: int = 3, classes: int = 2, **settings: Any) -> SegmentationNetwork:
+    """A network as published, but for `settings`, with fresh weights. `classes` counts the background."""
+    defaults = default_settings(name)
+    raise_together(
+        InputError(name, f"this network has no setting {key!r}", _choices(key, defaults))
+        for key in settings
+        if key not in defaults
+    )
+    arguments = {"channels": channels, "classes": classes, **defaults, **settings}
+    raise_together(impossible_values(name, arguments))
+    design = NETWORKS[name]
+    try:
+        network = design.build(**arguments, **design.fixed)
+    except ValueError as error:
+        raise InputError(name, str(error), "Change that setting, or leave it out") from error
+    allow_single_values(network)
+    return network
+
+
+def _choices(given: str, options: Collection[str]) -> str:
+    (nearest,) = difflib.get_close_matches(given.lower(), options, n=1, cutoff=0)
+    return f"The nearest is {nearest}; choose from {', '.join(options)}"
