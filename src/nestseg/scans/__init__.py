@@ -1,1 +1,29 @@
 """Files to `Scan` and back."""
+
+from nestseg.scans.alignment import align
+from nestseg.scans.classes import MaskClass
+from nestseg.scans.names import is_scan_file, scan_name
+from nestseg.scans.orientation import from_canonical, to_canonical
+from nestseg.scans.reading import read, read_channels, read_mask
+from nestseg.scans.scan import Scan
+from nestseg.scans.sources import ScanSource, find_scans, is_dicom_folder
+from nestseg.scans.writing import mask_path, write_array, write_mask
+
+__all__ = [
+    "MaskClass",
+    "Scan",
+    "ScanSource",
+    "align",
+    "find_scans",
+    "from_canonical",
+    "is_dicom_folder",
+    "is_scan_file",
+    "mask_path",
+    "read",
+    "read_channels",
+    "read_mask",
+    "scan_name",
+    "to_canonical",
+    "write_array",
+    "write_mask",
+]

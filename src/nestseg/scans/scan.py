@@ -21,6 +21,18 @@ class Scan:
     source: Path | None = None
     patient: str | None = field(default=None, repr=False)
     """A digest of the patient ID, for keeping a patient on one side of a split. Never saved in a run."""
+    palette: tuple[tuple[int, int, int], ...] | None = field(default=None, repr=False)
+    """The colour of each index, for a mask saved as a palette picture."""
+    label_names: dict[int, str] = field(default_factory=dict)
+    """What the file calls each value of a mask."""
+    lossy: bool = False
+    """The file was compressed as JPEG is, so a mask's edges may ring."""
+    is_stack: bool = False
+    """A cine or the pages of a TIFF: picture k is `array[:, :, k].swapaxes(0, 1)`; the affine is nominal."""
+    is_partial: bool = False
+    """A DICOM SEG, which may leave out the parts of its image that hold no label."""
+    slice_positions: np.ndarray | None = field(default=None, repr=False)
+    """Where along k the file's own slices lie, as fractional indices, if the grid may have others too."""
 
     @property
     def is_volume(self) -> bool:

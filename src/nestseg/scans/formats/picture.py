@@ -1,0 +1,102 @@
+"""PNG, JPEG, BMP, GIF and the Netpbm family."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageFile
+
+from nestseg.errors import InputError
+from nestseg.scans.scan import Scan
+from nestseg.scans.values import MAX_PIXELS, check_size, too_large
+
+# Files are often named for one of these and saved as another.
+PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "PPM", "GIF", "TIFF", "WEBP")
+# EXIF orientation: whether to transpose, then the steps along rows and columns.
+TURNS = {
+    2: (False, 1, -1),
+    3: (False, -1, -1),
+    4: (False, -1, 1),
+    5: (True, 1, 1),
+    6: (True, 1, -1),
+    7: (True, -1, -1),
+    8: (True, -1, 1),
+}
+
+
+def read(path: Path, as_mask: bool) -> Scan:
+    try:
+        picture = Image.open(path, formats=PILLOW_FORMATS)
+    except Image.DecompressionBombError:
+        raise too_large(path, f"over {2 * MAX_PIXELS:,} pixels") from None
+    with picture:
+        if picture.format == "TIFF":
+            from nestseg.scans.formats import tiff
+
+            return tiff.read(path, as_mask)
+        check_size(path, picture.size)
+        lossy = picture.format in ("JPEG", "MPO", "WEBP")
+        if picture.format != "MPO" and getattr(picture, "is_animated", False):  # MPO adds only previews
+            raise InputError(path, "is an animation", "Save its frames as pictures, or as one TIFF")
+        palette = None
+        if picture.mode == "P" and as_mask:
+            array, colours = np.array(picture), picture.getpalette() or []
+            palette = tuple(zip(colours[0::3], colours[1::3], colours[2::3], strict=True))
+        else:
+            array = _pixels(picture, path)
+            if array.ndim == 3 and array.shape[2] in (2, 4):
+                array = without_alpha(array, as_mask)
+        if "exif" in picture.info:
+            array = upright(array, picture.getexif().get(ExifTags.Base.Orientation, 1))
+    return Scan(array, palette=palette, lossy=lossy)
+
+
+def _pixels(picture: ImageFile.ImageFile, path: Path) -> np.ndarray:
+    """Grey or RGB, perhaps with alpha, going round Pillow where it would change the values."""
+    decoder, _, offset, arguments = picture.tile[0] if picture.tile else (None, None, 0, None)
+    if arguments in ("RGB;16B", "RGBA;16B", "LA;16B"):
+        from imagecodecs import png_decode
+
+        return png_decode(path.read_bytes())
+    if decoder in ("ppm", "ppm_plain") and picture.mode != "1" and isinstance(arguments, tuple):
+        return _netpbm(picture, path.read_bytes()[offset:], arguments[-1], is_text=decoder == "ppm_plain")
+    if picture.mode == "I":
+        return np.array(picture).astype(np.uint16)  # only 16-bit files open in this mode
+    if picture.mode in ("P", "CMYK"):
+        return np.array(picture.convert("RGBA"))
+    array = np.array(picture)
+    return array.astype(np.uint8) if picture.mode == "1" else array
+
+
+def _netpbm(picture: Image.Image, body: bytes, maximum: int, is_text: bool) -> np.ndarray:
+    shape = (picture.height, picture.width, *((3,) if picture.mode == "RGB" else ()))
+    stored = np.dtype(">u2" if maximum > 255 else "u1")
+    if is_text:
+        values = np.array(b" ".join(line.partition(b"#")[0] for line in body.splitlines()).split(), np.uint16)
+    else:
+        values = np.frombuffer(body, stored, int(np.prod(shape)))
+    return values.astype(stored.newbyteorder("=")).reshape(shape)
+
+
+def without_alpha(array: np.ndarray, as_mask: bool) -> np.ndarray:
+    """Drop the last channel. In a mask, what is transparent is background."""
+    colour, alpha = array[..., :-1], array[..., -1]
+    if as_mask and not (alpha.min() == alpha.max() > 0):
+        is_plain = (colour == colour[(0,) * alpha.ndim]).all()
+        if is_plain or (alpha.any() and not colour[alpha > 0].any()):  # or drawn in black
+            return alpha.copy()
+        if alpha.any():  # some programs save an alpha channel that they never filled
+            colour = colour * (alpha > 0)[..., None]
+    return np.ascontiguousarray(colour[..., 0] if colour.shape[-1] == 1 else colour)
+
+
+def upright(array: np.ndarray, orientation: int) -> np.ndarray:
+    """The picture as viewers show it."""
+    transpose, row_step, column_step = TURNS.get(orientation, (False, 1, 1))
+    return np.ascontiguousarray((array.swapaxes(0, 1) if transpose else array)[::row_step, ::column_step])
+
+
+def write(target: Path, array: np.ndarray, like: Scan, palette: bytes | None = None) -> None:
+    picture = Image.fromarray(array)
+    if palette:
+        picture.putpalette(palette)
+    picture.save(target, "PNG", compress_level=1 if array.size > 4_000_000 else 6)

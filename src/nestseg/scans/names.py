@@ -1,0 +1,57 @@
+"""Which files are scans, in which format, and what they are called."""
+
+import os
+import re
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+ENDINGS = {
+    "picture": (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".pbm", ".pgm", ".ppm", ".pnm"),
+    "tiff": (".tif", ".tiff"),
+    "nifti": (".nii", ".nii.gz", ".hdr"),
+    "itk": (".nrrd", ".nhdr", ".mha", ".mhd"),
+    "dicom": (".dcm", ".dicom", ".ima"),
+}
+FORMATS = {ending: name for name, endings in ENDINGS.items() for ending in endings}
+# Old DICOM files have no preamble, and begin with one of the first elements of group 2 or 8.
+DICOM_START = re.compile(
+    rb".{128}DICM|[\x02\x08]\x00[\x00\x01\x05\x08\x16]\x00(UL|OB|CS|UI|.\0\0\0)", re.DOTALL
+)
+
+
+def ending(path: Path) -> str:
+    """The format's ending in lower case, or nothing."""
+    name = path.name.lower()
+    return next((ending for ending in FORMATS if name.endswith(ending)), "")
+
+
+def format_of(path: Path) -> str | None:
+    """A key of `ENDINGS`. DICOM is also known by its content."""
+    if known := ending(path):
+        return FORMATS[known]
+    try:
+        with path.open("rb") as stream:
+            return "dicom" if DICOM_START.match(stream.read(132)) else None
+    except OSError:
+        return None
+
+
+def format_module(name: str) -> ModuleType:
+    """A format's `read` and `write`, imported on first use because their libraries load slowly."""
+    return import_module(f"nestseg.scans.formats.{name}")
+
+
+def is_scan_file(path: Path) -> bool:
+    """Whether the file is meant as an image or a mask. It may still prove unreadable."""
+    if path.name.startswith(".") or path.name.upper() == "DICOMDIR":
+        return False
+    is_broken_link = path.is_symlink() and not path.exists()
+    return (path.is_file() or is_broken_link) and format_of(path) is not None
+
+
+def scan_name(path: Path) -> str:
+    """A file's name without its format's ending, or a folder's name."""
+    if path.is_dir():
+        return Path(os.path.abspath(path)).name  # noqa: PTH100 (a link keeps its own name)
+    return path.name[: len(path.name) - len(ending(path))]

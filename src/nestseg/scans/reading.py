@@ -1,0 +1,75 @@
+"""Any supported file to a `Scan`, or to a refusal that says why not."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from nestseg.errors import InputError
+from nestseg.scans.alignment import align
+from nestseg.scans.names import format_module, format_of
+from nestseg.scans.scan import Scan
+from nestseg.scans.values import common_type, smallest_type
+
+KNOWN_FORMATS = "PNG, JPEG, TIFF, BMP, GIF, PGM, NIfTI, NRRD, MetaImage or DICOM"
+
+
+def read(path: str | PathLike[str]) -> Scan:
+    """Read an image file, or a folder that holds one DICOM series."""
+    return _read(Path(path), as_mask=False)
+
+
+def read_channels(paths: Sequence[Path]) -> Scan:
+    """Read one case whose channels lie in several files on one grid."""
+    first, *others = map(read, paths)
+    if not others:
+        return first
+    arrays = [array.reshape(*first.shape, -1) for array in (first.array, *(align(o, first) for o in others))]
+    return replace(first, array=np.concatenate(arrays, -1, dtype=common_type(*arrays), casting="unsafe"))
+
+
+def read_mask(path: str | PathLike[str]) -> Scan:
+    """Read a mask in its own values: whole numbers, palette indices or RGB colours."""
+    mask = _read(Path(path), as_mask=True)
+    array = mask.array
+    if mask.channels == 3 and all(np.array_equal(array[..., 0], array[..., other]) for other in (1, 2)):
+        array = array[..., 0].copy(order="K")
+    if array.dtype != np.uint8:
+        array = array.astype(smallest_type(array), copy=False)
+    return replace(mask, array=array)
+
+
+def _read(path: Path, as_mask: bool) -> Scan:
+    with refusing_damage(path):
+        name = "dicom" if path.is_dir() else format_of(path)
+        if not path.exists():
+            raise InputError(path, "does not exist", "Check the path")
+        if name is None:
+            raise InputError(path, "is in no format that nestseg reads", f"Save it as {KNOWN_FORMATS}")
+        scan = format_module(name).read(path, as_mask)
+    if scan.is_volume and not (
+        np.isfinite(scan.affine).all() and np.linalg.matrix_rank(scan.affine[:3, :3]) == 3
+    ):
+        raise InputError(path, "its header gives the voxels no size or direction", "Export it again")
+    return replace(scan, source=path)
+
+
+@contextmanager
+def refusing_damage(path: Path) -> Iterator[None]:
+    """Decoders raise errors of every kind on damaged files."""
+    try:
+        yield
+    except (InputError, ImportError):
+        raise
+    except MemoryError as error:
+        raise InputError(path, "does not fit in memory", "Crop it, or close other programs") from error
+    except PermissionError as error:
+        raise InputError(path, "may not be read", "Check its permissions") from error
+    except Exception as error:
+        detail = (str(error).strip().splitlines() or [type(error).__name__])[-1].strip(" .")
+        raise InputError(
+            path, f"cannot be read, and may be damaged or cut short ({detail})", "Copy or export it again"
+        ) from error
