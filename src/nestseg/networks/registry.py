@@ -9,10 +9,15 @@ from typing import Any
 
 from nestseg.errors import InputError, raise_together
 from nestseg.networks.base import SegmentationNetwork
+from nestseg.networks.ddrnet import DdrNet
+from nestseg.networks.dnlnet import DnlNet
+from nestseg.networks.gscnn import Gscnn
 from nestseg.networks.nested import NestedGrid
 from nestseg.networks.rsu import U2Net
 from nestseg.networks.settings import impossible_values
 from nestseg.networks.single_value_norm import allow_single_values
+from nestseg.networks.unet import AttentionUNet, UNet, UNet3Plus
+from nestseg.networks.vgg import Fcn, SegNet
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,14 @@ NETWORKS = {
     "u2net-small": Design(U2Net, {"small": True}),
     "unet++": Design(NestedGrid, {"residual": False, "gated": False, "dropout": 0.0}),
     "attention-unet++": Design(NestedGrid, {"residual": False, "gated": True, "dropout": 0.0}),
+    "unet": Design(UNet),
+    "attention-unet": Design(AttentionUNet),
+    "unet3+": Design(UNet3Plus),
+    "fcn": Design(Fcn),
+    "segnet": Design(SegNet),
+    "ddrnet23": Design(DdrNet),
+    "dnlnet": Design(DnlNet),
+    "gscnn": Design(Gscnn),
 }
 
 
