@@ -1,0 +1,123 @@
+"""Which values a mask holds, and whether each looks drawn or accidental.
+
+A mask's pixels are held as codes: a grey value or palette index as itself, a colour as minus its 24 bits.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+LOSSY_TOLERANCE = 8
+"""How far JPEG moves the values inside a flat region."""
+PATCH = 9
+"""Fewer pixels than this may be a slip of the brush."""
+SLAB = 1 << 20
+
+
+@dataclass
+class Census:
+    values: list[int]
+    """The codes that occur, ascending."""
+    counts: list[int]
+    solid: list[int]
+    """The values that fill regions, rather than lining edges."""
+    joined: list[int]
+    """For each value, how many of its pixels touch another of the same value."""
+    is_volume: bool = False
+    lossy: bool = False
+    one_piece_each: bool = False
+    """Whether there are several foreground values and each is one connected object."""
+    names: dict[int, str] = field(default_factory=dict)
+    palette: dict[int, int] = field(default_factory=dict)
+    """The colour code of each palette index."""
+
+
+def colour_codes(colours: np.ndarray) -> np.ndarray:
+    red, green, blue = (colours[..., channel] for channel in range(3))
+    grey = (red == green) & (green == blue)
+    if grey.all():
+        return red
+    return np.where(grey, red, -(red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue))
+
+
+def colour_of(code: int) -> tuple[int, int, int]:
+    return (code, code, code) if code >= 0 else (-code >> 16, -code >> 8 & 255, -code & 255)
+
+
+def count_values(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The values that occur, ascending, and their counts."""
+    flat = codes.ravel(order="K")
+    if codes.dtype not in (np.uint8, np.uint16):
+        return np.unique(flat, return_counts=True)
+    top = int(flat.max(initial=0))
+    counts = np.zeros(top + 1, np.int64)
+    counts[top], foreground = np.count_nonzero(flat == top), np.count_nonzero(flat)
+    if foreground == counts[top]:  # the usual mask, and ten times faster to count
+        counts[0] = flat.size - foreground
+    else:
+        counts[top] = 0
+        for start in range(0, flat.size, SLAB):  # bincount copies its input as int64
+            counts += np.bincount(flat[start : start + SLAB], minlength=top + 1)
+    return np.flatnonzero(counts), counts[counts > 0]
+
+
+def take_census(codes: np.ndarray, *, lossy: bool = False) -> Census:
+    values, counts = count_values(codes)
+    foreground = np.count_nonzero(values)
+    is_volume = codes.ndim == 3
+    if (values[-1] < 255 and is_volume) or (foreground <= 1 and values[-1] != 1):
+        joined, solid = counts, values[counts >= PATCH]
+    else:
+        alike = _like_neighbours(codes, LOSSY_TOLERANCE if lossy else 0)
+        inner, joined = (
+            _counts_within(codes, where, values) for where in (alike == 2 * codes.ndim, alike > 0)
+        )
+        solid = values[(inner >= PATCH) & (inner >= 0.3 * counts)]
+    one_piece_each = False
+    if foreground >= 3 and not lossy and np.median(joined[values != 0]) >= 4:
+        from skimage.measure import label  # slow to import, and few data sets get here
+
+        one_piece_each = label(codes, return_num=True)[1] <= 1.25 * foreground
+    return Census(
+        values.tolist(),
+        counts.tolist(),
+        solid.tolist(),
+        joined.tolist(),
+        is_volume,
+        lossy,
+        bool(one_piece_each),
+    )
+
+
+def _like_neighbours(codes: np.ndarray, tolerance: int) -> np.ndarray:
+    """How many of each pixel's neighbours along the axes have its value."""
+    alike = np.zeros_like(codes, np.uint8)
+    if tolerance:
+        bits = -codes.astype(np.int32)
+        levels = np.where(bits > 0, ((bits >> 16) + (bits >> 8 & 255) + (bits & 255)) // 3, -bits)
+    for axis in range(codes.ndim):
+        before, after = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
+        same = (
+            abs(levels[before] - levels[after]) <= tolerance if tolerance else codes[before] == codes[after]
+        )
+        alike[before] += same
+        alike[after] += same
+    return alike
+
+
+def _counts_within(codes: np.ndarray, where: np.ndarray, values: np.ndarray) -> np.ndarray:
+    found, counts = count_values(codes[where & (codes != 0)])
+    within = np.zeros(len(values), np.int64)
+    within[np.searchsorted(values, found)] = counts
+    return within
+
+
+def look_up(codes: np.ndarray, values: list[int], table: np.ndarray) -> np.ndarray:
+    """Replace each of `values` in `codes` by its entry in `table`."""
+    if codes.dtype == table.dtype and table.tolist() == values:
+        return codes
+    if codes.dtype not in (np.uint8, np.uint16):
+        return table[np.searchsorted(values, codes)]
+    direct = np.zeros(values[-1] + 1, table.dtype)
+    direct[values] = table
+    return direct[codes]

@@ -1,0 +1,85 @@
+"""A checked set of cases."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from nestseg.datasets.cache import Cache
+from nestseg.datasets.coding import Coding
+from nestseg.datasets.decoding import read_image
+from nestseg.datasets.drawing import read_drawing
+from nestseg.datasets.listing import Listing
+from nestseg.errors import InputError
+from nestseg.scans import MaskClass, Scan
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    images: tuple[Path, ...]
+    masks: tuple[Path, ...]
+    patient: str | None = field(repr=False)
+    """As the user states it or, for a DICOM patient, the name of that patient's first case."""
+    split: str | None
+    """`train`, `validation` or `test`, where the data says."""
+    group: int
+    """Equal for cases that must stay on one side of a split."""
+    shape: tuple[int, ...]
+    """A volume's shape and spacing are in RAS axis order."""
+    spacing: tuple[float, ...] | None
+    class_counts: tuple[int, ...]
+    intensity: tuple[float, float]
+    digest: str
+    """Equal for images with equal values, whatever their format."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    path: Path
+    cases: tuple[Case, ...]
+    channels: int
+    has_instances: bool
+    fingerprint: str
+    _listing: Listing
+    _coding: Coding
+    _cache: Cache | None
+
+    @property
+    def classes(self) -> tuple[MaskClass, ...]:
+        return self._coding.classes
+
+    @property
+    def is_volume(self) -> bool:
+        return any(len(case.shape) == 3 for case in self.cases)
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self._listing.notes, *self._coding.notes]
+
+    @property
+    def problems(self) -> list[InputError]:
+        """Only `survey` returns a data set that has any."""
+        return self._listing.problems
+
+    def load(self, case: Case) -> tuple[Scan, np.ndarray]:
+        """The image, and uint8 class indices on its grid. Both may be read-only views of the cache."""
+        image, codes = self._read(case)
+        return image, self._coding.labels(self._position[case.name], codes)
+
+    def load_instances(self, case: Case) -> np.ndarray:
+        """The objects of a case, numbered from 1."""
+        return self._coding.objects(self._position[case.name], self._read(case)[1])
+
+    @cached_property
+    def _position(self) -> dict[str, int]:
+        return {case.name: position for position, case in enumerate(self.cases)}
+
+    def _read(self, case: Case) -> tuple[Scan, np.ndarray]:
+        position = self._position[case.name]
+        if self._cache:
+            return self._cache.load(position, case.images[0])
+        entry = self._listing.entries[position]
+        image = read_image(entry)
+        return image, read_drawing(entry, self._listing.label_names, image)[0].array

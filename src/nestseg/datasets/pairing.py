@@ -1,0 +1,80 @@
+"""Pairing masks with images, or predictions with references, by their names."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from nestseg.datasets.listing import Entry, Listing
+from nestseg.scans import scan_name
+
+MASK_WORDS = "masks?|gt|seg|segm|segmentations?|labels?|lbl|annotations?|anno|ground[-_ ]?truth|manual1?"
+IMAGE_WORDS = "images?|img|volumes?|vol|imaging|scans?|raw"
+
+
+def _affix(words: str) -> re.Pattern[str]:
+    return re.compile(rf"^({words})([-_. ]+|(?=\d)|$)|([-_. ]+|(?<=\d))({words})$", re.IGNORECASE)
+
+
+MASK_AFFIX = _affix(MASK_WORDS)
+MASK_SUFFIX = re.compile(rf"[-_. ]+({MASK_WORDS})$", re.IGNORECASE)
+ANY_AFFIX = _affix(f"{MASK_WORDS}|{IMAGE_WORDS}|pred|prediction|training|test")
+CHANNEL = re.compile(r"_\d{4}$")
+
+
+def folded(name: str) -> str:
+    """A name whatever its letter case, and however the file system spells its accents."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _spellings(name: str) -> tuple[str, ...]:
+    """A name with ever more of its decoration taken off."""
+    name = folded(name)
+    return name, MASK_SUFFIX.sub("", name), ANY_AFFIX.sub("", name)
+
+
+def match_names(names: Iterable[str], files: Iterable[Path]) -> tuple[dict[str, list[Path]], list[Path]]:
+    """Give each file to the name that it resembles most. Also returns the files that resemble none."""
+    matched: dict[str, list[Path]] = {name: [] for name in names}
+    owners: list[dict[str, list[str]]] = [defaultdict(list) for _ in _spellings("")]
+    for name in matched:
+        for level, spelling in zip(owners, _spellings(name), strict=True):
+            level[spelling].append(name)
+    strays = []
+    for file in files:
+        own = scan_name(file)
+        spellings = _spellings(own)
+        alike = (level[spelling] for level in owners for spelling in spellings if spelling in level)
+        found = [own] if own in matched else next(alike, [])
+        if len(found) == 1:
+            matched[found[0]].append(file)
+        else:
+            strays.append(file)
+    return matched, strays
+
+
+def pair(images: Sequence[Path], masks: Sequence[Path], listing: Listing) -> list[Entry]:
+    """One entry for each image that has exactly one mask. The rest are problems of `listing`."""
+    mask_names = {spelling for mask in masks for spelling in _spellings(scan_name(mask))}
+    cases = defaultdict(list)
+    for image in sorted(images):
+        name = scan_name(image)
+        is_channel = folded(CHANNEL.sub("", name)) in mask_names and mask_names.isdisjoint(_spellings(name))
+        cases[CHANNEL.sub("", name) if is_channel else name].append(image)
+
+    matched, strays = match_names(cases, masks)
+    entries = []
+    for name, files in cases.items():
+        if len({scan_name(file) for file in files}) < len(files):
+            listing.refuse(files[0], f"shares its name with {files[1].name}", "Remove or rename one of them")
+        elif not matched[name]:
+            listing.refuse(files[0], "has no mask", f"Add a mask named {name}, or remove the image")
+        elif len(matched[name]) > 1:
+            candidates = " and ".join(mask.name for mask in matched[name])
+            listing.refuse(files[0], f"has more than one mask: {candidates}", "Keep only one of them")
+        else:
+            entries.append(Entry(name, tuple(files), tuple(matched[name])))
+    if strays:
+        listing.notes.append(f"Masks without an image are not used: {len(strays)}, such as {strays[0]}.")
+    return entries

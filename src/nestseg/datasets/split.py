@@ -1,0 +1,125 @@
+"""Setting cases aside for validation, without a patient on both sides."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from nestseg.datasets.dataset import Case, Dataset
+from nestseg.errors import InputError
+
+Group = list[Case]
+
+
+class Split(NamedTuple):
+    train: tuple[Case, ...]
+    validation: tuple[Case, ...]
+    test: tuple[Case, ...]
+
+
+def split_cases(
+    dataset: Dataset,
+    *,
+    seed: int,
+    share: float = 0.1,
+    most: int | None = None,
+    fold: int | None = None,
+    folds: int | None = None,
+) -> Split:
+    """Split by whole groups, honouring any split that the data states.
+
+    Validation takes about `share` of the cases and at most `most`, or else fold number `fold`, counted
+    from 0, of `folds`. Folds pool the stated training and validation cases.
+    """
+    groups: dict[int, Group] = defaultdict(list)
+    for case in dataset.cases:
+        groups[case.group].append(case)
+    sides: dict[str, list[Group]] = defaultdict(list)
+    for group in groups.values():
+        sides[next((case.split for case in group if case.split), "train")].append(group)
+    pool, held = sides["train"], sides["validation"]
+    if folds is not None:
+        pool, held = pool + held, []
+    if len(pool) < (1 if held else folds or 2):
+        raise InputError(
+            dataset.path,
+            f"has {len(pool)} independent patient(s) or image(s) to train on, too few to validate on others",
+            "Add cases of other patients or, if these are different patients, say so with --group or a CSV list",
+        )
+    chance = random.Random(seed)
+    chance.shuffle(pool)
+    if folds is not None:
+        if not 0 <= (fold or 0) < folds or folds < 2:
+            raise InputError(
+                f"fold {fold} of {folds}", "does not exist", "Use 2 or more folds, counted from 0"
+            )
+        held = _deal(pool, folds)[fold or 0]
+    elif not held:
+        wanted = max(1, round(share * sum(map(len, pool))))
+        held = _hold_out(pool, min(wanted, most or wanted), dataset)
+
+    held_groups = {group[0].group for group in held}
+    validation = [case for group in held for case in group]
+    if most is not None and len(validation) > most:  # the rest of their groups still stays out of training
+        chance.shuffle(validation)
+        uses = Counter(index for case in validation for index in _classes([case]))
+        showing = [
+            next(case for case in validation if case.class_counts[index])
+            for index in sorted(uses, key=uses.__getitem__)
+        ]
+        validation = list(dict.fromkeys([*showing, *validation]))[:most]
+    return Split(
+        _in_order(case for group in pool if group[0].group not in held_groups for case in group),
+        _in_order(validation),
+        _in_order(case for group in sides["test"] for case in group),
+    )
+
+
+def _in_order(cases: Iterable[Case]) -> tuple[Case, ...]:
+    return tuple(sorted(cases, key=lambda case: case.name))
+
+
+def _classes(group: Group) -> set[int]:
+    return {index for case in group for index, count in enumerate(case.class_counts) if index and count}
+
+
+def _hold_out(pool: list[Group], wanted: int, dataset: Dataset) -> list[Group]:
+    """First a group for each class, rarest first, then any; never the last group that shows a class."""
+    shown = [_classes(group) for group in pool]
+    left = Counter(index for classes in shown for index in classes)
+    held: dict[int, Group] = {}
+
+    def can_go(at: int) -> bool:
+        return at not in held and len(held) < len(pool) - 1 and all(left[index] > 1 for index in shown[at])
+
+    def hold(at: int) -> int:
+        held[at] = pool[at]
+        left.subtract(shown[at])
+        return len(pool[at])
+
+    size = 0
+    for index in sorted(left, key=lambda index: (left[index], index)):
+        if size < max(wanted, len(pool) // 4) and not any(index in shown[at] for at in held):
+            size += next((hold(at) for at in range(len(pool)) if index in shown[at] and can_go(at)), 0)
+    for at, group in enumerate(pool):
+        if can_go(at) and (not held or size + len(group) / 2 <= wanted):
+            size += hold(at)
+    if not held:
+        raise InputError(
+            dataset.path,
+            "every patient is the only one with some class, so none can be set aside for validation",
+            "Add cases, or keep fewer classes with --labels",
+        )
+    return list(held.values())
+
+
+def _deal(pool: list[Group], folds: int) -> list[list[Group]]:
+    """Deal out the groups with the rarest classes first, so that each class is spread over the folds."""
+    uses = Counter(index for group in pool for index in _classes(group))
+    dealt: list[list[Group]] = [[] for _ in range(folds)]
+    rarest_first = sorted(
+        pool, key=lambda group: min(((uses[i], i) for i in _classes(group)), default=(len(pool) + 1, 0))
+    )
+    for at, group in enumerate(rarest_first):
+        dealt[at % folds].append(group)
+    return dealt

@@ -1,0 +1,70 @@
+"""Telling the values that were drawn from JPEG ringing, anti-aliased edges and stray greys."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from nestseg.datasets.census import PATCH, Census, colour_of
+
+WHITE = 255
+DIM = 64
+"""Masks that stay below this value are numbered labels, not pictures that someone looked at and edited."""
+
+
+def drawn_values(censuses: Sequence[Census], background: int, known: Collection[int]) -> list[int]:
+    """The codes that stand for classes, background first. Every other code is a blemish of the nearest."""
+    counts, joined = Counter[int](), Counter[int]()
+    for census in censuses:
+        counts.update(dict(zip(census.values, census.counts, strict=True)))
+        joined.update(dict(zip(census.values, census.joined, strict=True)))
+    values = [value for value, _ in counts.most_common() if value != background]
+    solid = {value for census in censuses for value in census.solid}
+    lossy = any(census.lossy for census in censuses)
+    top = max((max(colour_of(value)) for value in values), default=0)
+    if not lossy and _are_exact(censuses, set(values), solid, top, known):
+        return [background, *values]
+
+    smeared = lossy or len(set(values) - solid) > 16
+    near = 0 if top < DIM else 32 if lossy else 8
+    drawn = [background, *(value for value in values if value in known and (value in solid or value > near))]
+
+    def is_new(value: int) -> bool:
+        return min(_distance(value, other) for other in drawn) > near
+
+    for value in values:
+        if value in solid and value not in drawn and (not smeared or is_new(value)):
+            drawn.append(value)
+    # Vessels and outlines are too thin to be solid.
+    if WHITE in counts and is_new(WHITE) and (len(drawn) == 1 or joined[WHITE] >= PATCH):
+        drawn.append(WHITE)
+    if len(drawn) == 1:
+        drawn += [value for value in values if _distance(value, background) > top // 2][:1]
+    thin = [value for value in values if is_new(value)]
+    if not smeared and (len(thin) <= 2 or min(thin) < 0):  # a blended edge takes more levels than two
+        drawn += [value for value in thin if joined[value] >= PATCH]
+    return drawn
+
+
+def _are_exact(
+    censuses: Sequence[Census], values: set[int], solid: set[int], top: int, known: Collection[int]
+) -> bool:
+    if len(values) <= 1 or values <= set(known) or not DIM <= top <= WHITE:
+        return True
+    if any(census.is_volume for census in censuses):
+        return solid - {0} != {WHITE}
+    return all(census.palette for census in censuses)
+
+
+def _distance(code: int, other: int) -> int:
+    return max(abs(a - b) for a, b in zip(colour_of(code), colour_of(other), strict=True))
+
+
+def nearest_drawn(values: Sequence[int], drawn: Sequence[int]) -> list[int]:
+    """For each value, itself if it was drawn, or else the drawn value nearest in colour."""
+    exact = set(drawn)
+    if exact.issuperset(values):
+        return list(values)
+    colours, targets = (np.array([colour_of(code) for code in codes]) for codes in (values, drawn))
+    distances = np.stack([((colours - target) ** 2).sum(axis=1) for target in targets])
+    return [drawn[at] for at in distances.argmin(axis=0)]
