@@ -70,6 +70,11 @@ def build_network(name: str, channels: int = 3, classes: int = 2, **settings: An
     arguments = {"channels": channels, "classes": classes, **defaults, **settings}
     raise_together(impossible_values(name, arguments))
     design = NETWORKS[name]
+    if pooling := settings.get("pooling"):
+        # U²-Net's depth counts its stages, and the others' the poolings between them.
+        needed = arguments["depth"] - ("u2net" in name)
+        if len(pooling) < needed:
+            raise InputError(name, "pooling is too short for this depth", f"Give {needed} entries")
     try:
         network = design.build(**arguments, **design.fixed)
     except ValueError as error:

@@ -80,8 +80,6 @@ class U2Net(SegmentationNetwork):
         down, up = SMALL_STAGES if small else FULL_STAGES
         if not 3 <= depth <= len(down):
             raise ValueError(f"the depth is {depth}, but it must be between 3 and {len(down)} stages")
-        if pooling and len(pooling) < depth - 1:
-            raise ValueError(f"{depth} stages need {depth - 1} entries of pooling")
         self.pooling: Sequence[int | Sequence[int]] = pooling[: depth - 1] if pooling else [2] * (depth - 1)
 
         def block(stage: int, inputs: int, published: tuple[int, int]) -> tuple[nn.Module, int]:

@@ -74,8 +74,6 @@ class UNet(EncoderDecoder):
         pooling: Sequence[Sequence[int]] | None = None,
     ) -> None:
         factors: Sequence[int | Sequence[int]] = pooling or [2] * depth
-        if len(factors) < depth:
-            raise ValueError(f"a depth of {depth} needs {depth} entries of pooling")
         widths = [width * 2**i for i in range(depth + 1)]
         steps = [TransposedStep(dims, widths[i], factors[i]) for i in range(depth)]
         super().__init__(_encoder(dims, channels, widths, factors), steps, conv(dims, width, classes, 1))
