@@ -8,7 +8,7 @@ from skimage.measure import find_contours, regionprops
 
 from nestseg.metrics.measurements import measure_objects
 from nestseg.scans.classes import MaskClass
-from nestseg.scans.scan import Scan
+from nestseg.scans.scan import Scan, stack_affine
 
 CLASSES = [MaskClass(value=0), MaskClass(value=3, name="lesion"), MaskClass(value=9)]
 CENTRE, RADII = np.array([12.0, -30, 55]), np.array([15, 9, 21])
@@ -19,7 +19,7 @@ def ellipsoid(steps, shape):
     affine[:3] = np.c_[steps, CENTRE - steps @ np.array(shape) / 2.03]
     world = np.moveaxis(np.indices(shape), 0, -1) @ steps.T + affine[:3, 3]
     labels = ((((world - CENTRE) / RADII) ** 2).sum(-1) <= 1).astype(np.uint8)
-    return Scan(np.where(labels, 60, -1000).astype(np.int16), affine), labels
+    return Scan(np.where(labels, 60, -1000).astype(np.int16), affine), np.asfortranarray(labels)
 
 
 @pytest.mark.parametrize("shear", [0, 0.6])
@@ -66,6 +66,13 @@ def test_touching_objects_keep_their_numbers_and_nan_stays_out_of_the_mean():
     image = Scan(np.array([[1, np.nan, 3, np.inf, 7]]))
     found = measure_objects(image, (objects > 0).astype(np.uint8), CLASSES, objects)
     assert [(row.object, row.area, row.mean_intensity) for row in found] == [(5, 3, 2), (900, 1, None)]
+
+
+def test_a_stack_without_spacing_is_measured_in_pixels():
+    labels = np.zeros((5, 6, 7), np.uint8)
+    labels[1, 2, 3] = 1
+    (found,) = measure_objects(Scan(labels, stack_affine(None, 1), is_stack=True), labels, CLASSES)
+    assert (found.x, found.y, found.z, found.volume, found.unit) == (1, 2, 3, 1, "px")
 
 
 def test_an_empty_mask_has_no_rows():

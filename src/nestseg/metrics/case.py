@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nestseg.metrics.centreline import centreline_dice
-from nestseg.metrics.geometry import class_boxes
+from nestseg.metrics.geometry import class_boxes, memory_order
 from nestseg.metrics.lesions import Detection, detect
 from nestseg.metrics.overlap import Counts, count_classes
 from nestseg.metrics.surface import surface_scores
@@ -85,6 +85,9 @@ def score_case(
     all_counts = count_classes(predicted, reference, class_count)
     steps = np.asarray(np.ones(reference.ndim) if spacing is None else spacing, float)
     steps = np.diag(steps) if steps.ndim == 1 else steps
+    axes = memory_order(reference) if reference.ndim == 3 else [0, 1]
+    predicted, reference, steps = predicted.transpose(axes), reference.transpose(axes), steps[:, axes]
+    numberings = [None if n is None else n.transpose(axes) for n in (predicted_objects, reference_objects)]
     voxel_size = abs(np.linalg.det(steps))
     one_empty = {
         "hd95": float(np.linalg.norm(steps @ reference.shape)),
@@ -99,7 +102,7 @@ def score_case(
     for index, (counts, box) in enumerate(zip(all_counts, boxes, strict=True), start=1):
         box = box or (slice(0),) * reference.ndim
         guess, truth = (np.equal(mask[box], index, order="C") for mask in (predicted, reference))
-        numbered = (None if n is None else n[box] for n in (predicted_objects, reference_objects))
+        numbered = (None if n is None else n[box] for n in numberings)
         lesions, objects = detect(guess, truth, voxel_size, *numbered)
         metrics = {}
         if guess.any() and truth.any():

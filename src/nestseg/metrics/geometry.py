@@ -10,9 +10,22 @@ Box = tuple[slice, ...]
 
 def steps_of(scan: Scan) -> np.ndarray | None:
     """The scan's steps in millimetres, with any shear, or None where its spacing is unknown."""
-    if scan.affine is not None:
+    if scan.affine is not None and not scan.is_stack:
         return scan.affine[:3, :3]
-    return None if scan.pixel_spacing is None else np.diag(scan.pixel_spacing)
+    # A stack whose file states no spacing is given a nominal one of 1.
+    if scan.spacing is None or (scan.is_stack and scan.spacing[:2] == (1, 1)):
+        return None
+    return np.diag(scan.spacing)
+
+
+def memory_order(array: np.ndarray) -> list[int]:
+    """The axes from slowest to fastest. SciPy walks a large volume several times faster in this order."""
+    return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+
+
+def indices(mask: np.ndarray) -> np.ndarray:
+    """As `np.argwhere`, which is many times slower on a sparse volume."""
+    return np.stack(np.unravel_index(np.flatnonzero(mask), mask.shape), axis=1)
 
 
 def class_boxes(class_count: int, *masks: np.ndarray) -> list[Box | None]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nestseg.metrics.geometry import class_boxes, number_objects, steps_of
+from nestseg.metrics.geometry import class_boxes, indices, memory_order, number_objects, steps_of
 from nestseg.scans.classes import MaskClass
 from nestseg.scans.scan import Scan
 
@@ -39,15 +39,19 @@ def measure_objects(
     """Measure a mask of class indices on the image's grid. `classes` starts with the background."""
     steps = steps_of(image)
     unit = "px" if steps is None else "mm"
-    steps = np.eye(2) if steps is None else steps
+    steps = np.eye(labels.ndim) if steps is None else steps
     voxel_size = float(abs(np.linalg.det(steps)))
+    axes = _axial_first(steps, memory_order(labels)) if image.is_volume else [0, 1]
+    labels, steps = labels.transpose(axes), steps[:, axes]
+    values = image.array.transpose(*axes, *range(len(axes), image.array.ndim))
+    objects = None if objects is None else objects.transpose(axes)
     rows = []
     for index, box in enumerate(class_boxes(len(classes), labels), start=1):
         if box is None:
             continue
         numbered = number_objects(labels[box] == index, None if objects is None else objects[box])
         corner = [side.start for side in box]
-        for number, voxels, diameter, centre, mean in _measure(numbered, image.array[box], steps):
+        for number, voxels, diameter, centre, mean in _measure(numbered, values[box], steps):
             size, centre = voxels * voxel_size, steps @ (centre + corner)
             if image.affine is None:
                 area, volume, (y, x), z = size, None, centre.tolist(), None
@@ -65,23 +69,20 @@ def _measure(
 
     Objects are taken as runs of voxels along a row, so the cost follows their surface, not their number.
     """
-    axes = _axial_first(steps)
-    if numbered.ndim == 3:
-        numbered, values = numbered.transpose(axes), values.transpose(*axes, *range(3, values.ndim))
-    else:
+    if numbered.ndim == 2:
         numbered, values = numbered[None], values[None]
     inside = numbered > 0
     if not inside.any():
         return
     changes = np.pad(numbered[..., 1:] != numbered[..., :-1], [(0, 0), (0, 0), (1, 1)], constant_values=True)
-    firsts, lasts = np.argwhere(inside & changes[..., :-1]), np.argwhere(inside & changes[..., 1:])
+    firsts, lasts = indices(inside & changes[..., :-1]), indices(inside & changes[..., 1:])
     lengths = lasts[:, 2] - firsts[:, 2] + 1
     numbers, owner = np.unique(numbered[tuple(firsts.T)], return_inverse=True)
 
     voxels = np.bincount(owner, lengths)
     centres = np.stack([np.bincount(owner, lengths * middle) for middle in (firsts + lasts).T / 2], axis=1)
-    centres = (centres[:, -len(axes) :] / voxels[:, None])[:, np.argsort(axes)]
-    diameters = _diameters(firsts, lasts, owner, steps[:, axes[-2:]])
+    centres = centres[:, -len(steps) :] / voxels[:, None]
+    diameters = _diameters(firsts, lasts, owner, steps[:, -2:])
 
     samples = values[inside].reshape(lengths.sum(), -1)
     finite = np.isfinite(samples)
@@ -93,13 +94,11 @@ def _measure(
     yield from zip(numbers.tolist(), voxels.tolist(), diameters.tolist(), centres, means, strict=True)
 
 
-def _axial_first(steps: np.ndarray) -> list[int]:
+def _axial_first(steps: np.ndarray, axes: list[int]) -> list[int]:
     """The grid's axes, starting with the one whose slices face most nearly head to foot."""
-    if len(steps) == 2:
-        return [0, 1]
     normals = np.linalg.inv(steps)
     axial = int(np.argmax(abs(normals[:, 2]) / np.linalg.norm(normals, axis=1)))
-    return [axial, *(axis for axis in range(3) if axis != axial)]
+    return [axial, *(axis for axis in axes if axis != axial)]
 
 
 def _diameters(firsts: np.ndarray, lasts: np.ndarray, owner: np.ndarray, plane: np.ndarray) -> np.ndarray:

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.spatial import KDTree
 
+from nestseg.metrics.geometry import indices
+
 
 def edge(mask: np.ndarray) -> np.ndarray:
     """The voxels with a face on the background or on the grid's border."""
@@ -32,6 +34,6 @@ def surface_scores(
 
 def _distances(source: np.ndarray, target: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """From each source voxel to the nearest target. Unlike a distance map, a tree allows shear."""
-    tree = KDTree(np.argwhere(target) @ steps.T, leafsize=32, balanced_tree=False)
-    apart = tree.query(np.argwhere(source & ~target) @ steps.T)[0]
+    tree = KDTree(indices(target) @ steps.T, leafsize=32, balanced_tree=False)
+    apart = tree.query(indices(source & ~target) @ steps.T)[0]
     return np.concatenate([apart, np.zeros(np.count_nonzero(source) - len(apart))])

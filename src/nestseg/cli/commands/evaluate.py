@@ -1,0 +1,66 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nestseg.cli.console import print_json, results
+from nestseg.cli.options import Instances, Json, Labels, Overwrite
+
+if TYPE_CHECKING:
+    from nestseg.metrics.summary import Evaluation
+
+
+def evaluate(
+    predicted: Annotated[
+        Path, typer.Argument(metavar="PREDICTED", help="A folder of predicted masks, or one.")
+    ],
+    reference: Annotated[
+        Path, typer.Argument(metavar="REFERENCE", help="The true masks, or a whole data set.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for cases.csv, scores.json and report.html.")
+    ] = None,
+    as_json: Json = False,
+    labels: Labels = None,
+    instances: Instances = None,
+    tolerance: Annotated[
+        float, typer.Option(help="For surface Dice: millimetres where spacing is known, else pixels.")
+    ] = 2.0,
+    images: Annotated[Path | None, typer.Option(help="The cases' images, for the report's pictures.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Score predicted masks against reference masks."""
+    from nestseg.workflows.evaluate import evaluate
+
+    evaluation = evaluate(
+        predicted,
+        reference,
+        out=out,
+        labels=labels,
+        instances=instances,
+        tolerance=tolerance,
+        images=images,
+        overwrite=overwrite,
+    )
+    if as_json:
+        print_json(evaluation.to_json())
+    else:
+        _print_scores(evaluation)
+
+
+def _print_scores(evaluation: "Evaluation") -> None:
+    from rich import box
+    from rich.table import Column, Table
+
+    from nestseg.report.score_tables import case_counts, class_table, lesion_table
+    from nestseg.report.sections import cell_text
+
+    for summary in evaluation.classes.values():
+        results.print(f"Class {summary.title}", style="bold")
+        results.print(case_counts(summary))
+        for table in (class_table(evaluation, summary), lesion_table(evaluation, summary)):
+            numbers = (Column(name, justify="right") for name in table.header[1:])
+            printed = Table(table.header[0], *numbers, box=box.SIMPLE_HEAD)
+            for row in table.rows:
+                printed.add_row(*map(cell_text, row))
+            results.print(printed)

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from browser import browser  # noqa: F401
+from PIL import Image
+
+from nestseg.metrics.intervals import Estimate
+from nestseg.report.charts import BOTTOM, LEFT, MOST_POINTS, RIGHT, TOP, line_chart
+from nestseg.report.error_maps import outlines_and_errors
+from nestseg.report.page import write_report
+from nestseg.report.sections import Facts, Figure, Gallery, Paragraph, Table
+from nestseg.scans import Scan
+
+MARKUP = '<b>x</b>"'
+
+
+def test_a_report_sorts_keeps_text_as_text_and_loads_nothing(browser, tmp_path):  # noqa: F811
+    rows = [[MARKUP, 9.5], ["empty", None], ["=1+1", Estimate(100.0, 90.0, 110.0)], ["zero", 0.0]]
+    chart = line_chart(MARKUP, {MARKUP: [(0, 1), (5, 0.2)], "other": [(2, 0.5)]})
+    sections = [
+        Facts(MARKUP, {MARKUP: MARKUP}),
+        Paragraph("Notes", MARKUP + "long" * 50),
+        Table("Cases", [MARKUP, "HD95"], rows, sortable=True),
+        Gallery("Pictures", [Figure(MARKUP, Image.new("RGB", (900, 30))), Figure(MARKUP, chart)]),
+    ]
+    report = tmp_path / "report.html"
+    write_report(report, MARKUP, sections)
+
+    page, requests, complaints = browser.new_page(viewport={"width": 360, "height": 700}), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", complaints.append)
+    page.on("pageerror", complaints.append)
+    page.goto(report.as_uri())
+    for order in (["zero", MARKUP, "=1+1", "empty"], ["=1+1", MARKUP, "zero", "empty"]):
+        page.get_by_role("button", name="HD95").click()
+        assert page.locator("td:first-child").all_inner_texts() == order
+    assert page.locator("b").count() == 0
+    assert page.evaluate("document.images[0].naturalWidth") == 900
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert (requests, complaints) == ([report.as_uri()], [])
+
+
+def test_a_chart_spans_round_ticks_and_leaves_out_nan():
+    chart = line_chart("Step", {"loss": [(0, 1), (50, np.nan), (100, 0)]})
+    assert list(chart.y_ticks) == ["0", "0.2", "0.4", "0.6", "0.8", "1"]
+    assert chart.lines["loss"] == [[LEFT, TOP], [RIGHT, BOTTOM]]
+
+
+@pytest.mark.parametrize("count", [0, 1, 5000])
+def test_a_chart_takes_a_flat_line_of_any_length(count):
+    line = line_chart("Step", {"loss": [(step, 0) for step in range(count)]}).lines["loss"]
+    assert len(line) == min(count, MOST_POINTS)
+    assert all(LEFT <= x <= RIGHT and TOP < y < BOTTOM for x, y in line)
+
+
+@pytest.mark.parametrize("affine", [np.eye(4), np.diag([-1, 2, -3, 1])[:, [2, 0, 1, 3]]])
+def test_an_error_map_lies_on_the_image(affine):
+    reference = np.zeros((16, 16, 16), np.uint8)
+    reference[1:5, 2:7, 9:15] = 1
+    image = Scan(reference * 200, affine)
+    outlines, errors = map(np.asarray, outlines_and_errors(image, 0 * reference, reference))
+    missed = errors[..., 2].astype(int) - errors[..., 0] > 200
+    assert missed.any()
+    assert (outlines[missed].max(axis=1) > 100).mean() > 0.99  # the enlarged image has rounded corners
