@@ -71,3 +71,10 @@ def test_flops_agree_with_torchs_counter_and_leave_the_network_alone(name, grid)
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         network.to("meta").eval()(torch.empty(1, 3, *grid, device="meta"))
     assert flops == counter.get_total_flops()
+
+
+def test_no_se_block_starts_dead():
+    for _ in range(50):
+        block = attention_block("se", 2, 16, 16)
+        block(torch.randn(2, 16, 8, 8).relu()).sum().backward()
+        assert all(parameter.grad.any() for parameter in block.parameters())

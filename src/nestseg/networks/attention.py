@@ -12,8 +12,11 @@ def spatial_axes(x: Tensor) -> tuple[int, ...]:
     return tuple(range(2, x.ndim))
 
 
-def _channel_scores(dims: int, channels: int, hidden: int) -> nn.Sequential:
-    return nn.Sequential(conv(dims, channels, hidden, 1), nn.ReLU(), conv(dims, hidden, channels, 1))
+def _channel_scores(dims: int, channels: int, hidden: int, bias: bool = True) -> nn.Sequential:
+    squeeze = conv(dims, channels, hidden, 1)
+    # Channel means differ little between images, so a unit that started below zero would never learn.
+    nn.init.constant_(squeeze.get_parameter("bias"), 0.5)
+    return nn.Sequential(squeeze, nn.ReLU(), conv(dims, hidden, channels, 1, bias=bias))
 
 
 class SqueezeExcitation(nn.Module):
@@ -48,12 +51,7 @@ class Bam(nn.Module):
 
     def __init__(self, dims: int, channels: int, hidden: int) -> None:
         super().__init__()
-        self.channel = nn.Sequential(
-            conv(dims, channels, hidden, 1),
-            nn.ReLU(),
-            conv(dims, hidden, channels, 1, bias=False),
-            norm(dims, channels),
-        )
+        self.channel = _channel_scores(dims, channels, hidden, bias=False).append(norm(dims, channels))
         self.spatial = nn.Sequential(
             conv_norm_relu(dims, channels, hidden, 1),
             conv_norm_relu(dims, hidden, hidden, dilation=4),
@@ -74,5 +72,5 @@ ATTENTION: dict[str, Callable[[int, int, int], nn.Module]] = {
 
 
 def attention_block(kind: str, dims: int, channels: int, ratio: int) -> nn.Module:
-    """With fewer than four hidden units, all of them could start on the dead side of the ReLU."""
+    """A narrow network keeps the four hidden units of the published network's narrowest block."""
     return ATTENTION[kind](dims, channels, max(channels // ratio, 4))
