@@ -18,9 +18,7 @@ def align(mask: Scan, image: Scan) -> np.ndarray:
     """The mask's array on the image's grid. A mask of another size, or in another place, is refused."""
     if mask.affine is None or image.affine is None:
         return _without_geometry(mask, image)
-    if mask.is_stack and image.is_stack:
-        return _same_size(mask.array, mask, image)
-    to_image = np.linalg.inv(image.affine) @ mask.affine
+    to_image = np.eye(4) if mask.is_stack and image.is_stack else np.linalg.inv(image.affine) @ mask.affine
     steps = to_image[:3, :3] / np.linalg.norm(to_image[:3, :3], axis=0)
     turn = TURNS[(TURNS * steps.T).sum(axis=(1, 2)).argmax()]
     if mask.is_partial:
@@ -32,8 +30,10 @@ def align(mask: Scan, image: Scan) -> np.ndarray:
 
 
 def _without_geometry(mask: Scan, image: Scan) -> np.ndarray:
-    if mask.is_partial and mask.is_volume and mask.shape[2] == 1:  # the SEG of a single slice
+    if mask.is_partial and mask.shape[2] == 1:  # the SEG of a single slice, which is read as a picture
         return _same_size(mask.array[:, :, 0].T, mask, image)
+    if image.is_partial and image.shape[2] == 1:
+        return _same_size(mask.array.swapaxes(0, 1)[:, :, None], mask, image)
     if mask.is_volume != image.is_volume:
         raise _other_size(mask, image)
     return _same_size(mask.array, mask, image)
@@ -41,7 +41,6 @@ def _without_geometry(mask: Scan, image: Scan) -> np.ndarray:
 
 def _place_slices(mask: Scan, image: Scan, to_image: np.ndarray, turn: np.ndarray) -> np.ndarray:
     """Put each slice of a DICOM SEG on the slice of the image that it was drawn on."""
-    assert image.affine is not None
     placed = np.zeros(image.shape, mask.array.dtype, order="F")
     view = turned(placed, turn.T)
     from_image = np.linalg.inv(index_map(turn.T, image.shape))

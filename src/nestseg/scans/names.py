@@ -6,6 +6,8 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+from nestseg.errors import InputError
+
 ENDINGS = {
     "picture": (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".pbm", ".pgm", ".ppm", ".pnm"),
     "tiff": (".tif", ".tiff"),
@@ -27,7 +29,9 @@ def ending(path: Path) -> str:
 
 
 def format_of(path: Path) -> str | None:
-    """A key of `ENDINGS`. DICOM is also known by its content."""
+    """A key of `ENDINGS`. DICOM is also known by its content, and any folder is taken for it."""
+    if path.is_dir():
+        return "dicom"
     if known := ending(path):
         return FORMATS[known]
     try:
@@ -48,6 +52,23 @@ def is_scan_file(path: Path) -> bool:
         return False
     is_broken_link = path.is_symlink() and not path.exists()
     return (path.is_file() or is_broken_link) and format_of(path) is not None
+
+
+def entries(folder: Path) -> list[Path]:
+    """A folder's content in order, without what operating systems hide in it."""
+    try:
+        return sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
+    except OSError as error:
+        raise InputError(folder, f"cannot be listed ({error.strerror})", "Check its permissions") from error
+
+
+def dicom_files(folder: Path) -> list[Path]:
+    return [entry for entry in entries(folder) if is_scan_file(entry) and format_of(entry) == "dicom"]
+
+
+def is_in_nnunet_folder(path: Path) -> bool:
+    """Whether the file lies where nnU-Net and the Decathlon keep their images."""
+    return scan_name(path.parent).lower() in ("imagestr", "imagests", "imagesval")
 
 
 def scan_name(path: Path) -> str:

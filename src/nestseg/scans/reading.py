@@ -1,7 +1,6 @@
 """Any supported file to a `Scan`, or to a refusal that says why not."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 
 from nestseg.errors import InputError
 from nestseg.scans.alignment import align
+from nestseg.scans.damage import refusing_damage
 from nestseg.scans.names import format_module, format_of
 from nestseg.scans.scan import Scan
 from nestseg.scans.values import common_type, smallest_type
@@ -44,7 +44,7 @@ def read_mask(path: str | PathLike[str]) -> Scan:
 
 def _read(path: Path, as_mask: bool) -> Scan:
     with refusing_damage(path):
-        name = "dicom" if path.is_dir() else format_of(path)
+        name = format_of(path)
         if not path.exists():
             raise InputError(path, "does not exist", "Check the path")
         if name is None:
@@ -55,21 +55,3 @@ def _read(path: Path, as_mask: bool) -> Scan:
     ):
         raise InputError(path, "its header gives the voxels no size or direction", "Export it again")
     return replace(scan, source=path)
-
-
-@contextmanager
-def refusing_damage(path: Path) -> Iterator[None]:
-    """Decoders raise errors of every kind on damaged files."""
-    try:
-        yield
-    except (InputError, ImportError):
-        raise
-    except MemoryError as error:
-        raise InputError(path, "does not fit in memory", "Crop it, or close other programs") from error
-    except PermissionError as error:
-        raise InputError(path, "may not be read", "Check its permissions") from error
-    except Exception as error:
-        detail = (str(error).strip().splitlines() or [type(error).__name__])[-1].strip(" .")
-        raise InputError(
-            path, f"cannot be read, and may be damaged or cut short ({detail})", "Copy or export it again"
-        ) from error

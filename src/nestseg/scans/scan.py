@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
 
 @dataclass(frozen=True, eq=False)
 class Scan:
@@ -53,3 +55,9 @@ class Scan:
         if self.affine is None:
             return self.pixel_spacing
         return tuple(np.linalg.norm(self.affine[:3, :3], axis=0).tolist())
+
+
+def stack_affine(pixel_spacing: tuple[float, float] | None, step: float) -> np.ndarray:
+    """The nominal affine of pictures that have no place in the patient, as ITK's viewers assume it."""
+    down, across = pixel_spacing or (1.0, 1.0)
+    return LPS_TO_RAS @ np.diag([across, down, step, 1.0])

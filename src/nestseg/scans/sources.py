@@ -1,5 +1,6 @@
 """From the files and folders that a user names to the scans in them."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,7 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nestseg.errors import InputError, raise_together
-from nestseg.scans.names import format_module, format_of, is_scan_file, scan_name
+from nestseg.scans.names import (
+    dicom_files,
+    entries,
+    format_module,
+    format_of,
+    is_in_nnunet_folder,
+    is_scan_file,
+    scan_name,
+)
 from nestseg.scans.reading import KNOWN_FORMATS, read
 
 CHANNEL_NAME = re.compile(r"(.+)_(\d{4})")
@@ -24,7 +33,7 @@ class ScanSource:
 
 def is_dicom_folder(path: Path) -> bool:
     """Whether the folder's own files are the slices of a DICOM volume, rather than separate images."""
-    files = _dicom_files(_entries(path)) if path.is_dir() else []
+    files = dicom_files(path) if path.is_dir() else []
     return len(files) > 1 and format_module("dicom.series").holds_volume(files)
 
 
@@ -51,30 +60,19 @@ def find_scans(inputs: Sequence[Path], channels: int = 1) -> list[ScanSource]:
     return scans
 
 
-def _entries(folder: Path) -> list[Path]:
-    try:
-        return sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
-    except OSError as error:
-        raise InputError(folder, f"cannot be listed ({error.strerror})", "Check its permissions") from error
-
-
-def _dicom_files(entries: list[Path]) -> list[Path]:
-    return [entry for entry in entries if is_scan_file(entry) and format_of(entry) == "dicom"]
-
-
 def _in_folder(folder: Path, trail: tuple[str, ...] = ()) -> Iterator[ScanSource]:
     """Every scan in the folder, and the DICOM below it, named for the `trail` of folders that leads there."""
-    entries = _entries(folder)
-    dicom = _dicom_files(entries)
     if is_dicom_folder(folder):
         yield ScanSource("_".join(trail) or scan_name(folder), (folder,))
     else:
-        images = [file for file in dicom if format_module("dicom.series").may_be_image(file)]
+        images = [file for file in dicom_files(folder) if format_module("dicom.series").may_be_image(file)]
         for file in images:
             parts = trail if trail and len(images) == 1 else (*trail, scan_name(file))
             yield ScanSource("_".join(parts), (file,))
-    for entry in entries:
-        if entry.is_dir() and len(trail) < MAX_DEPTH:
+    for entry in entries(folder):
+        if entry.is_dir() and not os.access(entry, os.R_OK | os.X_OK):
+            yield ScanSource("_".join((*trail, entry.name)), (entry,))  # reading it will say why not
+        elif entry.is_dir() and len(trail) < MAX_DEPTH:
             yield from _in_folder(entry, (*trail, entry.name))
         elif not trail and is_scan_file(entry) and format_of(entry) != "dicom":
             yield ScanSource(scan_name(entry), (entry,))
@@ -85,23 +83,23 @@ def _join_channels(sources: list[ScanSource], channels: int) -> Iterator[ScanSou
     for source in sources:
         match = CHANNEL_NAME.fullmatch(source.name)
         cases[source.paths[0].parent, match[1] if match else source.name, bool(match)].append(source)
-    for (folder, case, is_numbered), members in cases.items():
+    for (_, case, is_numbered), members in cases.items():
         members.sort(key=lambda member: member.name)
-        if is_numbered and _are_channels(members, folder, channels):
+        if is_numbered and _are_channels(members, channels):
             yield ScanSource(case, tuple(member.paths[0] for member in members))
         else:
             yield from members
 
 
-def _are_channels(members: list[ScanSource], folder: Path, channels: int) -> bool:
+def _are_channels(members: list[ScanSource], channels: int) -> bool:
     """Tell x_0000 and x_0001 of one case from numbered frames and from names like ISIC_0000."""
     if [int(member.name[-4:]) for member in members] != list(range(len(members))):
         return False
-    if scan_name(folder).lower() in ("imagestr", "imagests", "imagesval"):
+    first = members[0].paths[0]
+    if is_in_nnunet_folder(first):
         return len(members) <= channels
     if not len(members) == channels > 1:
         return False
-    first = members[0].paths[0]
     try:
         return format_of(first) not in ("picture", "tiff", "dicom") or read(first).channels == 1
     except InputError:

@@ -8,8 +8,8 @@ import numpy as np
 from nestseg.errors import InputError
 from nestseg.files import replacing
 from nestseg.scans.classes import MaskClass
+from nestseg.scans.damage import refusing_damage
 from nestseg.scans.names import FORMATS, ending, format_module, format_of
-from nestseg.scans.reading import refusing_damage
 from nestseg.scans.scan import Scan
 from nestseg.scans.sources import ScanSource
 from nestseg.scans.values import smallest_type
@@ -22,7 +22,7 @@ WRITTEN_ENDINGS = (".png", ".nii", ".nii.gz", ".nrrd", ".mha")
 def mask_path(folder: Path, source: ScanSource, dicom_seg: bool = False) -> Path:
     """Where the mask of a scan belongs."""
     path = source.paths[0]
-    name = "dicom" if path.is_dir() else format_of(path)
+    name = format_of(path)
     if dicom_seg and name != "dicom":
         raise InputError(path, "is not DICOM, so a DICOM SEG cannot refer to it", "Leave out --format")
     if dicom_seg:

@@ -11,7 +11,7 @@ from nibabel.openers import ImageOpener
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from nestseg.errors import InputError
-from nestseg.scans.names import format_of
+from nestseg.scans.names import format_of, is_in_nnunet_folder
 from nestseg.scans.scan import Scan
 from nestseg.scans.values import check_size, gather, time_series, true_values
 
@@ -32,7 +32,7 @@ def read(path: Path, as_mask: bool) -> Scan:
     if len(grid) < 2:
         raise ValueError("it has only one axis")
     check_size(path, grid, channels)
-    if _is_time_series(image.header):
+    if _is_time_series(image.header) and not is_in_nnunet_folder(path):
         raise time_series(path, image.shape[3])
     count = prod(image.shape[2:])
     slices = gather(_slices(image.dataobj, count), count)
@@ -54,7 +54,7 @@ def is_volume(path: Path) -> bool:
 def _is_time_series(header: Any) -> bool:
     """Tools that join MRI sequences in one file name a time unit too, but leave the step at one."""
     is_timed = header["dim"][0] > 3 and int(header["xyzt_units"]) & TIME_BITS in TIME_UNITS
-    return bool(is_timed and header["dim"][4] > 1 and header["pixdim"][4] not in (0, 1, 1000))
+    return bool(is_timed and header["dim"][4] > 1 and header["pixdim"][4] not in (0, 1))
 
 
 def _slices(proxy: Any, count: int) -> Iterator[np.ndarray]:

@@ -46,7 +46,7 @@ def read(path: Path, as_mask: bool) -> Scan:
             if array.ndim == 3 and array.shape[2] in (2, 4):
                 array = without_alpha(array, as_mask)
         if "exif" in picture.info:
-            array = upright(array, picture.getexif().get(ExifTags.Base.Orientation, 1))
+            array = np.ascontiguousarray(upright(array, picture.getexif().get(ExifTags.Base.Orientation, 1)))
     return Scan(array, palette=palette, lossy=lossy)
 
 
@@ -92,7 +92,7 @@ def without_alpha(array: np.ndarray, as_mask: bool) -> np.ndarray:
 def upright(array: np.ndarray, orientation: int) -> np.ndarray:
     """The picture as viewers show it."""
     transpose, row_step, column_step = TURNS.get(orientation, (False, 1, 1))
-    return np.ascontiguousarray((array.swapaxes(0, 1) if transpose else array)[::row_step, ::column_step])
+    return (array.swapaxes(0, 1) if transpose else array)[::row_step, ::column_step]
 
 
 def write(target: Path, array: np.ndarray, like: Scan, palette: bytes | None = None) -> None:

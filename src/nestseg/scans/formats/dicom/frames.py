@@ -1,0 +1,119 @@
+"""What DICOM headers say about each frame, wherever they keep it."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom import Dataset, uid
+
+from nestseg.scans.values import check_size
+
+PLACEHOLDER_ID = re.compile(
+    r"(anon(ym(ous|i[sz]ed|e)?)?|deidentified|removed|redacted|unknown|none|null|na|no|dummy|test|default)?"
+    r"(patient)?(id)?|0+|x+|123456?"
+)
+MAX_FRAMES = 200_000
+LOSSY_SYNTAXES = (
+    uid.JPEGBaseline8Bit,
+    uid.JPEGExtended12Bit,
+    uid.JPEGLSNearLossless,
+    uid.JPEG2000,
+    uid.HTJ2K,
+)
+
+
+def read_header(path: Path, with_pixels: bool = False) -> Dataset:
+    header = pydicom.dcmread(path, stop_before_pixels=not with_pixels, force=True)
+    if not header.file_meta.get("TransferSyntaxUID"):
+        is_implicit = header.original_encoding[0]
+        syntax = uid.ImplicitVRLittleEndian if is_implicit else uid.ExplicitVRLittleEndian
+        header.file_meta.TransferSyntaxUID = syntax
+    return header
+
+
+def frame_count(header: Dataset) -> int:
+    return int(header.get("NumberOfFrames") or 1)
+
+
+def is_segmentation(header: Dataset) -> bool:
+    return "SegmentSequence" in header
+
+
+@dataclass(eq=False)
+class Frame:
+    """One picture in a DICOM file."""
+
+    path: Path
+    header: Dataset
+    index: int = 0
+
+    def get(self, group: str, keyword: str) -> Any:
+        """An attribute from the frame's own functional `group`, the shared one, or the top level."""
+        own = self.header.get("PerFrameFunctionalGroupsSequence")
+        shared = self.header.get("SharedFunctionalGroupsSequence")
+        for groups in (own and own[self.index], shared and shared[0]):
+            if groups and groups.get(group) and keyword in groups.get(group)[0]:
+                return groups.get(group)[0].get(keyword)
+        return self.header.get(keyword)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Columns and rows."""
+        return self.header.Columns, self.header.Rows
+
+    @cached_property
+    def origin(self) -> np.ndarray | None:
+        """The first pixel in LPS millimetres, if the frame has a place in the patient."""
+        position = self.get("PlanePositionSequence", "ImagePositionPatient")
+        return np.array(position, float) if position and self.directions is not None else None
+
+    @cached_property
+    def directions(self) -> np.ndarray | None:
+        """Unit steps along a row and down a column, 2×3."""
+        cosines = self.get("PlaneOrientationSequence", "ImageOrientationPatient")
+        return np.array(cosines, float).reshape(2, 3) if cosines else None
+
+    @cached_property
+    def pixel_spacing(self) -> tuple[float, float] | None:
+        spacing = self.get("PixelMeasuresSequence", "PixelSpacing") or self.get(
+            "FramePixelDataPropertiesSequence", "ImagerPixelSpacing"
+        )
+        return (float(spacing[0]), float(spacing[1])) if spacing and min(spacing) > 0 else None
+
+    @property
+    def thickness(self) -> float:
+        return abs(float(self.get("PixelMeasuresSequence", "SliceThickness") or 0))
+
+    @property
+    def slice_step(self) -> float:
+        """The step that the header claims. True positions overrule it."""
+        return (
+            abs(float(self.get("PixelMeasuresSequence", "SpacingBetweenSlices") or 0)) or self.thickness or 1
+        )
+
+    @property
+    def is_lossy(self) -> bool:
+        was_lossy = self.header.get("LossyImageCompression") == "01"
+        return was_lossy or self.header.file_meta.TransferSyntaxUID in LOSSY_SYNTAXES
+
+    @property
+    def patient(self) -> str | None:
+        identifier = str(self.header.get("PatientID") or "").strip()
+        if PLACEHOLDER_ID.fullmatch(re.sub(r"[\W_]", "", identifier.lower())):
+            return None
+        return hashlib.sha256(identifier.encode(errors="replace")).hexdigest()[:16]
+
+
+def frames_in(path: Path, header: Dataset) -> list[Frame]:
+    count = frame_count(header)
+    # A SEG has a frame for each segment on each slice, at one bit a pixel.
+    planes = -(-count // 8) if header.get("BitsAllocated") == 1 else count
+    check_size(path, (header.Columns, header.Rows, planes), header.get("SamplesPerPixel") or 1)
+    if count > MAX_FRAMES:
+        raise ValueError(f"it claims {count:,} frames, past the limit of {MAX_FRAMES:,}")
+    return [Frame(path, header, index) for index in range(count)]

@@ -1,0 +1,110 @@
+"""Labels to a DICOM SEG that refers to the source images."""
+
+import logging
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import highdicom
+import numpy as np
+from pydicom import Dataset, uid
+
+from nestseg.errors import InputError
+from nestseg.scans.classes import MaskClass
+from nestseg.scans.formats.dicom.frames import Frame
+from nestseg.scans.formats.dicom.geometry import arrange
+from nestseg.scans.formats.dicom.seg_reading import VALUE_NOTE
+from nestseg.scans.formats.dicom.series import frames_at
+from nestseg.scans.names import format_of
+from nestseg.scans.scan import Scan
+
+log = logging.getLogger(__name__)
+
+TISSUE = highdicom.sr.CodedConcept("85756007", "SCT", "Tissue")
+ARTIFICIAL_INTELLIGENCE = highdicom.sr.CodedConcept("123110", "DCM", "Artificial Intelligence")
+MAY_BE_EMPTY = (
+    *("PatientID", "PatientBirthDate", "PatientSex"),
+    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
+)
+NAMES = ("PatientName", "ReferringPhysicianName")
+
+
+def write(target: Path, labels: np.ndarray, like: Scan, classes: Sequence[MaskClass]) -> None:
+    source = like.source
+    if source is None or format_of(source) != "dicom":
+        raise InputError(
+            source or "the scan", "is not DICOM, so a DICOM SEG cannot refer to it", "Use .nii.gz"
+        )
+    frames, grid = arrange(source, frames_at(source))
+    # Only the slices that the scanner acquired can be referred to.
+    indices = np.rint(grid.positions).astype(int) if grid else np.arange(len(frames))
+    if frames[0].path == frames[-1].path:
+        indices = indices[np.argsort([frame.index for frame in frames])]
+    planes = labels.T[indices] if like.is_volume else labels[None]
+    first = frames[0]
+    # highdicom would quote in a warning any name that it finds oddly formed.
+    names = {keyword: str(first.header.get(keyword) or "") for keyword in NAMES}
+    segmentation = highdicom.seg.Segmentation(
+        source_images=_source_headers(source, frames),
+        pixel_array=np.ascontiguousarray(planes),
+        segmentation_type="BINARY",
+        segment_descriptions=[_describe(number, entry) for number, entry in enumerate(classes) if number],
+        series_instance_uid=uid.generate_uid(),
+        series_number=900,
+        sop_instance_uid=uid.generate_uid(),
+        instance_number=1,
+        manufacturer="nestseg",
+        manufacturer_model_name="nestseg",
+        software_versions=version("nestseg"),
+        device_serial_number="none",
+        series_description="nestseg segmentation",
+        specific_character_set="ISO_IR 192",
+        omit_empty_frames=False,  # so that the SEG alone still spans the scan's grid
+    )
+    segmentation.update(names)
+    segmentation.save_as(target)
+
+
+def _source_headers(source: Path, frames: list[Frame]) -> list[Dataset]:
+    """The headers of the source files, with whatever anonymisation has removed put back as blanks."""
+    headers = {frame.path: frame.header for frame in frames}
+    shared = {keyword: uid.generate_uid() for keyword in ("StudyInstanceUID", "SeriesInstanceUID")}
+    if not all(header.get(keyword) for header in headers.values() for keyword in (*shared, "SOPInstanceUID")):
+        log.warning("%s has lost its UIDs, so viewers can match the SEG to it by position only", source)
+    is_placed = frames[0].origin is not None
+    if is_placed:
+        shared["FrameOfReferenceUID"] = uid.generate_uid()
+    first = frames[0].header
+    for header in headers.values():
+        header.decode()
+        header.update({keyword: header.get(keyword) for keyword in MAY_BE_EMPTY} | dict.fromkeys(NAMES, ""))
+        header.update({keyword: first.get(keyword) or made for keyword, made in shared.items()})
+        header.SOPInstanceUID = header.get("SOPInstanceUID") or uid.generate_uid()
+        header.SOPClassUID = (
+            header.get("SOPClassUID")
+            or header.file_meta.get("MediaStorageSOPClassUID")
+            or uid.SecondaryCaptureImageStorage
+        )
+        if not is_placed:
+            header.pop("FrameOfReferenceUID", None)
+        elif "SharedFunctionalGroupsSequence" not in header:
+            header.SliceThickness = first.get("SliceThickness") or frames[0].slice_step
+            header.PixelSpacing = first.get("PixelSpacing") or [1, 1]
+            header.ImageOrientationPatient = first.ImageOrientationPatient  # equal but for rounding
+    return list(headers.values())
+
+
+def _describe(number: int, entry: MaskClass) -> highdicom.seg.SegmentDescription:
+    description = highdicom.seg.SegmentDescription(
+        segment_number=number,
+        segment_label=(entry.name or f"Class {entry.key}").replace("\\", "/")[:64],
+        segmented_property_category=TISSUE,
+        segmented_property_type=TISSUE,
+        algorithm_type="AUTOMATIC",
+        algorithm_identification=highdicom.AlgorithmIdentificationSequence(
+            "nestseg", ARTIFICIAL_INTELLIGENCE, version("nestseg")
+        ),
+    )
+    if isinstance(entry.value, int):
+        description.SegmentDescription = f"{VALUE_NOTE}{entry.value}"
+    return description
