@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-LOSSY_TOLERANCE = 8
+LOSSY_TOLERANCE = 12
 """How far JPEG moves the values inside a flat region."""
 PATCH = 9
 """Fewer pixels than this may be a slip of the brush."""
@@ -27,6 +27,8 @@ class Census:
     lossy: bool = False
     one_piece_each: bool = False
     """Whether there are several foreground values and each is one connected object."""
+    ink: int = 1
+    """The value that objects are drawn in, where each has a file of its own."""
     names: dict[int, str] = field(default_factory=dict)
     palette: dict[int, int] = field(default_factory=dict)
     """The colour code of each palette index."""
@@ -68,11 +70,12 @@ def take_census(codes: np.ndarray, *, lossy: bool = False) -> Census:
     if (values[-1] < 255 and is_volume) or (foreground <= 1 and values[-1] != 1):
         joined, solid = counts, values[counts >= PATCH]
     else:
-        alike = _like_neighbours(codes, LOSSY_TOLERANCE if lossy else 0)
+        alike = _like_neighbours(codes, lossy)
         inner, joined = (
             _counts_within(codes, where, values) for where in (alike == 2 * codes.ndim, alike > 0)
         )
-        solid = values[(inner >= PATCH) & (inner >= 0.3 * counts)]
+        leaders, inner, total = _pooled(values, inner, counts) if lossy else (values, inner, counts)
+        solid = leaders[(inner >= PATCH) & (inner >= 0.3 * total)]
     one_piece_each = False
     if foreground >= 3 and not lossy and np.median(joined[values != 0]) >= 4:
         from skimage.measure import label  # slow to import, and few data sets get here
@@ -89,20 +92,35 @@ def take_census(codes: np.ndarray, *, lossy: bool = False) -> Census:
     )
 
 
-def _like_neighbours(codes: np.ndarray, tolerance: int) -> np.ndarray:
+def _like_neighbours(codes: np.ndarray, lossy: bool) -> np.ndarray:
     """How many of each pixel's neighbours along the axes have its value."""
     alike = np.zeros_like(codes, np.uint8)
-    if tolerance:
-        bits = -codes.astype(np.int32)
-        levels = np.where(bits > 0, ((bits >> 16) + (bits >> 8 & 255) + (bits & 255)) // 3, -bits)
+    channels = _channels(codes) if lossy else []
     for axis in range(codes.ndim):
         before, after = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
-        same = (
-            abs(levels[before] - levels[after]) <= tolerance if tolerance else codes[before] == codes[after]
-        )
+        if lossy:
+            same = np.all([abs(part[before] - part[after]) <= LOSSY_TOLERANCE for part in channels], axis=0)
+        else:
+            same = codes[before] == codes[after]
         alike[before] += same
         alike[after] += same
     return alike
+
+
+def _channels(codes: np.ndarray) -> list[np.ndarray]:
+    codes = codes.astype(np.int32)
+    if codes.min() >= 0:
+        return [codes]
+    return [np.where(codes < 0, -codes >> shift & 255, codes) for shift in (16, 8, 0)]
+
+
+def _pooled(values: np.ndarray, inner: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, ...]:
+    """JPEG scatters a region over similar values, so credit them all to the commonest."""
+    order = np.argsort(-inner, kind="stable")
+    step = 64 if abs(values).max() >= 64 else 1
+    cells = np.stack([(part + step // 2) // step for part in _channels(values[order])], axis=1)
+    _, first, cell = np.unique(cells, axis=0, return_index=True, return_inverse=True)
+    return values[order][first], *(np.bincount(cell.ravel(), part[order]) for part in (inner, counts))
 
 
 def _counts_within(codes: np.ndarray, where: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -88,7 +88,8 @@ def decide_coding(
     if instances and not any(census.lossy for census in censuses) and set(all_values) - {0, WHITE}:
         indices = [[int(value != background) for value in census.values] for census in censuses]
         notes.append("The masks number separate objects, which are read as one class.")
-        return Coding((MaskClass(value=0), MaskClass(value=1)), values, indices, True, tuple(notes))
+        ink = max(census.ink for census in censuses)
+        return Coding((MaskClass(value=0), MaskClass(value=ink)), values, indices, True, tuple(notes))
 
     drawn = drawn_values(censuses, background, {*names, *known})
     drawn[1:] = sorted(drawn[1:], key=abs)

@@ -15,8 +15,7 @@ from nestseg.scans import Scan, align, read_mask
 def read_drawing(entry: Entry, label_names: Mapping[int, str], grid: Scan | None) -> tuple[Scan, Census]:
     """The mask as a scan of codes, on `grid` or, without one, on its own."""
     if entry.structures or entry.file_per_object:
-        drawing = _compose(entry, label_names, grid or read_mask(entry.masks[0]))
-        return drawing, take_census(drawing.array)
+        return _compose(entry, label_names, grid or read_mask(entry.masks[0]))
     mask = read_mask(entry.masks[0])
     codes = _codes(mask, grid, entry.masks[0])
     census = take_census(codes, lossy=mask.lossy)
@@ -49,18 +48,19 @@ def _codes(mask: Scan, grid: Scan | None, path: Path) -> np.ndarray:
     return colour_codes(array)
 
 
-def _compose(entry: Entry, label_names: Mapping[int, str], grid: Scan) -> Scan:
+def _compose(entry: Entry, label_names: Mapping[int, str], grid: Scan) -> tuple[Scan, Census]:
     """Paint each file's region in its own number. Where regions overlap, the smaller wins."""
     value_of = {name: value for value, name in label_names.items()}
     values = [value_of.get(name) for name in entry.structures] or list(range(1, len(entry.masks) + 1))
-    regions = []
+    regions, ink = [], 1
     for path, value in zip(entry.masks, values, strict=True):
         if value:
             mask = read_mask(path)
             codes = _codes(mask, grid, path)
             inside = codes > 127 if mask.lossy else codes != 0
+            ink = max(ink, int(codes.max()))
             regions.append((np.count_nonzero(inside), value, np.packbits(inside)))
     painted = np.zeros(grid.shape, np.min_scalar_type(max(value or 0 for value in values)))
     for _, value, bits in sorted(regions, key=lambda region: -region[0]):
         painted[np.unpackbits(bits, count=painted.size).view(bool).reshape(grid.shape)] = value
-    return replace(grid, array=painted)
+    return replace(grid, array=painted), replace(take_census(painted), ink=ink)

@@ -19,7 +19,7 @@ PATIENT_NAME = re.compile(
 
 
 def name_patients(listing: Listing, pattern: str) -> None:
-    """Apply `--group`: the patient is what the pattern's groups match or, without any, all that it matches."""
+    """Apply `--group`: the patient is what the pattern's groups match or, without any, its whole match."""
     try:
         expression = re.compile(pattern)
     except re.error as error:

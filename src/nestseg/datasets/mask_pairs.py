@@ -11,13 +11,14 @@ from nestseg.datasets.census import Census
 from nestseg.datasets.coding import BINARY_VALUES, Coding, code_of, decide_coding
 from nestseg.datasets.decoding import read_image
 from nestseg.datasets.drawing import read_drawing
+from nestseg.datasets.folders import contents
 from nestseg.datasets.label_names import read_label_names
-from nestseg.datasets.layouts import contents, list_cases
+from nestseg.datasets.layouts import list_cases
 from nestseg.datasets.listing import Entry, Listing
 from nestseg.datasets.options import DataOptions, label_terms
 from nestseg.datasets.pairing import MASK_SUFFIX, match_names
 from nestseg.errors import InputError, raise_together
-from nestseg.scans import MaskClass, Scan, is_dicom_folder, scan_name
+from nestseg.scans import MaskClass, Scan, is_dicom_folder, read_mask, scan_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +108,7 @@ def _list_references(path: Path, options: DataOptions) -> Listing:
     if path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt"):
         return list_cases(path, options)
     masks = [path]
-    if path.is_dir():
+    if path.is_dir() and not is_dicom_folder(path):
         if (listing := list_cases(path, options)).entries:
             return listing
         files, folders = contents(path)
@@ -157,6 +158,8 @@ def _read_pair(
 ) -> tuple[tuple[Scan, Census], tuple[Scan, Census]]:
     image = read_image(entry) if entry.images else None
     truth = read_drawing(entry, listing.label_names, image)
+    if truth[0].is_partial:  # a DICOM SEG may leave out its empty slices
+        truth = read_drawing(entry, listing.label_names, read_mask(prediction))
     return truth, read_drawing(Entry(entry.name, (), (prediction,)), {}, truth[0])
 
 
@@ -185,10 +188,10 @@ def _in_common(truth: Coding, guess: Coding, labels: str | None) -> tuple[Coding
         if same is None:
             classes.append(same := item)
         index_of[item] = classes.index(same)
-    keys = {item.key for item in classes}
-    asked = [term for merged in label_terms(labels) for term in merged if term.isdecimal()] if labels else []
-    if len(classes) == 1:  # nothing anywhere, which is still a result to report
-        classes += [MaskClass(value=int(term)) for term in dict.fromkeys(asked or ["1"]) if term not in keys]
+    # A class that is nowhere is still a result to report.
+    terms = label_terms(labels) if labels else [["1"]] if len(classes) == 1 else []
+    absent = {term for merged in terms for term in merged if term.isdecimal()} - {c.key for c in classes}
+    classes += [MaskClass(value=value) for value in sorted(map(int, absent))]
     truth = truth.regrouped(classes, {item: at for at, item in enumerate(truth.classes)})
     guess = guess.regrouped(classes, index_of)
     return (truth.keeping(labels), guess.keeping(labels)) if labels else (truth, guess)

@@ -19,7 +19,7 @@ def _affix(words: str) -> re.Pattern[str]:
 
 MASK_AFFIX = _affix(MASK_WORDS)
 MASK_SUFFIX = re.compile(rf"[-_. ]+({MASK_WORDS})$", re.IGNORECASE)
-ANY_AFFIX = _affix(f"{MASK_WORDS}|{IMAGE_WORDS}|pred|prediction|training|test")
+ANY_AFFIX = _affix(f"{MASK_WORDS}|{IMAGE_WORDS}|pred|prediction|train|training|validation|test")
 CHANNEL = re.compile(r"_\d{4}$")
 
 

@@ -44,7 +44,7 @@ def split_cases(
         raise InputError(
             dataset.path,
             f"has {len(pool)} independent patient(s) or image(s) to train on, too few to validate on others",
-            "Add cases of other patients or, if these are different patients, say so with --group or a CSV list",
+            "Add other patients' cases or, if these patients differ, say so with --group or a CSV list",
         )
     chance = random.Random(seed)
     chance.shuffle(pool)

@@ -41,8 +41,10 @@ def drawn_values(censuses: Sequence[Census], background: int, known: Collection[
     if len(drawn) == 1:
         drawn += [value for value in values if _distance(value, background) > top // 2][:1]
     thin = [value for value in values if is_new(value)]
-    if not smeared and (len(thin) <= 2 or min(thin) < 0):  # a blended edge takes more levels than two
-        drawn += [value for value in thin if joined[value] >= PATCH]
+    lines = [value for value in thin if joined[value] >= PATCH]
+    # A blended edge takes three greys or more, or has odd ones at its corners.
+    if not smeared and lines and (min(lines) < 0 or len(lines) == len(thin) <= 2):
+        drawn += lines
     return drawn
 
 

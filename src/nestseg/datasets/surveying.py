@@ -89,6 +89,9 @@ def _measure(listing: Listing, writer: CacheWriter | None = None) -> list[Facts]
 
 def _decode_all(listing: Listing) -> Iterator[Decoded]:
     """Decode in order, only a few cases ahead, so that memory follows the case and not the data set."""
+    if THREADS == 1:
+        yield from (_decode_one(entry, listing) for entry in listing.entries)
+        return
     with ThreadPoolExecutor(THREADS) as pool:
         pending: deque[Future[Decoded]] = deque()
         largest, ahead = 0, 0

@@ -1,0 +1,203 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from nestseg.datasets import DataOptions, open_dataset, split_cases, survey
+from nestseg.errors import InputError
+from nestseg.scans import read_mask
+
+
+def names(dataset):
+    return [case.name for case in dataset.cases]
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("images/{}.jpg", "masks/{}.png"),
+        ("Images/{}.PNG", "LABELS/{}.tif"),
+        ("images/{}.png", "masks/{}_segmentation.png"),
+        ("train_images/{}.png", "train_masks/mask_{}.png"),
+        ("download1/images/{}.png", "download1/masks/{}.png"),
+        *(("{}.png", f"{{}}_{suffix}.png") for suffix in ("mask", "masks", "gt", "seg", "segmentation")),
+    ],
+)
+def test_images_and_masks_are_paired_by_name(put, tmp_path, square, image, mask):
+    cases = ["1", "10", "a b.v2", "é"]
+    for shift, name in enumerate(cases):
+        put(image.format(name))
+        put(mask.format(name), np.roll(square, shift, 0))
+    dataset = open_dataset(tmp_path)
+    assert names(dataset) == cases
+    assert len({case.group for case in dataset.cases}) == 4
+    for shift, case in enumerate(dataset.cases):
+        assert np.array_equal(dataset.load(case)[1], np.roll(square, shift, 0) // 255)
+
+
+def test_lits_volumes_pair_with_their_segmentations(put, tmp_path, labels):
+    for number in (7, 17):
+        put(f"volume-{number}.nii", shape=(48, 48, 2))
+        put(f"segmentation-{number}.nii", np.dstack([labels] * 2))
+    pairs = [(case.name, case.masks[0].name) for case in open_dataset(tmp_path).cases]
+    assert pairs == [("volume-17", "segmentation-17.nii"), ("volume-7", "segmentation-7.nii")]
+
+
+def test_a_folder_per_case_names_the_case(put, tmp_path, labels):
+    for case in ("case_00", "case_01"):
+        put(f"{case}/imaging.nii.gz", shape=(48, 48, 2))
+        put(f"{case}/segmentation.nii.gz", np.dstack([labels] * 2))
+    assert names(open_dataset(tmp_path)) == ["case_00", "case_01"]
+
+
+@pytest.mark.parametrize(
+    "described",
+    [{"0": "background", "1": "liver", "2": "tumour"}, {"background": 0, "liver": 1, "tumour": 2}],
+)
+def test_nnunet_folders_give_channels_and_class_names(put, tmp_path, labels, described):
+    put("dataset.json", json.dumps({"labels": described}))
+    put("imagesTs/la_9_0000.nii.gz", shape=(48, 48, 2))
+    for case in ("la_1", "la_2"):
+        put(f"labelsTr/{case}.nii.gz", np.dstack([labels] * 2))
+        for channel in range(2):
+            put(f"imagesTr/{case}_000{channel}.nii.gz", shape=(48, 48, 2))
+    dataset = open_dataset(tmp_path)
+    assert names(dataset) == ["la_1", "la_2"]
+    assert [item.name for item in dataset.classes] == ["background", "liver", "tumour"]
+    assert dataset.channels == 2
+    assert dataset.load(dataset.cases[0])[0].array.shape == (48, 48, 2, 2)
+    assert open_dataset(tmp_path, DataOptions(labels="Tumour")).classes[1].value == 2
+
+    (tmp_path / "imagesTr/la_2_0001.nii.gz").unlink()
+    with pytest.raises(InputError, match=r"la_2_0000.*2 channels"):
+        open_dataset(tmp_path)
+
+
+def test_the_isic_download_is_read_without_its_extras(put, tmp_path, square):
+    put("ISIC-2017_Training_Data/ISIC-2017_Training_Data_metadata.csv", "image_id,age\nISIC_0000001,50\n")
+    for case in ("ISIC_0000001", "ISIC_0000002"):
+        put(f"ISIC-2017_Training_Data/{case}.jpg")
+        put(f"ISIC-2017_Training_Data/{case}_superpixels.png")
+        put(f"ISIC-2017_Training_Part1_GroundTruth/{case}_segmentation.png", square)
+        put(f"ISIC-2017_Training_Part2_GroundTruth/{case}_features.json", "{}")
+    assert names(open_dataset(tmp_path)) == ["ISIC_0000001", "ISIC_0000002"]
+
+
+def test_a_file_per_object_is_one_class_with_instances(put, tmp_path, objects):
+    for case, count in (("ab12", 3), ("cd34", 1)):
+        put(f"{case}/images/{case}.png")
+        for number in range(1, count + 1):
+            put(f"{case}/masks/f{count}{number}e.png", (objects(count) == number).astype(np.uint8) * 255)
+    dataset = open_dataset(tmp_path)
+    assert [item.value for item in dataset.classes] == [0, 255]
+    assert dataset.has_instances
+    assert np.array_equal(dataset.load_instances(dataset.cases[0]), objects(3))
+
+
+def test_of_overlapping_structures_the_smaller_wins_unless_it_is_unwanted(put, tmp_path, labels):
+    for case in "ab":
+        put(f"images/{case}.png")
+        put(f"masks/{case}/organ.png", labels > 0)
+        put(f"masks/{case}/lesion.png", labels == 2)
+    dataset = open_dataset(tmp_path)
+    assert [item.name for item in dataset.classes[1:]] == ["lesion", "organ"]
+    assert np.array_equal(dataset.load(dataset.cases[0])[1], np.array([0, 2, 1])[labels])
+    organ = open_dataset(tmp_path, DataOptions(labels="organ"))
+    assert np.array_equal(organ.load(organ.cases[0])[1], labels > 0)
+
+
+def test_clutter_is_ignored(folder_of, put, square):
+    folder = folder_of([square] * 2)
+    for side in (".", "images", "masks", "__MACOSX/images"):
+        for clutter in (".DS_Store", "._0.png", "Thumbs.db", "README", "notes.csv"):
+            put(f"{side}/{clutter}", "clutter")
+    assert names(open_dataset(folder)) == ["0", "1"]
+
+
+def test_every_problem_is_listed_at_once_and_nothing_is_written(folder_of, put, square, tmp_path):
+    folder = folder_of([square] * 4, ["good", "twice", "cut", "small"], under="data")
+    put("data/images/alone.png")
+    put("data/masks/twice_mask.png", square)
+    put("data/masks/small.png", square[:40])
+    for side in ("images", "masks"):
+        cut = folder / side / "cut.png"
+        cut.write_bytes(cut.read_bytes()[:60])
+    with pytest.raises(InputError) as refusal:
+        open_dataset(folder, cache=tmp_path / "run/cache")
+    subjects = [problem.split(": ")[0] for problem in refusal.value.problems]
+    faulty = ["images/alone", "images/twice", "images/cut", "masks/cut", "masks/small"]
+    assert subjects == [str(folder / f"{name}.png") for name in faulty]
+    assert names(survey(folder)) == ["good"]
+    assert not (tmp_path / "run").exists()
+
+
+def test_pictures_and_volumes_are_not_mixed(folder_of, square):
+    folder_of([square] * 2)
+    with pytest.raises(InputError, match=r"v\.nii: is a volume"):
+        open_dataset(folder_of([np.dstack([square] * 2)], ["v"], ".nii"))
+
+
+@pytest.mark.parametrize("layout", ["{split}/{side}", "{side}/{split}"])
+def test_subfolders_state_a_split(put, tmp_path, square, layout):
+    for split in ("train", "val", "test"):
+        put(layout.format(split=split, side="images") + "/1.png")
+        put(layout.format(split=split, side="masks") + "/1.png", square)
+    sides = split_cases(open_dataset(tmp_path), seed=0)
+    assert [[case.name for case in side] for side in sides] == [["train_1"], ["val_1"], ["test_1"]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image,mask,patient\np1/ct.png,p1/o.png,A\np2/ct.png,p2/o.png,a\n",
+        "\ufeffImage ; Mask ; Patient ID\r\np1\\ct.png;p1\\o.png;A\r\n;;\r\n p2\\ct.png ;p2\\o.png;A \r\n",
+        "My study\n\nnotes\timage_path\tmask_path\tpatient\n"
+        '"x\ny"\tp1/ct.png\tp1/o.png\t7\n\tp2/ct.png\tp2/o.png\t7',
+    ],
+)
+def test_a_csv_list_states_any_layout(put, tmp_path, square, text):
+    for patient in ("p1", "p2"):
+        put(f"{patient}/ct.png")
+        put(f"{patient}/o.png", square)
+    for path in (put("cases.csv", text), tmp_path):
+        assert [(case.name, case.group) for case in open_dataset(path).cases] == [("p1_ct", 0), ("p2_ct", 0)]
+
+
+def test_faulty_rows_are_refused_by_line(folder_of, put, square):
+    folder_of([square] * 2)
+    rows = [
+        "image,mask,split",
+        "images/0.png,,train",
+        "images/9.png,masks/1.png,",
+        "images/1.png,masks/1.png,x",
+    ]
+    with pytest.raises(
+        InputError, match=r"line 2: names no mask.*\n.*line 3.*exist.*\n.*line 4.*unknown split"
+    ):
+        open_dataset(put("cases.csv", "\n".join(rows)))
+
+
+@pytest.mark.parametrize(
+    ("layout", "cases", "classes"),
+    [("dca1-flat", 6, [255]), ("ircad", 1, [1, 2]), ("jpeg-masks", 8, [255]), ("kaggle-nuclei", 10, [255])],
+)
+def test_published_layouts_pass_inspect(cli, real_data, layout, cases, classes):
+    outcome = cli("inspect", real_data / "layouts" / layout, "--json")
+    report = json.loads(outcome.out)
+    assert (outcome.status, report["cases"], report["classes"], report["problems"]) == (0, cases, classes, [])
+
+
+def test_dicom_series_take_seg_or_nrrd_labels_and_keep_their_patient_private(real_data, tmp_path):
+    source, data = real_data / "formats/dcmqi", tmp_path / "data"
+    (data / "masks").mkdir(parents=True)
+    for case, mask in (("a", source / "liver.dcm"), ("b", next(source.glob("*.nrrd")))):
+        shutil.copytree(source / "ct-3slice", data / "images" / case)
+        shutil.copy(mask, data / "masks" / f"{case}{mask.suffix}")
+    dataset = open_dataset(data, cache=tmp_path / "cache")
+    seg, nrrd = (dataset.load(case)[1] for case in dataset.cases)
+    assert seg.any()
+    assert np.array_equal(seg, nrrd)
+    assert [case.patient for case in dataset.cases] == ["a", "a"]
+    digest = read_mask(source / "ct-3slice").patient
+    assert digest.encode() not in (tmp_path / "cache/cases.bin").read_bytes()
