@@ -80,8 +80,8 @@ def _measure(
     numbers, owner = np.unique(numbered[tuple(firsts.T)], return_inverse=True)
 
     voxels = np.bincount(owner, lengths)
-    centres = np.stack([np.bincount(owner, lengths * middle) for middle in (firsts + lasts).T / 2], axis=1)
-    centres = centres[:, -len(steps) :] / voxels[:, None]
+    moments = np.stack([np.bincount(owner, lengths * middle) for middle in (firsts + lasts).T / 2], axis=1)
+    centres = moments[:, -len(steps) :] / voxels[:, None]
     diameters = _diameters(firsts, lasts, owner, steps[:, -2:])
 
     samples = values[inside].reshape(lengths.sum(), -1)

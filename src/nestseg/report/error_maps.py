@@ -8,10 +8,10 @@ from PIL import Image
 from nestseg.report.overlays import overlay
 from nestseg.scans import Scan, to_canonical
 
-# Indexed by verdict: background, right, missed, extra, wrong class. Safe for colour-blind readers.
-COLOURS = np.array([(0, 0, 0), (225, 225, 225), (0, 150, 255), (255, 125, 0), (220, 60, 220)])
+# Indexed by verdict: background, right, missed, extra, wrong class.
+COLOURS = np.array([(0, 0, 0), (0, 190, 130), (0, 150, 255), (255, 125, 0), (220, 60, 220)])
 OPACITIES = np.array([0, 0.4, 0.9, 0.9, 0.9])
-LEGEND = "white is right, blue is missed, orange is extra and purple is the wrong class"
+LEGEND = "green is right, blue is missed, orange is extra and purple is the wrong class"
 
 
 def outlines_and_errors(
