@@ -8,7 +8,7 @@ import numpy as np
 
 from nestseg.errors import InputError
 
-MAX_PIXELS = 80_000_000  # Pillow starts to warn at 89 million
+MAX_PIXELS = 80_000_000
 MAX_VALUES = 1_000_000_000
 MAX_CHANNELS = 16
 
@@ -17,22 +17,18 @@ def describe(shape: Sequence[int]) -> str:
     return "×".join(map(str, shape))
 
 
-def too_large(path: Path, size: str) -> InputError:
-    return InputError(
-        path,
-        f"its header claims {size}, past the limit of {MAX_PIXELS:,} pixels in a picture or slice "
-        f"and {MAX_VALUES:,} values in all",
-        "Crop or downsample it; if it is not that large, the file is damaged",
-    )
-
-
 def check_size(path: Path, grid: Sequence[int], channels: int = 1) -> None:
     """Refuse what a header claims, before anything is allocated for it."""
     grid = [int(length) for length in grid]
     if min(*grid, channels) < 1:
         raise ValueError(f"its size is {describe(grid)}")
     if prod(grid[:2]) > MAX_PIXELS or prod(grid) * int(channels) > MAX_VALUES:
-        raise too_large(path, describe(grid if channels == 1 else [*grid, channels]))
+        raise InputError(
+            path,
+            f"its header claims {describe(grid if channels == 1 else [*grid, channels])}, past the limit of "
+            f"{MAX_PIXELS:,} pixels in a picture or slice and {MAX_VALUES:,} values in all",
+            "Crop or downsample it; if it is not that large, the file is damaged",
+        )
     if channels > MAX_CHANNELS:
         raise time_series(path, channels)
 

@@ -23,18 +23,30 @@ def mask_path(folder: Path, source: ScanSource, dicom_seg: bool = False) -> Path
     """Where the mask of a scan belongs."""
     path = source.paths[0]
     name = format_of(path)
-    if dicom_seg and name != "dicom":
-        raise InputError(path, "is not DICOM, so a DICOM SEG cannot refer to it", "Leave out --format")
     if dicom_seg:
+        _check_referable(path)
         return folder / f"{source.name}.dcm"
     if name == "itk":
         return folder / f"{source.name}{OWN_ENDINGS[ending(path)]}"
+    is_volume = name not in (None, "picture") and _ask("is_volume", path, if_damaged=name == "nifti")
+    return folder / f"{source.name}{'.nii.gz' if is_volume else '.png'}"
+
+
+def _ask(question: str, path: Path, if_damaged: bool) -> bool:
+    """Put a question to a file's header. A damaged file is reported when it is read, not here."""
     try:
         with refusing_damage(path):
-            is_volume = name is not None and name != "picture" and format_module(name).is_volume(path)
-    except InputError:  # reading it will say why
-        is_volume = name == "nifti" or path.is_dir()
-    return folder / f"{source.name}{'.nii.gz' if is_volume else '.png'}"
+            return getattr(format_module(str(format_of(path))), question)(path)
+    except InputError:
+        return if_damaged
+
+
+def _check_referable(path: Path | None) -> None:
+    remedy = "Leave out --format dicom-seg"
+    if path is None or format_of(path) != "dicom":
+        raise InputError(path or "the scan", "is not DICOM, so a DICOM SEG cannot refer to it", remedy)
+    if _ask("is_cine", path, if_damaged=False):
+        raise InputError(path, "is a cine, whose frames have no positions for a DICOM SEG", remedy)
 
 
 def write_mask(target: Path, labels: np.ndarray, like: Scan, classes: Sequence[MaskClass]) -> None:
@@ -42,6 +54,7 @@ def write_mask(target: Path, labels: np.ndarray, like: Scan, classes: Sequence[M
     if labels.shape != like.shape:
         raise ValueError(f"Labels of shape {labels.shape} do not lie on a grid of {like.shape}")
     if ending(target) == ".dcm":
+        _check_referable(like.source)
         with replacing(target) as partial:
             format_module("dicom.seg_writing").write(partial, labels, like, classes)
         return
@@ -52,13 +65,21 @@ def write_mask(target: Path, labels: np.ndarray, like: Scan, classes: Sequence[M
     else:
         table = np.array([entry.value for entry in classes])
         table = table.astype(smallest_type(table))
-    array = labels if np.array_equal(table, np.arange(len(classes))) else table[labels]
+    array = _in_file_order(table, labels) if like.is_volume else table[labels]
     if ending(target) == ".png" and table.ndim == 1 and any(entry.colour for entry in classes):
         palette = np.zeros((int(table.max()) + 1, 3), np.uint8)
         palette[table] = [entry.colour or (0, 0, 0) for entry in classes]
         _write(target, array, like, palette=palette.tobytes())
     else:
         _write(target, array, like)
+
+
+def _in_file_order(table: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """`table[labels]` with the first axis fastest. Reordering plane by plane stays within the cache."""
+    array = np.empty(labels.shape, table.dtype, order="F")
+    for j in range(labels.shape[1]):
+        array[:, j] = table.take(labels[:, j])
+    return array
 
 
 def write_array(target: Path, array: np.ndarray, like: Scan) -> None:

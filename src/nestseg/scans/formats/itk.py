@@ -61,5 +61,7 @@ def write(target: Path, array: np.ndarray, like: Scan) -> None:
         image.SetOrigin(header.GetOrigin())
     try:
         SimpleITK.WriteImage(image, str(target), useCompression=True)
+        del image
+        _header(target).Execute()  # ITK's NRRD writer does not notice a full disk
     except RuntimeError as error:
-        raise OSError(str(error).strip().splitlines()[-1]) from error
+        raise OSError("the file came out incomplete") from error

@@ -1,16 +1,24 @@
 """PNG, JPEG, BMP, GIF and the Netpbm family."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile
+from PIL.BmpImagePlugin import BmpImageFile
+from PIL.GifImagePlugin import GifImageFile
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
+from PIL.PpmImagePlugin import PpmImageFile
 
 from nestseg.errors import InputError
+from nestseg.scans.names import format_module
 from nestseg.scans.scan import Scan
-from nestseg.scans.values import MAX_PIXELS, check_size, too_large
+from nestseg.scans.values import check_size
 
-# Files are often named for one of these and saved as another.
-PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "PPM", "GIF", "TIFF", "WEBP")
+# Files are often named for one format and saved in another, so each is tried. Image.open does the same,
+# but warns about huge pictures before they can be refused.
+OPENERS = (PngImageFile, JpegImageFile, BmpImageFile, PpmImageFile, GifImageFile)
 # EXIF orientation: whether to transpose, then the steps along rows and columns.
 TURNS = {
     2: (False, 1, -1),
@@ -24,18 +32,11 @@ TURNS = {
 
 
 def read(path: Path, as_mask: bool) -> Scan:
-    try:
-        picture = Image.open(path, formats=PILLOW_FORMATS)
-    except Image.DecompressionBombError:
-        raise too_large(path, f"over {2 * MAX_PIXELS:,} pixels") from None
-    with picture:
-        if picture.format == "TIFF":
-            from nestseg.scans.formats import tiff
-
-            return tiff.read(path, as_mask)
+    if is_tiff(path):
+        return format_module("tiff").read(path, as_mask)
+    with _open(path) as picture:
         check_size(path, picture.size)
-        lossy = picture.format in ("JPEG", "MPO", "WEBP")
-        if picture.format != "MPO" and getattr(picture, "is_animated", False):  # MPO adds only previews
+        if getattr(picture, "is_animated", False):
             raise InputError(path, "is an animation", "Save its frames as pictures, or as one TIFF")
         palette = None
         if picture.mode == "P" and as_mask:
@@ -47,7 +48,19 @@ def read(path: Path, as_mask: bool) -> Scan:
                 array = without_alpha(array, as_mask)
         if "exif" in picture.info:
             array = np.ascontiguousarray(upright(array, picture.getexif().get(ExifTags.Base.Orientation, 1)))
-    return Scan(array, palette=palette, lossy=lossy)
+    return Scan(array, palette=palette, lossy=picture.format == "JPEG")
+
+
+def is_tiff(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.read(2) in (b"II", b"MM")
+
+
+def _open(path: Path) -> ImageFile.ImageFile:
+    for opener in OPENERS:
+        with suppress(SyntaxError):
+            return opener(path)
+    raise ValueError("it does not begin as a picture does")
 
 
 def _pixels(picture: ImageFile.ImageFile, path: Path) -> np.ndarray:

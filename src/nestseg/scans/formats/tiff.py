@@ -19,7 +19,7 @@ MILLIMETRES = {"cm": 10.0, "mm": 1.0, "micron": 1e-3, "um": 1e-3, "\\u00B5m": 1e
 
 
 def read(path: Path, as_mask: bool) -> Scan:
-    if not _is_tiff(path):
+    if not picture.is_tiff(path):
         return picture.read(path, as_mask)
     with tifffile.TiffFile(path) as tiff:
         parts, axes, count = _layout(tiff, path)
@@ -47,11 +47,6 @@ def read(path: Path, as_mask: bool) -> Scan:
 def is_volume(path: Path) -> bool:
     with tifffile.TiffFile(path) as tiff:
         return _layout(tiff, path)[2] > 1
-
-
-def _is_tiff(path: Path) -> bool:
-    with path.open("rb") as stream:
-        return stream.read(2) in (b"II", b"MM")
 
 
 def _layout(tiff: Any, path: Path) -> tuple[list[Any], str, int]:

@@ -33,6 +33,12 @@ def is_volume(path: Path) -> bool:
     return (path.is_dir() and holds_volume(dicom_files(path))) or len(frames_at(path)) > 1
 
 
+def is_cine(path: Path) -> bool:
+    """Whether a file has several frames and no place in the patient."""
+    frames = frames_at(path) if path.is_file() else []
+    return len(frames) > 1 and frames[0].origin is None
+
+
 def _volume(frames: list[Frame], grid: Grid, as_mask: bool) -> Scan:
     slices = decode(frames, as_mask)
     if not grid.is_even:

@@ -56,7 +56,7 @@ def same_plane(one: Frame, other: Frame) -> bool:
     if one.directions is None or other.directions is None or one.size != other.size:
         return False
     spacings = np.array([frame.pixel_spacing or (1, 1) for frame in (one, other)])
-    return np.abs(one.directions - other.directions).max() < 1e-3 and np.allclose(*spacings, rtol=1e-3)
+    return np.abs(one.directions - other.directions).max() < 1e-3 and np.allclose(spacings, spacings[0], 1e-3)
 
 
 def heights(path: Path, frames: list[Frame]) -> np.ndarray | None:

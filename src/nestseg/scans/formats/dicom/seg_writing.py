@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from copy import copy
 from importlib.metadata import version
 from pathlib import Path
 
@@ -9,44 +10,44 @@ import highdicom
 import numpy as np
 from pydicom import Dataset, uid
 
-from nestseg.errors import InputError
 from nestseg.scans.classes import MaskClass
+from nestseg.scans.damage import refusing_damage
 from nestseg.scans.formats.dicom.frames import Frame
 from nestseg.scans.formats.dicom.geometry import arrange
 from nestseg.scans.formats.dicom.seg_reading import VALUE_NOTE
 from nestseg.scans.formats.dicom.series import frames_at
-from nestseg.scans.names import format_of
 from nestseg.scans.scan import Scan
 
 log = logging.getLogger(__name__)
 
 TISSUE = highdicom.sr.CodedConcept("85756007", "SCT", "Tissue")
 ARTIFICIAL_INTELLIGENCE = highdicom.sr.CodedConcept("123110", "DCM", "Artificial Intelligence")
-MAY_BE_EMPTY = (
-    *("PatientID", "PatientBirthDate", "PatientSex"),
+PERSONAL = (
+    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "ReferringPhysicianName"),
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
 )
-NAMES = ("PatientName", "ReferringPhysicianName")
 
 
 def write(target: Path, labels: np.ndarray, like: Scan, classes: Sequence[MaskClass]) -> None:
-    source = like.source
-    if source is None or format_of(source) != "dicom":
-        raise InputError(
-            source or "the scan", "is not DICOM, so a DICOM SEG cannot refer to it", "Use .nii.gz"
-        )
+    assert like.source is not None
+    with refusing_damage(like.source):
+        segmentation = _build(like.source, labels.T if like.is_volume else labels[None], classes)
+    segmentation.save_as(target)
+
+
+def _build(source: Path, planes: np.ndarray, classes: Sequence[MaskClass]) -> Dataset:
     frames, grid = arrange(source, frames_at(source))
     # Only the slices that the scanner acquired can be referred to.
     indices = np.rint(grid.positions).astype(int) if grid else np.arange(len(frames))
     if frames[0].path == frames[-1].path:
         indices = indices[np.argsort([frame.index for frame in frames])]
-    planes = labels.T[indices] if like.is_volume else labels[None]
-    first = frames[0]
-    # highdicom would quote in a warning any name that it finds oddly formed.
-    names = {keyword: str(first.header.get(keyword) or "") for keyword in NAMES}
+    first = frames[0].header
+    first.decode()
+    # These go round highdicom, which refuses or quotes in a warning whatever it finds oddly formed.
+    personal = [copy(first[keyword]) for keyword in PERSONAL if first.get(keyword)]
     segmentation = highdicom.seg.Segmentation(
         source_images=_source_headers(source, frames),
-        pixel_array=np.ascontiguousarray(planes),
+        pixel_array=np.ascontiguousarray(planes[indices]),
         segmentation_type="BINARY",
         segment_descriptions=[_describe(number, entry) for number, entry in enumerate(classes) if number],
         series_instance_uid=uid.generate_uid(),
@@ -61,8 +62,9 @@ def write(target: Path, labels: np.ndarray, like: Scan, classes: Sequence[MaskCl
         specific_character_set="ISO_IR 192",
         omit_empty_frames=False,  # so that the SEG alone still spans the scan's grid
     )
-    segmentation.update(names)
-    segmentation.save_as(target)
+    for element in personal:
+        segmentation.add(element)
+    return segmentation
 
 
 def _source_headers(source: Path, frames: list[Frame]) -> list[Dataset]:
@@ -76,9 +78,10 @@ def _source_headers(source: Path, frames: list[Frame]) -> list[Dataset]:
         shared["FrameOfReferenceUID"] = uid.generate_uid()
     first = frames[0].header
     for header in headers.values():
-        header.decode()
-        header.update({keyword: header.get(keyword) for keyword in MAY_BE_EMPTY} | dict.fromkeys(NAMES, ""))
-        header.update({keyword: first.get(keyword) or made for keyword, made in shared.items()})
+        for keyword in PERSONAL:
+            setattr(header, keyword, "")
+        for keyword, made in shared.items():
+            setattr(header, keyword, first.get(keyword) or made)
         header.SOPInstanceUID = header.get("SOPInstanceUID") or uid.generate_uid()
         header.SOPClassUID = (
             header.get("SOPClassUID")
