@@ -1,1 +1,30 @@
 """Medical image segmentation in minutes, on an ordinary computer."""
+
+from importlib import import_module
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from nestseg.errors import InputError
+
+if TYPE_CHECKING:
+    from nestseg.networks import build_network
+    from nestseg.scans import Scan, read
+    from nestseg.workflows.evaluate import evaluate
+    from nestseg.workflows.inspect import inspect
+    from nestseg.workflows.load import load
+    from nestseg.workflows.predict import predict
+    from nestseg.workflows.train import train
+
+__all__ = ["InputError", "Scan", "build_network", "evaluate", "inspect", "load", "predict", "read", "train"]
+
+IMPORTED_AT = monotonic()
+"""The command line counts `--time` from here."""
+
+_HOMES = {"Scan": "scans", "read": "scans", "build_network": "networks"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `import nestseg` is instant and needs no torch."""
+    if name not in __all__:
+        raise AttributeError(f"module 'nestseg' has no attribute {name!r}")
+    return getattr(import_module(f"nestseg.{_HOMES.get(name, f'workflows.{name}')}"), name)

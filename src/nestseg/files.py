@@ -1,10 +1,13 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
 import csv
+import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from nestseg.errors import InputError
 
@@ -48,6 +51,25 @@ def write_csv(target: Path, header: Sequence[str], rows: Iterable[Sequence[objec
 
 def _as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
+
+
+def read_own_csv(source: Path, header: Sequence[str]) -> list[list[Any]]:
+    """The rows of a table as `write_csv` was given them: a name, then numbers or text. No file has none."""
+    if not source.exists():
+        return []
+    with source.open(newline="", encoding="utf-8-sig", errors="replace") as stream:
+        rows = list(csv.reader(stream))
+    if rows[:1] != [list(header)] or any(len(row) != len(header) for row in rows):
+        raise InputError(source, "is not as nestseg wrote it", "Move it away, or choose another --out")
+    return [[_as_given(name), *map(_as_number, rest)] for name, *rest in rows[1:]]
+
+
+def _as_given(cell: str) -> str:
+    return cell[1:] if _as_text(cell[1:]) == cell else cell
+
+
+def _as_number(cell: str) -> object:
+    return json.loads(cell) if re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]\d+)?", cell) else cell
 
 
 def refuse_to_overwrite(targets: Iterable[Path]) -> None:

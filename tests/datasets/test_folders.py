@@ -92,6 +92,7 @@ def test_a_file_per_object_is_one_class_with_instances(put, tmp_path, objects):
     dataset = open_dataset(tmp_path)
     assert [item.value for item in dataset.classes] == [0, 255]
     assert dataset.has_instances
+    assert open_dataset(tmp_path, DataOptions(instances=False)).classes == dataset.classes
     assert np.array_equal(dataset.load_instances(dataset.cases[0]), objects(3))
 
 
@@ -164,6 +165,12 @@ def test_a_csv_list_states_any_layout(put, tmp_path, square, text):
         assert [(case.name, case.group) for case in open_dataset(path).cases] == [("p1_ct", 0), ("p2_ct", 0)]
 
 
+def test_a_list_finds_accents_and_patient_numbers_however_they_are_spelled(folder_of, put, square):
+    folder_of([square] * 2, ["a", "\u00e9"])
+    text = "image,mask,patient\nimages/a.png,masks/a.png,12\nimages/e\u0301.png,masks/e\u0301.png,12.0"
+    assert [case.patient for case in open_dataset(put("cases.csv", text)).cases] == ["12", "12"]
+
+
 def test_faulty_rows_are_refused_by_line(folder_of, put, square):
     folder_of([square] * 2)
     rows = [
@@ -191,7 +198,7 @@ def test_published_layouts_pass_inspect(cli, real_data, layout, cases, classes):
 def test_dicom_series_take_seg_or_nrrd_labels_and_keep_their_patient_private(real_data, tmp_path):
     source, data = real_data / "formats/dcmqi", tmp_path / "data"
     (data / "masks").mkdir(parents=True)
-    for case, mask in (("a", source / "liver.dcm"), ("b", next(source.glob("*.nrrd")))):
+    for case, mask in (("a", source / "liver.dcm"), ("b", source / "liver_seg.nrrd")):
         shutil.copytree(source / "ct-3slice", data / "images" / case)
         shutil.copy(mask, data / "masks" / f"{case}{mask.suffix}")
     dataset = open_dataset(data, cache=tmp_path / "cache")

@@ -114,6 +114,13 @@ def test_objects_that_could_be_classes_need_the_option(folder_of, objects):
     assert len(open_dataset(folder, DataOptions(instances=False)).classes) == 10
 
 
+@pytest.mark.parametrize("ink", [1, 255])
+def test_the_objects_of_a_binary_mask_are_its_regions(folder_of, objects, ink):
+    dataset = open_dataset(folder_of([(objects(3) > 0) * np.uint8(ink)]), DataOptions(instances=True))
+    assert values(dataset) == [0, ink]
+    assert np.array_equal(dataset.load_instances(dataset.cases[0]), objects(3))
+
+
 def test_the_instances_folder_is_used_when_asked_for_or_alone(folder_of, put, objects):
     folder = folder_of([objects(2) > 0])
     put("instances/0.png", objects(2))
@@ -139,6 +146,7 @@ def test_one_option_keeps_or_merges_labels(folder_of, labels, wanted, classes, t
         (lambda labels: labels * 0, {}, "every mask is empty"),
         (lambda labels: labels / np.float32(3), {}, "not whole numbers"),
         (lambda labels: labels - np.float32(1), {}, "negative label"),
+        (lambda _: np.random.default_rng(0).integers(0, 255, (48, 48), np.uint8), {}, "swapped"),
         (lambda labels: labels, {"labels": "3"}, "no foreground label 3. Choose from 1, 2"),
         (lambda labels: np.arange(48 * 48, dtype=np.uint16).reshape(48, 48), {}, "the limit is 255"),
     ],

@@ -32,6 +32,13 @@ def test_a_copy_in_another_format_is_the_same_image(folder_of, put, square):
     assert groups(open_dataset(folder)) == [0, 1, 0]
 
 
+def test_blank_slices_do_not_tie_volumes_together(folder_of, put, square):
+    folder = folder_of([square] * 2)
+    for name in "01":
+        put(f"images/{name}.png", square * 0)
+    assert groups(open_dataset(folder)) == [0, 1]
+
+
 def test_splits_are_seeded_keep_patients_whole_and_show_rare_classes(folder_of, labels):
     names = [f"case{patient:02}_slice{level}" for patient in range(12) for level in range(2)]
     dataset = open_dataset(folder_of([labels.clip(0, 2 if at < 4 else 1) for at in range(24)], names))

@@ -11,6 +11,8 @@ from nestseg.cli import commands
 from nestseg.cli.console import messages
 from nestseg.errors import InputError
 
+TRAIN_EXTRA = {"filelock", "huggingface_hub", "onnx", "torch"}
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
@@ -37,4 +39,13 @@ def main() -> None:
         app(prog_name="nestseg")
     except InputError as error:
         messages.print(f"Error: {error}", soft_wrap=True)
+        sys.exit(2)
+    except ModuleNotFoundError as error:
+        if error.name not in TRAIN_EXTRA:
+            raise
+        messages.print(
+            f"Error: this needs {error.name}, which the base install leaves out. Install the `train` extra: "
+            'run pip install ".[train]" in a clone of nestseg. Exported models predict without it.',
+            soft_wrap=True,
+        )
         sys.exit(2)

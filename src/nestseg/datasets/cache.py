@@ -4,6 +4,7 @@ The file holds the arrays back to back, then an index in JSON, then the index's 
 One file needs one descriptor, however many cases are in use.
 """
 
+import glob
 import hashlib
 import json
 import os
@@ -25,6 +26,7 @@ from nestseg.scans import Scan
 FILE_NAME = "cases.bin"
 VERSION = 1
 ALIGNMENT = 64
+DETACHED_HEADERS = (".hdr", ".mhd", ".nhdr")
 
 
 @dataclass
@@ -42,6 +44,7 @@ class Record:
     codes: Place
     affine: list[list[float]] | None
     pixel_spacing: tuple[float, float] | None
+    is_stack: bool
 
 
 INDEX = TypeAdapter(tuple[str, list[Record]])
@@ -55,6 +58,8 @@ def stamp_of(listing: Listing) -> str:
             with suppress(OSError):  # decoding will report it
                 status = path.stat()
                 inside = sorted(path.rglob("*")) if stat.S_ISDIR(status.st_mode) else []
+                if path.suffix.lower() in DETACHED_HEADERS:
+                    inside = sorted(path.parent.glob(f"{glob.escape(path.stem)}.*"))
                 files += [(str(path), s.st_size, s.st_mtime_ns) for s in (status, *map(os.stat, inside))]
     meanings = [(entry.name, entry.structures, entry.file_per_object) for entry in listing.entries]
     return hashlib.sha256(json.dumps([VERSION, files, meanings, listing.label_names]).encode()).hexdigest()
@@ -76,9 +81,9 @@ class Cache:
     def load(self, index: int, source: Path) -> tuple[Scan, np.ndarray]:
         record = self.records[index]
         affine = None if record.affine is None else np.array(record.affine)
-        return Scan(self._array(record.image), affine, record.pixel_spacing, source), self._array(
-            record.codes
-        )
+        return Scan(
+            self._array(record.image), affine, record.pixel_spacing, source, is_stack=record.is_stack
+        ), self._array(record.codes)
 
     def _array(self, place: Place) -> np.ndarray:
         return np.ndarray(
@@ -94,7 +99,9 @@ class CacheWriter:
     def add(self, image: Scan, codes: np.ndarray, facts: Facts) -> None:
         affine = None if image.affine is None else image.affine.tolist()
         self.records.append(
-            Record(facts, self._put(image.array), self._put(codes), affine, image.pixel_spacing)
+            Record(
+                facts, self._put(image.array), self._put(codes), affine, image.pixel_spacing, image.is_stack
+            )
         )
 
     def _put(self, array: np.ndarray) -> Place:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -22,12 +23,16 @@ def read_case_list(path: Path) -> Listing:
     seen: dict[Path, int] = {}
     for line, row in rows:
         where, before = f"{path}, line {line}", len(listing.problems)
-        image, mask = (path.parent / row.get(column, "").replace("\\", "/") for column in ("image", "mask"))
+        image, mask = (_located(row.get(column, ""), path.parent) for column in ("image", "mask"))
         for column, file in (("image", image), ("mask", mask)):
             if not row.get(column):
                 listing.refuse(where, f"names no {column}", "Fill in the cell, or remove the row")
             elif not file.exists():
-                listing.refuse(where, f"{file} does not exist", "Give its path from the list's folder")
+                listing.refuse(
+                    where,
+                    f"{file} does not exist",
+                    "Give its path from the list's folder, and save the list as UTF-8",
+                )
         if row.get("image") and seen.setdefault(image, line) != line:
             listing.refuse(where, f"repeats the image of line {seen[image]}", "Keep one row for each image")
         if has_patients and not row.get("patient"):
@@ -36,7 +41,7 @@ def read_case_list(path: Path) -> Listing:
         if split and split not in SPLITS:
             listing.refuse(where, f"has the unknown split {split!r}", "Write train, validation or test")
         if len(listing.problems) == before:
-            patient = row.get("patient") or None
+            patient = row.get("patient", "").removesuffix(".0") or None  # spreadsheets write 12 as 12.0
             listing.entries.append(
                 Entry(scan_name(image), (image,), (mask,), patient=patient, split=SPLITS.get(split))
             )
@@ -44,10 +49,17 @@ def read_case_list(path: Path) -> Listing:
     return listing
 
 
+def _located(cell: str, folder: Path) -> Path:
+    """The file that a cell names, though Windows wrote its slashes or macOS its accents."""
+    text = cell.replace("\\", "/")
+    spellings = (folder / name for name in (text, *(unicodedata.normalize(f, text) for f in ("NFC", "NFD"))))
+    return next((path for path in spellings if path.exists()), folder / text)
+
+
 def _rows(path: Path) -> list[tuple[int, dict[str, str]]]:
     """Each filled row below the header, with its line number."""
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+        lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines(keepends=True)
         for delimiter in ",;\t":
             reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
             for cells in reader:
@@ -61,9 +73,11 @@ def _rows(path: Path) -> list[tuple[int, dict[str, str]]]:
                         if row != cells
                     )
                     return [(line, row) for line, row in rows if any(row.values())]
-    except (OSError, UnicodeError, csv.Error) as error:
+    except (OSError, csv.Error) as error:
         raise InputError(path, f"cannot be read as a CSV list ({error})", "Save it as CSV UTF-8") from error
-    raise InputError(path, "has no columns named image and mask", "Name them in the first row")
+    raise InputError(
+        path, "has no columns named image and mask", "Name them in the first row, and save it as CSV UTF-8"
+    )
 
 
 def _header(cells: list[str]) -> dict[str, int] | None:

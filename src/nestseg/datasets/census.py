@@ -3,6 +3,8 @@
 A mask's pixels are held as codes: a grey value or palette index as itself, a colour as minus its 24 bits.
 """
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -32,6 +34,14 @@ class Census:
     names: dict[int, str] = field(default_factory=dict)
     palette: dict[int, int] = field(default_factory=dict)
     """The colour code of each palette index."""
+
+
+def totals(censuses: Iterable[Census], joined: bool = False) -> Counter[int]:
+    """Each value's pixels in all the masks, or only those that touch their like."""
+    total = Counter[int]()
+    for census in censuses:
+        total.update(dict(zip(census.values, census.joined if joined else census.counts, strict=True)))
+    return total
 
 
 def colour_codes(colours: np.ndarray) -> np.ndarray:

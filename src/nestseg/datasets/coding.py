@@ -1,15 +1,14 @@
 """Deciding, from all of a data set's masks together, which class each value stands for."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from nestseg.datasets.census import PATCH, Census, colour_codes, colour_of, look_up
+from nestseg.datasets.census import PATCH, Census, colour_codes, colour_of, look_up, totals
 from nestseg.datasets.options import choose_labels
-from nestseg.datasets.strays import WHITE, drawn_values, nearest_drawn
+from nestseg.datasets.strays import WHITE, drawn_values, nearest_drawn, refuse_photographs
 from nestseg.errors import InputError
 from nestseg.scans import MaskClass
 
@@ -85,18 +84,22 @@ def decide_coding(
     if instances is None:
         instances = not names and _number_objects(censuses, background, subject)
     all_values = sorted({value for census in censuses for value in census.values})
-    if instances and not any(census.lossy for census in censuses) and set(all_values) - {0, WHITE}:
+    lossy = any(census.lossy for census in censuses)
+    ink = max(census.ink for census in censuses)
+    solid = {value for census in censuses for value in census.solid} - {0}
+    is_binary = ink == 1 and (lossy or solid == {WHITE} or set(all_values) <= {0, *BINARY_VALUES})
+    if instances and not is_binary:
         indices = [[int(value != background) for value in census.values] for census in censuses]
         notes.append("The masks number separate objects, which are read as one class.")
-        ink = max(census.ink for census in censuses)
         return Coding((MaskClass(value=0), MaskClass(value=ink)), values, indices, True, tuple(notes))
 
     drawn = drawn_values(censuses, background, {*names, *known})
+    refuse_photographs(censuses, drawn, subject)
     drawn[1:] = sorted(drawn[1:], key=abs)
     index_of = {value: index for index, value in enumerate(drawn)}
     index_of = {v: index_of[to] for v, to in zip(all_values, nearest_drawn(all_values, drawn), strict=True)}
     palette = {value: code for census in censuses for value, code in census.palette.items()}
-    in_colour, lossy = min(drawn) < 0, any(census.lossy for census in censuses)
+    in_colour = min(drawn) < 0
     classes = tuple(
         MaskClass(
             value=_true_colour(value, lossy) if in_colour else value,
@@ -126,9 +129,7 @@ def _true_colour(code: int, lossy: bool) -> tuple[int, int, int]:
 
 def _background(censuses: Sequence[Census]) -> int:
     """Black, unless the masks are in colour and have next to none."""
-    counts = Counter[int]()
-    for census in censuses:
-        counts.update(dict(zip(census.values, census.counts, strict=True)))
+    counts = totals(censuses)
     if min(counts) >= 0 or counts[0] > counts.total() / 1000:
         return 0
     return counts.most_common(1)[0][0]

@@ -56,7 +56,7 @@ def group_cases(listing: Listing, facts: Sequence[Facts]) -> list[int]:
     sources = [None if entry.patient else _source_in_name(entry) for entry in entries]
     for at, (entry, fact, source) in enumerate(zip(entries, facts, sources, strict=True)):
         ties = {
-            "image": fact.digest,
+            "image": fact.digest if fact.intensity[0] < fact.intensity[1] else None,  # blanks tell nothing
             "stated": entry.patient and folded(entry.patient),
             # Anonymisers often give everyone the same ID, and then the user's word must count.
             "header": None if one_header and entry.patient else fact.patient,

@@ -35,7 +35,7 @@ def list_cases(path: Path, options: DataOptions) -> Listing:
         listing.instances = options.instances
     listing.entries.sort(key=lambda entry: entry.name)
     name_structures(listing, options.labels)
-    if listing.instances is None and any(entry.file_per_object for entry in listing.entries):
+    if any(entry.file_per_object for entry in listing.entries):
         listing.instances = True
     if listing.instances is None and options.labels:
         listing.instances = False

@@ -1,11 +1,12 @@
 """Telling the values that were drawn from JPEG ringing, anti-aliased edges and stray greys."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from nestseg.datasets.census import PATCH, Census, colour_of
+from nestseg.datasets.census import PATCH, Census, colour_of, totals
+from nestseg.errors import InputError
 
 WHITE = 255
 DIM = 64
@@ -14,10 +15,7 @@ DIM = 64
 
 def drawn_values(censuses: Sequence[Census], background: int, known: Collection[int]) -> list[int]:
     """The codes that stand for classes, background first. Every other code is a blemish of the nearest."""
-    counts, joined = Counter[int](), Counter[int]()
-    for census in censuses:
-        counts.update(dict(zip(census.values, census.counts, strict=True)))
-        joined.update(dict(zip(census.values, census.joined, strict=True)))
+    counts, joined = totals(censuses), totals(censuses, joined=True)
     values = [value for value, _ in counts.most_common() if value != background]
     solid = {value for census in censuses for value in census.solid}
     lossy = any(census.lossy for census in censuses)
@@ -60,6 +58,21 @@ def _are_exact(
 
 def _distance(code: int, other: int) -> int:
     return max(abs(a - b) for a, b in zip(colour_of(code), colour_of(other), strict=True))
+
+
+def refuse_photographs(censuses: Sequence[Census], drawn: list[int], subject: Path) -> None:
+    """Blemishes line edges. Where they are everywhere, these are images or probabilities, not masks."""
+    counts = totals(censuses)
+    nearest = nearest_drawn(list(counts), drawn)
+    far = sum(
+        count for (value, count), to in zip(counts.items(), nearest, strict=True) if _distance(value, to) > 32
+    )
+    if far > counts.total() / 3:
+        raise InputError(
+            subject,
+            f"the masks hold {len(counts)} shades and no flat regions, as images do",
+            "Check that images and masks are not swapped, and threshold any probabilities",
+        )
 
 
 def nearest_drawn(values: Sequence[int], drawn: Sequence[int]) -> list[int]:

@@ -7,7 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 
-def conv(dims: int, inputs: int, outputs: int, kernel: int = 3, *, dilation: int = 1, **more: Any) -> nn.Module:
+def conv(
+    dims: int, inputs: int, outputs: int, kernel: int = 3, *, dilation: int = 1, **more: Any
+) -> nn.Module:
     """A convolution with size-preserving padding."""
     kind = nn.Conv2d if dims == 2 else nn.Conv3d
     return kind(inputs, outputs, kernel, padding=dilation * (kernel // 2), dilation=dilation, **more)

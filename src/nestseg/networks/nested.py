@@ -34,16 +34,21 @@ class ResNetEncoder(nn.Module):
 
     def __init__(self, name: str, channels: int, widths: Sequence[int], stride: int) -> None:
         super().__init__()
-        self.resnet = ResNet(name, channels, len(widths) - 1, stride)
+        if stride not in (1, 2, 4):
+            raise ValueError("on a ResNet the stride must be 1, 2 or 4")
+        self.first = int(stride == 4)  # then the top row reads the first stage, and not the stem
+        self.resnet = ResNet(name, channels, len(widths) - 1 + self.first, min(stride, 2))
         self.narrow = nn.ModuleList(
-            conv_norm_relu(2, wide, width, 1) for wide, width in zip(self.resnet.widths, widths, strict=True)
+            conv_norm_relu(2, wide, width, 1)
+            for wide, width in zip(self.resnet.widths[self.first :], widths, strict=True)
         )
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        return [narrow(feature) for narrow, feature in zip(self.narrow, self.resnet(x), strict=True)]
+        features = self.resnet(x)[self.first :]
+        return [narrow(feature) for narrow, feature in zip(self.narrow, features, strict=True)]
 
     def keep_levels(self, depth: int) -> None:
-        self.resnet.keep_stages(depth)
+        self.resnet.keep_stages(depth + self.first)
         del self.narrow[depth + 1 :]
 
 

@@ -9,13 +9,32 @@ from torch import Tensor, nn
 from nestseg.networks.layers import conv, conv_norm, conv_norm_relu, resize
 
 
+class ByteDropout(nn.Module):
+    """Dropout that draws eight decisions from each random number.
+
+    On a processor, `nn.Dropout` spends an eighth of a training step on drawing one for each.
+    """
+
+    def __init__(self, share: float) -> None:
+        super().__init__()
+        self.dropped_bytes = min(round(256 * share), 255)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or not self.dropped_bytes:
+            return x
+        words = torch.empty(x.numel() // 8 + 1, dtype=torch.int64, device=x.device).random_(-(2**63), None)
+        drawn = words.view(torch.uint8)[: x.numel()].view(x.movedim(1, -1).shape).movedim(-1, 1)
+        kept = drawn.clamp_(self.dropped_bytes - 1, self.dropped_bytes).sub_(self.dropped_bytes - 1)
+        return x * kept.to(x.dtype).mul_(256 / (256 - self.dropped_bytes))
+
+
 class ResidualUnit(nn.Module):
     """Eq. 1, with a projection for its identity shortcut, since every node changes width."""
 
     def __init__(self, dims: int, inputs: int, outputs: int, dropout: float) -> None:
         super().__init__()
         self.main = nn.Sequential(
-            conv_norm_relu(dims, inputs, outputs), nn.Dropout(dropout), conv_norm(dims, outputs, outputs)
+            conv_norm_relu(dims, inputs, outputs), ByteDropout(dropout), conv_norm(dims, outputs, outputs)
         )
         self.shortcut = conv_norm(dims, inputs, outputs, 1)
 

@@ -39,7 +39,9 @@ class Bottleneck(nn.Module):
 
 
 def _shortcut(inputs: int, outputs: int, stride: int) -> nn.Module:
-    return nn.Identity() if (inputs, stride) == (outputs, 1) else conv_norm(2, inputs, outputs, 1, stride=stride)
+    return (
+        nn.Identity() if (inputs, stride) == (outputs, 1) else conv_norm(2, inputs, outputs, 1, stride=stride)
+    )
 
 
 LAYOUTS: dict[str, tuple[type[BasicBlock] | type[Bottleneck], tuple[int, ...]]] = {

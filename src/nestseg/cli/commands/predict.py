@@ -1,0 +1,55 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nestseg.cli.options import Overwrite
+from nestseg.cli.progress import progress_bar
+
+
+class Format(StrEnum):
+    AS_INPUT = "as-input"
+    DICOM_SEG = "dicom-seg"
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A run folder or an exported file.")],
+    inputs: Annotated[
+        list[Path], typer.Argument(metavar="INPUT...", help="Files, folders of files or DICOM folders.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the masks.")],
+    level: Annotated[
+        int | None, typer.Option(help="Predict from this head of a nested network: lower is faster.")
+    ] = None,
+    mask_format: Annotated[Format, typer.Option("--format", help="The masks' format.")] = Format.AS_INPUT,
+    flips: Annotated[
+        bool, typer.Option("--flips", help="Average over mirror images: slower, and a little better.")
+    ] = False,
+    ensemble: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="MODEL", help="Another model to average with. May be repeated."),
+    ] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Also write each class's probability.")
+    ] = False,
+    overlays: Annotated[bool, typer.Option("--overlays", help="Also write pictures with outlines.")] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a mask for each scan, on the scan's own grid."""
+    from nestseg.workflows.predict import predict
+
+    with progress_bar("Predicting") as show:
+        predict(
+            model,
+            inputs,
+            out,
+            level=level,
+            ensemble=ensemble or (),
+            flips=flips,
+            dicom_seg=mask_format is Format.DICOM_SEG,
+            probabilities=probabilities,
+            overlays=overlays,
+            overwrite=overwrite,
+            watch=lambda done, total: show(done / total, f"{done} of {total}"),
+        )

@@ -1,0 +1,75 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import nestseg
+from nestseg.cli.console import messages, results
+from nestseg.cli.options import Data, Group, Instances, Labels, Overwrite
+from nestseg.cli.progress import training_bar
+
+
+def train(
+    data: Data,
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The folder for the model and its report.")],
+    time: Annotated[
+        str | None,
+        typer.Option(help="Wall-clock time for the whole command, such as 90s or 1h. The default is 5m."),
+    ] = None,
+    steps: Annotated[
+        int | None, typer.Option(help="A number of steps, for a run that repeats exactly.")
+    ] = None,
+    epochs: Annotated[int | None, typer.Option(help="Likewise, in passes over the data.")] = None,
+    network: Annotated[
+        str | None, typer.Option(help="A published network, from scratch. Without it, the planner chooses.")
+    ] = None,
+    preset: Annotated[
+        str | None, typer.Option(help="A paper's recipe by name, or a TOML file of plan fields.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="For the split, the weights and the sampling.")] = None,
+    init: Annotated[str | None, typer.Option(metavar="RUN", help="An earlier run to fine-tune.")] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="FIELD=VALUE", help="Any field of the plan. May be repeated."),
+    ] = None,
+    labels: Labels = None,
+    group: Group = None,
+    instances: Instances = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with an interrupted run.")] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a model on a folder of images and masks."""
+    from nestseg.model.run_folder import RunFolder
+    from nestseg.planning.choices import parse_assignments
+    from nestseg.workflows.train import train
+
+    options = {"time": time, "steps": steps, "epochs": epochs, "network": network, "seed": seed, "init": init}
+    options |= {
+        "labels": labels,
+        "group": group,
+        "instances": instances,
+        **parse_assignments(assignments or []),
+    }
+    try:
+        with training_bar() as watch:
+            run = train(
+                data,
+                out,
+                preset=preset,
+                resume=resume,
+                overwrite=overwrite,
+                watch=watch,
+                started=nestseg.IMPORTED_AT,
+                **options,
+            )
+    except KeyboardInterrupt:
+        if RunFolder(out).checkpoint.exists():
+            messages.print(f"Stopped. {out} can predict as it is, and --resume finishes its training.")
+        raise
+    for key, scores in run.validation["classes"].items():
+        if (dice := scores["dice"])["mean"] is not None:
+            interval = f" ({dice['low']:.3f} to {dice['high']:.3f})" if scores["cases"] > 1 else ""
+            results.print(
+                f"Class {key}: Dice {dice['mean']:.3f}{interval} on {scores['cases']} validation case(s)"
+            )
+    results.print(f"The model is in {out}, with its report in {RunFolder(out).report}", soft_wrap=True)

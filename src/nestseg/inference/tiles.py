@@ -1,0 +1,89 @@
+"""Running an engine over a working image of any size, in overlapping tiles and a slab at a time."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from nestseg.inference.engine import Engine
+from nestseg.model.description import ModelDescription
+
+BATCH_VOXELS = 2**17
+"""Small tiles go to the engine in batches of about this size, which still fits the processor's caches."""
+MOST_OVERLAP = 64
+
+
+def logit_planes(
+    image: np.ndarray, engine: Engine, model: ModelDescription, *, flips: bool = False
+) -> Iterator[np.ndarray]:
+    """Yield the logits (outputs, height, width) of each plane of a working image in turn."""
+    if flips:
+        engine = _flip_averaged(engine, model.tiling.mirror_axes)
+    depth, height, width = image.shape[1:]
+    if model.preprocessing.dims == 2:
+        slab_depth = max(BATCH_VOXELS // (height * width), 1)
+        for start in range(0, depth, slab_depth):
+            slices = np.arange(start, min(start + slab_depth, depth))
+            yield from _tiled(with_neighbours(image, slices, model.preprocessing.neighbours), engine, model)
+        return
+    slabs = blended_spans(depth, model.tiling.size[0])
+    carried = np.zeros((model.outputs, 0, height, width), np.float32)
+    for (span, weights), finished in zip(slabs, [span.start for span, _ in slabs[1:]] + [depth], strict=True):
+        slab = _tiled(image[None, :, span], engine, model)[0] * weights[:, None, None]
+        slab[:, : carried.shape[1]] += carried
+        yield from slab[:, : finished - span.start].swapaxes(0, 1)
+        carried = slab[:, finished - span.start :]
+
+
+def with_neighbours(image: np.ndarray, slices: np.ndarray, neighbours: int) -> np.ndarray:
+    """(slices, channels, height, width), with each slice's neighbours as more channels."""
+    near = (slices[:, None] + np.arange(-neighbours, neighbours + 1)).clip(0, image.shape[1] - 1)
+    return image[:, near].swapaxes(0, 1).reshape(len(slices), -1, *image.shape[2:])
+
+
+def blended_spans(length: int, tile: int) -> list[tuple[slice, np.ndarray]]:
+    """Overlapping spans that cover an axis, with weights that fade at their ends and sum to 1."""
+    if length <= tile:
+        return [(slice(0, length), np.ones(length, np.float32))]
+    overlap = min(tile // 4, MOST_OVERLAP)
+    starts = np.linspace(0, length - tile, math.ceil((length - overlap) / (tile - overlap))).round()
+    spans = [slice(start, start + tile) for start in starts.astype(int).tolist()]
+    fade = np.minimum(np.arange(tile), np.arange(tile)[::-1]).clip(max=overlap).astype(np.float32) + 0.5
+    total = np.zeros(length, np.float32)
+    for span in spans:
+        total[span] += fade
+    return [(span, fade / total[span]) for span in spans]
+
+
+def _tiled(images: np.ndarray, engine: Engine, model: ModelDescription) -> np.ndarray:
+    grid = images.shape[2:]
+    axes = [blended_spans(length, tile) for length, tile in zip(grid, model.tiling.size, strict=True)]
+    tiles = list(itertools.product(*axes))
+    if len(tiles) == 1:
+        return _padded(images, engine, model.tiling.multiple)
+    logits = np.zeros((len(images), model.outputs, *grid), np.float32)
+    together = max(BATCH_VOXELS // (len(images) * math.prod(model.tiling.size)), 1)
+    for first in range(0, len(tiles), together):
+        batch = tiles[first : first + together]
+        places = [(..., *(span for span, _ in tile)) for tile in batch]
+        results = _padded(np.concatenate([images[place] for place in places]), engine, model.tiling.multiple)
+        for tile, place, result in zip(batch, places, np.split(results, len(batch)), strict=True):
+            logits[place] += result * math.prod(np.ix_(*(weights for _, weights in tile)))
+    return logits
+
+
+def _padded(images: np.ndarray, engine: Engine, multiple: Sequence[int]) -> np.ndarray:
+    grid = images.shape[2:]
+    padding = [(0, -length % step) for length, step in zip(grid, multiple, strict=True)]
+    logits = engine(np.pad(images.astype(np.float32), [(0, 0), (0, 0), *padding], "symmetric"))
+    return logits[(..., *map(slice, grid))]
+
+
+def _flip_averaged(engine: Engine, mirror_axes: Sequence[int]) -> Engine:
+    flips = [
+        tuple(axis + 2 for axis in axes)
+        for count in range(len(mirror_axes) + 1)
+        for axes in itertools.combinations(mirror_axes, count)
+    ]
+    return lambda images: np.mean([np.flip(engine(np.flip(images, axes).copy()), axes) for axes in flips], 0)

@@ -1,0 +1,114 @@
+"""Everything but the weights that is needed to use a model. It travels with runs and exported files."""
+
+import json
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+from nestseg.errors import InputError
+from nestseg.scans.classes import MaskClass
+
+FORMAT_VERSION = 1
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Window(Record):
+    """A fixed range of intensities, for scans whose values mean the same in every case."""
+
+    low: float
+    high: float
+    unit: Literal["hounsfield", "8-bit"] | None = None
+    """What inputs must be in. Anything else is refused."""
+
+
+class Preprocessing(Record):
+    """How a scan becomes a working array, (channels, depth, height, width). Pictures have depth 1."""
+
+    volume: bool
+    channels: int
+    windows: tuple[Window | None, ...]
+    """For each channel. Without a window, each case is brought to mean 0 and deviation 1."""
+    axes: tuple[int, int, int] = (2, 1, 0)
+    """A volume's RAS axes that become depth, height and width."""
+    spacing: tuple[float, float, float] | None = None
+    """A volume's working spacing, in millimetres."""
+    scale: float = 1.0
+    """A picture's working size, as a share of its own."""
+    size: tuple[int, int] | None = None
+    """The working height and width, where they are fixed. With a width of 0, the first number is the long
+    side and the aspect is kept."""
+    dims: Literal[2, 3] = 2
+    neighbours: int = 0
+    """The slices on each side that a 2-D network sees as more channels."""
+
+    @property
+    def network_channels(self) -> int:
+        return self.channels * (2 * self.neighbours + 1)
+
+
+class Tiling(Record):
+    size: tuple[int, ...]
+    """The most that the network sees at once."""
+    multiple: tuple[int, ...]
+    """Smaller inputs are padded to a multiple of this, so that the network's levels line up."""
+    mirror_axes: tuple[int, ...] = ()
+    """The network's spatial axes that were flipped in training, and so may be flipped in prediction."""
+
+
+class Finish(Record):
+    """How logits become a mask."""
+
+    offsets: tuple[float, ...] = ()
+    """Added to each output's logits. With two classes, this moves the threshold."""
+    temperature: float = 1.0
+    """Logits are divided by this to give calibrated probabilities."""
+    single_object: bool = False
+    """Whether only the largest connected piece of all that is not background is kept."""
+    smallest_share: float = 0.0
+    """Pieces under this share of the largest of their class are dropped."""
+
+
+class Familiar(Record):
+    """The range of a few plain image statistics over the training cases, for spotting unlike inputs."""
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+
+
+class ModelDescription(Record):
+    format_version: int = FORMAT_VERSION
+    network: str
+    settings: dict[str, JsonValue]
+    classes: tuple[MaskClass, ...]
+    separates_objects: bool = False
+    """Whether one more output, after the classes', marks the rims between touching objects."""
+    preprocessing: Preprocessing
+    tiling: Tiling
+    finish: Finish = Finish()
+    familiar: Familiar | None = None
+    level: int | None = None
+    """The head that a nested grid has been pruned to."""
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes) + self.separates_objects
+
+    @classmethod
+    def parse(cls, text: str | bytes, source: Path) -> Self:
+        try:
+            stored = json.loads(text)
+            if stored["format_version"] > FORMAT_VERSION:
+                raise InputError(
+                    source,
+                    f"has format version {stored['format_version']}, and this nestseg reads up to {FORMAT_VERSION}",
+                    "Upgrade nestseg",
+                )
+            return cls.model_validate(stored)
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(
+                source, "is not a whole nestseg model description", "Copy it again, or train again"
+            ) from error

@@ -1,0 +1,1 @@
+"""Data, budget and machine in; one `Plan` out."""

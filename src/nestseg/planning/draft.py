@@ -1,0 +1,33 @@
+"""A plan in the making."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from nestseg.planning.plan import Plan
+
+CHOSEN = "as asked"
+
+
+class Draft:
+    """The user's choices, to which the planner adds its own. The first choice of a field stands."""
+
+    def __init__(self, choices: Mapping[str, Any]) -> None:
+        self.fields = dict(choices)
+        self.reasons = dict.fromkeys(choices, CHOSEN)
+
+    def choose(self, reason: str, **fields: Any) -> Plan:
+        for name, value in fields.items():
+            if name not in self.fields:
+                self.fields[name], self.reasons[name] = value, reason
+        return self.plan
+
+    def overrule(self, reason: str, **fields: Any) -> None:
+        self.fields |= fields
+        self.reasons |= dict.fromkeys(fields, reason)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.fields
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(**self.fields | {"reasons": self.reasons})

@@ -1,0 +1,99 @@
+"""Every decision of a run. A preset or an option is a choice of some of these fields."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from nestseg.errors import InputError
+from nestseg.model.description import Record
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Loss = Literal["ce+dice", "bce+dice", "0.7ce+0.3dice", "ce", "dice", "bce"]
+NETWORK_SETTINGS = (
+    "width", "depth", "stride", "encoder", "dropout", "pooling", "attention", "attention_ratio"
+)  # fmt: skip
+
+
+class Plan(Record):
+    """docs/plan.md explains each field."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    # The budget: one of these three.
+    time: PositiveFloat | None = None
+    steps: PositiveInt | None = None
+    epochs: PositiveInt | None = None
+    seed: NonNegativeInt = 0
+
+    # The data and its split.
+    labels: str | None = None
+    group: str | None = None
+    instances: bool | None = None
+    validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    most_validation_cases: PositiveInt | None = None
+    fold: NonNegativeInt | None = None
+    folds: Annotated[int, Field(ge=2)] | None = None
+
+    # What the network is shown.
+    window: tuple[float, float] | None = None
+    scale: PositiveFloat = 1.0
+    size: tuple[PositiveInt, NonNegativeInt] | None = None
+    spacing: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
+    slice_axis: Literal[0, 1, 2] = 2
+    dims: Literal[2, 3] = 2
+    neighbours: Annotated[int, Field(ge=0, le=8)] = 0
+
+    # The network. None keeps a setting as published.
+    network: str = "ra-unet++"
+    width: PositiveInt | None = None
+    depth: PositiveInt | None = None
+    stride: PositiveInt | None = None
+    encoder: str | None = None
+    pretrained: str | None = None
+    dropout: Share | None = None
+    pooling: tuple[tuple[PositiveInt, ...], ...] | None = None
+    attention: str | None = None
+    attention_ratio: PositiveInt | None = None
+    init: str | None = None
+
+    # Sampling and augmentation.
+    patch: Annotated[tuple[Annotated[int, Field(ge=4, le=4096)], ...], Field(max_length=3)] = (64, 64)
+    batch: Annotated[int, Field(ge=1, le=4096)] = 4
+    foreground_share: Share = 0.0
+    flips: tuple[Literal[0, 1, 2], ...] = ()
+    transpose: bool = False
+    warp_share: Share = 1.0
+    rotation: Annotated[float, Field(ge=0, le=180)] = 0.0
+    zoom: Annotated[float, Field(ge=1, le=4)] = 1.0
+    contrast: Share = 0.0
+    colour: Share = 0.0
+    invert_share: Share = 0.0
+    noise: Share = 0.0
+
+    # Optimisation.
+    loss: Loss = "ce+dice"
+    optimiser: Literal["muon", "adamw", "adam", "sgd"] = "muon"
+    learning_rate: PositiveFloat = 3e-3
+    weight_decay: NonNegativeFloat = 0.01
+    schedule: Literal["linear", "cosine", "constant", "exponential", "step"] = "linear"
+    period: PositiveFloat = 1.0
+    warmup: NonNegativeInt = 20
+    checks: PositiveInt = 4
+    tune_finish: bool = True
+
+    reasons: dict[str, str] = Field(default_factory=dict)
+    """Why each field has its value."""
+
+    @property
+    def network_settings(self) -> dict[str, Any]:
+        """Those that differ from the network as published."""
+        settings = self.model_dump(mode="json", include=set(NETWORK_SETTINGS), exclude_none=True)
+        return settings | ({"dims": 3} if self.dims == 3 else {})
+
+
+def read_plan(source: Path) -> Plan:
+    try:
+        return Plan.model_validate_json(source.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(source, "is missing or damaged", "Copy the run again, or train again") from error

@@ -1,0 +1,123 @@
+"""What the network is shown: 2-D or 3-D, the working resolution and the patch."""
+
+import numpy as np
+
+from nestseg.errors import InputError
+from nestseg.planning.draft import Draft
+from nestseg.planning.plan import Plan
+from nestseg.planning.profile import Profile
+
+WORKING_THICKNESS = 32
+"""The thinnest class keeps this many pixels across. More would not move a boundary enough to matter."""
+WHOLE_VOLUME_VOXELS = 64**3
+VOLUME_PATCH_VOXELS = 48**3
+SMALLEST_PATCH, LARGEST_PATCH = 64, 128
+THICK_SLICES = 1.5
+MOST_PLANE_SIDE = 256
+
+
+def choose_view(draft: Draft, profile: Profile, *, can_be_3d: bool) -> None:
+    if len(profile.extent) == 2:
+        _refuse_unless(draft.plan.dims == 2 and not draft.plan.neighbours, "dims and neighbours", "volumes")
+        _refuse_unless(not draft.plan.spacing, "spacing", "volumes")
+        _choose_picture_resolution(draft, profile)
+    else:
+        _refuse_unless(draft.plan.scale == 1, "scale", "pictures")
+        _choose_volume_resolution(draft, profile, can_be_3d)
+    _choose_patch(draft, profile)
+    plan = draft.plan
+    if len(plan.patch) != plan.dims or max(plan.flips, default=0) >= plan.dims:
+        raise InputError("patch and flips", f"must suit a {plan.dims}-D network", "Change them, or dims")
+
+
+def working_steps(plan: Plan, profile: Profile) -> np.ndarray:
+    """The length of a working pixel along each of the network's axes."""
+    return working_extent(plan, profile) / working_sizes(plan, profile)
+
+
+def working_extent(plan: Plan, profile: Profile) -> np.ndarray:
+    return profile.extent[list(network_axes(plan, profile))]
+
+
+def working_sizes(plan: Plan, profile: Profile) -> np.ndarray:
+    """The median case's size along each of the network's axes."""
+    extent = working_extent(plan, profile)
+    if plan.size and plan.dims == 2:
+        return np.array(plan.size, float) if plan.size[1] else extent * plan.size[0] / extent.max()
+    return extent / plan.spacing[-plan.dims :] if plan.spacing else extent * plan.scale
+
+
+def volume_axes(slice_axis: int) -> tuple[int, ...]:
+    """The RAS axes that become depth, height and width."""
+    return (slice_axis, *(axis for axis in (2, 1, 0) if axis != slice_axis))
+
+
+def network_axes(plan: Plan, profile: Profile) -> tuple[int, ...]:
+    return volume_axes(plan.slice_axis)[-plan.dims :] if len(profile.extent) == 3 else (0, 1)
+
+
+def _choose_picture_resolution(draft: Draft, profile: Profile) -> None:
+    thinnest, long_side = profile.thickness.min(), profile.extent.max()
+    scale = min(WORKING_THICKNESS / thinnest, 1)
+    reason = f"the thinnest class is about {thinnest:.0f} pixels across"
+    if "scale" not in draft and profile.pieces <= 2 and thinnest > long_side / 10:
+        side = max(round(long_side * scale / 32), 1) * 32
+        draft.choose(f"{reason} and framed by its picture, so it scales with the picture", size=(side, 0))
+    elif "size" not in draft:
+        draft.choose(reason, scale=round(scale, 2) if scale < 0.8 else 1.0)
+
+
+def _choose_volume_resolution(draft: Draft, profile: Profile, can_be_3d: bool) -> None:
+    is_thick = profile.spacing.max() > THICK_SLICES * profile.spacing.min()
+    plan = draft.choose(
+        "the axis with the thickest slices" if is_thick else "axial, as the voxels are near cubes",
+        slice_axis=int(profile.spacing.argmax()) if is_thick else 2,
+    )
+    axes = list(volume_axes(plan.slice_axis))
+    own, extent = profile.spacing[axes], profile.extent[axes]
+    # Where nothing is thin, finer voxels than this only cost time.
+    enough = max(
+        profile.thickness.min() / WORKING_THICKNESS,
+        min(extent[1:].max() / MOST_PLANE_SIDE, profile.thickness.min() / 6),
+    )
+    spacing = np.maximum(own, enough)
+    plan = draft.choose(
+        f"the median spacing, made no finer than a class {profile.thickness.min():.0f} mm across needs",
+        spacing=tuple(spacing.round(3).tolist()),
+    )
+    if can_be_3d and np.prod(extent / plan.spacing) <= WHOLE_VOLUME_VOXELS:
+        plan = draft.choose("the volumes are small enough to be seen whole", dims=3)
+    else:
+        reason = "slices can use a pretrained encoder, and learn faster" if can_be_3d else "as published"
+        plan = draft.choose(reason, dims=2)
+    if plan.dims == 2:
+        draft.choose("the slice on each side shows what continues in depth", neighbours=1)
+    else:
+        _refuse_unless(not plan.neighbours and not plan.size, "neighbours and size", "2-D networks")
+
+
+def _choose_patch(draft: Draft, profile: Profile) -> None:
+    plan = draft.plan
+    sizes, steps = working_sizes(plan, profile), working_steps(plan, profile)
+    if plan.dims == 3:
+        patch = sizes.copy()
+        while patch.prod() > VOLUME_PATCH_VOXELS:
+            patch[np.argmax(patch * steps)] *= 0.9
+        draft.choose("as much of a volume as a quick step allows", patch=_rounded(patch, 8))
+    elif plan.size:
+        draft.choose("the whole picture", patch=_rounded(sizes, 16))
+    else:
+        side = np.clip(4 * profile.thickness.max() / steps.mean(), SMALLEST_PATCH, LARGEST_PATCH)
+        reason = "a few times the thickness of the largest class"
+        if profile.sided_axes and len(profile.thickness) > 1:
+            side, reason = LARGEST_PATCH, "the classes are told apart by where they lie"
+        draft.choose(reason, patch=_rounded(np.minimum(sizes, round(side / 32) * 32), 16))
+
+
+def _rounded(sizes: np.ndarray, multiple: int) -> tuple[int, ...]:
+    return tuple(max(round(size / multiple), 1) * multiple for size in sizes.tolist())
+
+
+def _refuse_unless(holds: bool, fields: str, kind: str) -> None:
+    if not holds:
+        raise InputError(fields, f"can be set only for {kind}", "Leave that out, or choose another preset")

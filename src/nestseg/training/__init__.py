@@ -1,0 +1,1 @@
+"""Sampling, augmentation, optimisation, checkpoints and the finish."""

@@ -1,0 +1,65 @@
+"""Random changes of geometry and intensity, made to a whole batch at once on its device."""
+
+import itertools
+import math
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from nestseg.planning.plan import Plan
+
+
+def augment(
+    images: Tensor, labels: Tensor, plan: Plan, outputs: int, random: np.random.Generator
+) -> tuple[Tensor, Tensor]:
+    """Windows to patches, and labels to each class's share of every pixel, (batch, outputs, *patch)."""
+    window = np.array(images.shape[2:])
+    # affine_grid counts axes from the last, in units of half a side.
+    matrices = np.stack([_warp(plan, random) for _ in images]) * plan.patch / window[:, None]
+    theta = np.pad(matrices[:, ::-1, ::-1], [(0, 0), (0, 0), (0, 1)])
+    grid = F.affine_grid(_on(images, theta), [len(images), 1, *plan.patch], align_corners=False)
+    classes = torch.arange(1, outputs, device=labels.device).view(-1, *[1] * plan.dims)
+    both = torch.cat([images.float(), labels[:, None] == classes], 1)
+    warped = F.grid_sample(both, grid, padding_mode="reflection", align_corners=False)
+    patches, shares = warped.split([images.shape[1], outputs - 1], 1)
+    return _relight(patches, plan, random), torch.cat([1 - shares.sum(1, keepdim=True), shares], 1)
+
+
+def _warp(plan: Plan, random: np.random.Generator) -> np.ndarray:
+    matrix = np.eye(plan.dims)
+    if random.random() < plan.warp_share:
+        # Thick slices turn only within their plane.
+        thick = plan.spacing is not None and plan.spacing[0] > 1.5 * plan.spacing[1]
+        for a, b in itertools.combinations(range(plan.dims - 2 if thick else 0, plan.dims), 2):
+            angle = math.radians(random.uniform(-plan.rotation, plan.rotation))
+            cos, sin = math.cos(angle), math.sin(angle)
+            matrix[[a, b]] = np.array([[cos, -sin], [sin, cos]]) @ matrix[[a, b]]
+        matrix *= plan.zoom ** random.uniform(-1, 1)
+    for axis in plan.flips:
+        matrix[axis] *= random.choice([-1, 1])
+    if plan.transpose and random.random() < 0.5:
+        matrix[-2:] = matrix[-2:][::-1].copy()
+    return matrix
+
+
+def _relight(patches: Tensor, plan: Plan, random: np.random.Generator) -> Tensor:
+    batch, channels = patches.shape[:2]
+    slices = 2 * plan.neighbours + 1
+
+    def spread() -> np.ndarray:
+        """For each sample and channel. Neighbouring slices change together."""
+        own = random.uniform(-plan.colour, plan.colour, (batch, channels // slices)).repeat(slices, 1)
+        return random.uniform(-plan.contrast, plan.contrast, (batch, 1)) + own
+
+    sign = np.where(random.random((batch, 1)) < plan.invert_share, -1, 1)
+    shape = (batch, -1, *[1] * plan.dims)
+    patches = patches * _on(patches, sign * np.exp(spread())).view(shape) + _on(patches, spread()).view(shape)
+    if plan.noise:
+        patches += torch.randn_like(patches) * _on(patches, random.uniform(0, plan.noise, batch)).view(shape)
+    return patches
+
+
+def _on(like: Tensor, values: np.ndarray) -> Tensor:
+    return torch.from_numpy(values.astype(np.float32)).to(like.device, non_blocking=True)

@@ -1,0 +1,69 @@
+"""Losses on logits and on each class's share of every pixel, both (batch, classes, *grid)."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from nestseg.networks.base import SegmentationNetwork
+from nestseg.planning.plan import Loss
+from nestseg.training.edge_losses import edge_loss
+
+
+def supervised_loss(
+    name: Loss, network: SegmentationNetwork, outputs: list[Tensor], target: Tensor
+) -> Tensor:
+    """The named loss, weighted over all of the network's supervised outputs."""
+    outputs = [output.float().contiguous() for output in outputs]
+    terms = [
+        weight * LOSSES[name](logits, target)
+        for weight, logits in zip(network.output_weights, outputs, strict=False)
+    ]
+    if network.predicts_edges:
+        terms.append(edge_loss(outputs[0], outputs[-1], target.max(1).indices))
+    return torch.stack(terms).sum()
+
+
+def cross_entropy_and_dice(logits: Tensor, target: Tensor) -> Tensor:
+    """The default. Dice pools the batch, so that a patch without a class is no special case."""
+    log_p = logits.log_softmax(1)
+    return _cross_entropy(log_p, target) + _dice_loss(log_p[:, 1:].exp(), target[:, 1:], 1, pool_batch=True)
+
+
+def bce_and_dice(logits: Tensor, target: Tensor) -> Tensor:
+    """Residual-Attention UNet++, Eq. 3 as mended: 0.5·BCE + 1 − Dice."""
+    dice = _dice_loss(logits.softmax(1)[:, 1:], target[:, 1:], 1e-5)
+    return 0.5 * binary_cross_entropy(logits, target) + dice
+
+
+def weighted_cross_entropy_and_dice(logits: Tensor, target: Tensor) -> Tensor:
+    """SEU²-Net's 0.7·cross-entropy + 0.3·Dice."""
+    log_p = logits.log_softmax(1)
+    return 0.7 * _cross_entropy(log_p, target) + 0.3 * _dice_loss(log_p.exp(), target, 1)
+
+
+def binary_cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
+    """Each foreground class against the background, through a sigmoid."""
+    return F.binary_cross_entropy_with_logits(logits[:, 1:] - logits[:, :1], target[:, 1:])
+
+
+def _cross_entropy(log_p: Tensor, target: Tensor) -> Tensor:
+    return -(log_p * target).mean() * target.shape[1]
+
+
+def _dice_loss(p: Tensor, target: Tensor, smoothing: float, *, pool_batch: bool = False) -> Tensor:
+    axes = [0] * pool_batch + list(range(2, p.ndim))
+    return (
+        1 - ((2 * (p * target).sum(axes) + smoothing) / (p.sum(axes) + target.sum(axes) + smoothing)).mean()
+    )
+
+
+LOSSES: dict[Loss, Callable[[Tensor, Tensor], Tensor]] = {
+    "ce+dice": cross_entropy_and_dice,
+    "bce+dice": bce_and_dice,
+    "0.7ce+0.3dice": weighted_cross_entropy_and_dice,
+    "ce": lambda logits, target: _cross_entropy(logits.log_softmax(1), target),
+    "dice": lambda logits, target: _dice_loss(logits.softmax(1), target, 1),
+    "bce": binary_cross_entropy,
+}

@@ -1,0 +1,49 @@
+"""The whole job on a synthetic data set: make it, train, predict, score, and draw the result."""
+
+import itertools
+from pathlib import Path
+from typing import NamedTuple
+
+from nestseg.datasets import DataOptions, open_mask_pairs
+from nestseg.datasets.synthetic import write_synthetic
+from nestseg.errors import InputError
+from nestseg.files import replacing
+from nestseg.metrics.summary import Evaluation
+from nestseg.report.overlays import contact_sheet, overlay
+from nestseg.training.loop import Watcher
+from nestseg.workflows.evaluate import evaluate
+from nestseg.workflows.predict import predict
+from nestseg.workflows.train import train
+
+TRAINING_CASES, TEST_CASES = 80, 12
+
+
+class Demo(NamedTuple):
+    evaluation: Evaluation
+    picture: Path
+    report: Path
+
+
+def demo(out: Path | None = None, time: str = "40s", watch: Watcher | None = None) -> Demo:
+    out = out or _unused_folder()
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(out, "is not an empty folder", "Choose another --out")
+    write_synthetic(out / "train", TRAINING_CASES, seed=0)
+    write_synthetic(out / "test", TEST_CASES, seed=1)
+    run = train(out / "train", out / "run", time=time, encoder="none", watch=watch)
+    predict(run, out / "test" / "images", out / "predicted")
+    evaluation = evaluate(out / "predicted", out / "test", out=out / "scores")
+
+    pairs, tiles = open_mask_pairs(out / "predicted", out / "test", DataOptions()), []
+    for case in evaluation.cases:
+        pair, image = pairs.load(case.name), pairs.image(case.name)
+        assert image
+        tiles.append((f"{case.name}: Dice {case.dice:.2f}", overlay(image, pair.predicted, pair.reference)))
+    with replacing(out / "overlay.png") as partial:
+        contact_sheet(tiles).save(partial)
+    return Demo(evaluation, out / "overlay.png", out / "scores" / "report.html")
+
+
+def _unused_folder() -> Path:
+    names = itertools.chain(["nestseg-demo"], (f"nestseg-demo-{number}" for number in itertools.count(2)))
+    return next(Path(name) for name in names if not Path(name).exists())
