@@ -1,3 +1,4 @@
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -5,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from nestseg.cli.app import main
+
+os.environ["HF_HUB_OFFLINE"] = "1"
 
 
 @dataclass

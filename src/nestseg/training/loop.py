@@ -23,7 +23,8 @@ from nestseg.training.checkpoint import (
     write_checkpoint,
     write_weights,
 )
-from nestseg.training.learner import Learner, learning_rate
+from nestseg.training.learner import Learner
+from nestseg.training.optimisers import learning_rate
 from nestseg.training.sampling import Sampler
 from nestseg.training.validation import Validator, improves
 

@@ -1,0 +1,43 @@
+"""The optimisers of a plan, and the schedule of their rate."""
+
+import math
+
+import torch
+from torch.optim import Optimizer
+
+from nestseg.networks.base import SegmentationNetwork
+from nestseg.networks.device import Device
+from nestseg.planning.plan import Plan
+from nestseg.training.muon import Muon
+
+MUON_FILTERS = range(8, 129)
+"""On wider layers, making the update orthogonal costs more than it gains."""
+STEADY_SHARE = 0.3
+"""The linear schedule holds its rate for this share of the run."""
+
+
+def learning_rate(plan: Plan, step: int, done: float) -> float:
+    """The rate for a step, when the share `done` of the budget is spent."""
+    periods = done / plan.period
+    factor = {
+        "linear": min((1 - done) / (1 - STEADY_SHARE), 1),
+        "cosine": (1 + math.cos(math.pi * periods)) / 2,  # SEU²-Net, Eq. 8: it rises again after a period
+        "constant": 1,
+        "exponential": 0.1**periods,
+        "step": 0.1 ** math.floor(periods),
+    }[plan.schedule]
+    return plan.learning_rate * factor * min((step + 1) / max(plan.warmup, 1), 1)
+
+
+def build_optimisers(network: SegmentationNetwork, plan: Plan, device: Device) -> list[Optimizer]:
+    parameters, decay = list(network.parameters()), plan.weight_decay
+    if plan.optimiser == "sgd":
+        return [torch.optim.SGD(parameters, momentum=0.9, nesterov=True, weight_decay=decay, fused=True)]
+    if plan.optimiser == "adam":
+        return [torch.optim.Adam(parameters, weight_decay=decay, fused=True)]
+    kernels = [p for p in parameters if p.ndim > 2 and len(p) in MUON_FILTERS and p.shape[1] >= 8]
+    if plan.optimiser == "adamw" or not kernels:
+        return [torch.optim.AdamW(parameters, weight_decay=decay, fused=True)]
+    taken = set(kernels)
+    others = [p for p in parameters if p not in taken]
+    return [torch.optim.AdamW(others, weight_decay=decay, fused=True), Muon(kernels, decay, device.precision)]
