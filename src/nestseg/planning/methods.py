@@ -28,7 +28,7 @@ def methods_paragraph(plan: Plan, model: ModelDescription, split: Split, steps: 
             f"We trained {NETWORKS.get(plan.network, plan.network)} with nestseg {version('nestseg')}, in "
             f"{plan.dims}-D, with {_architecture(model)}, {_start(plan)}.",
             f"Of the labelled cases, {len(split.train)} were used for training and {len(split.validation)} "
-            f"for validation (seed {plan.seed}).",
+            f"for validation (split seed {plan.split_seed}, training seed {plan.seed}).",
             f"Images were {_resolution(plan)} and {_intensity(model)}.",
             f"Training ran for {steps:,} steps on batches of {plan.batch} patches of "
             f"{_by(plan.patch)}, {_augmentation(plan)}.",

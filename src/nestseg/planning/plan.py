@@ -30,6 +30,7 @@ class Plan(Record):
     labels: str | None = None
     group: str | None = None
     instances: bool | None = None
+    split_seed: NonNegativeInt = 0
     validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
     most_validation_cases: PositiveInt | None = None
     fold: NonNegativeInt | None = None
