@@ -6,6 +6,8 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
+from nestseg.ranks import Ranks
+
 Network = TypeVar("Network", bound=nn.Module)
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
@@ -19,6 +21,8 @@ class Device:
     def best(cls) -> "Device":
         """CUDA, then Apple's MPS, then the processor; in 16 bits only where the hardware has them."""
         if torch.cuda.is_available():
+            if (ranks := Ranks.of_this_process()).size > 1:
+                torch.cuda.set_device(ranks.local_rank % torch.cuda.device_count())
             native = torch.cuda.is_bf16_supported(including_emulation=False)
             where = torch.device("cuda", torch.cuda.current_device())
             return cls(where, torch.bfloat16 if native else torch.float16)

@@ -20,6 +20,7 @@ from nestseg.planning.explaining import explain
 from nestseg.planning.plan import Plan, read_plan
 from nestseg.planning.planner import begin_plan, complete_plan
 from nestseg.planning.profile import profile_cases
+from nestseg.ranks import Ranks
 from nestseg.training.assembly import assemble, conclude
 from nestseg.training.claim import claimed
 from nestseg.training.loop import Watcher
@@ -51,6 +52,7 @@ def train(
     overwrite: bool = False,
     watch: Watcher | None = None,
     started: float | None = None,
+    ranks: Ranks | None = None,
     **fields: Any,
 ) -> Run:
     """Train on `data` and write the run to `out`.
@@ -59,6 +61,7 @@ def train(
     each step. The time counts from `started`, a reading of `time.monotonic`, or else from this call.
     """
     started, run = started or monotonic(), RunFolder(Path(out))
+    ranks = ranks or Ranks.of_this_process()
     choices = gather_choices(preset, fields)
     _check_out(run, Path(data), resume, overwrite)
     with claimed(run):
@@ -103,7 +106,7 @@ def open_split(data: Path, plan: Plan, cache: Path | None = None) -> tuple[Datas
     )
     share, most = plan.validation_share, plan.most_validation_cases
     return dataset, split_cases(
-        dataset, seed=plan.seed, share=share, most=most, fold=plan.fold, folds=plan.folds
+        dataset, seed=plan.split_seed, share=share, most=most, fold=plan.fold, folds=plan.folds
     )
 
 
