@@ -34,14 +34,17 @@ def choose_size(
             continue
         if chosen and steps < LEAST_GROWTH * wanted_steps:
             break
-        affordable = seconds / _step_seconds(draft.plan.model_copy(update=rung), channels, outputs, device)
+        try:
+            affordable = seconds / step_seconds(draft.plan.model_copy(update=rung), channels, outputs, device)
+        except torch.OutOfMemoryError:
+            affordable = 0  # even the first rung is then fitted to the memory later
         if chosen and affordable < wanted_steps:
             break
         chosen, steps = rung, affordable
     draft.choose(f"timed on {device}: the budget buys about {steps:,.0f} steps of this size", **chosen)
 
 
-def _step_seconds(plan: Plan, channels: int, outputs: int, device: Device) -> float:
+def step_seconds(plan: Plan, channels: int, outputs: int, device: Device) -> float:
     network = device.place(build_network(plan.network, channels, outputs, **plan.network_settings))
     images = device.place_batch(torch.randn(plan.batch, channels, *plan.patch))
     times = []

@@ -17,6 +17,7 @@ from nestseg.training.learner import Learner
 from nestseg.training.loop import Training
 from nestseg.training.prepared import prepare
 from nestseg.training.sampling import Sampler
+from nestseg.training.team import Team
 from nestseg.training.validation import Validator
 
 FAMILIAR_CASES = 300
@@ -32,7 +33,9 @@ def assemble(
     split: Split,
     device: Device,
     started: float,
+    team: Team | None = None,
 ) -> Training:
+    team = team or Team()
     cases = prepare(dataset, split.train, model, run.path)
     held_out = prepare(dataset, split.validation, model, run.path)
     familiar = familiar_range(case.image for case in cases[:: math.ceil(len(cases) / FAMILIAR_CASES)])
@@ -43,14 +46,16 @@ def assemble(
     budget = Budget(
         started,
         seconds=plan.time,
-        steps=plan.epochs * math.ceil(samples / plan.batch) if plan.epochs else plan.steps,
+        steps=plan.steps,
+        batches=plan.epochs and plan.epochs * math.ceil(samples / plan.batch),
         validation_batches=sum(case.labels.size for case in held_out) / (plan.batch * math.prod(plan.patch)),
         scoring_seconds=REPORT_SECONDS
         + SCORING_SECONDS_PER_CASE * len(held_out)
         + SCORING_SECONDS_PER_VOXEL * scored_voxels,
     )
     validator = Validator(held_out, model, TorchEngine(network, device), run.path)
-    return Training(run, model, Learner(network, plan, device), Sampler(cases, plan), validator, budget)
+    learner = Learner(network, plan, device, team.ranks.size)
+    return Training(run, model, learner, Sampler(cases, plan), validator, budget, team)
 
 
 def conclude(training: Training) -> Outcome:

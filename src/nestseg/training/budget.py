@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from time import monotonic
 
+from nestseg.training.checkpoint import Progress
+
 CHECKPOINT_SECONDS = 20.0
 CHECKPOINT_SHARE = 0.01
 SHORT_RUN_SECONDS = 600.0
@@ -20,6 +22,8 @@ class Budget:
     """When the command began, on the `monotonic` clock."""
     seconds: float | None
     steps: int | None
+    batches: int | None
+    """For a run in epochs, where each process's batch counts."""
     validation_batches: float
     """The validation cases' size, in training batches."""
     scoring_seconds: float
@@ -42,18 +46,21 @@ class Budget:
         self._step_seconds = 0.0
         self._first_step = step
 
-    def advance(self, step: int, done: float) -> float:
-        """The share of the schedule that is done, now that `step` steps are."""
-        if self.steps:
-            return step / self.steps
-        assert self.seconds
+    def advance(self, progress: Progress) -> float:
+        """The share of the schedule that is done, now that one more step is."""
+        step, done = progress.step, progress.done
         before, self._advanced = self._advanced, monotonic()
         took = self._advanced - before
         if step > self._first_step + 1:  # the first step also builds the kernels
             self._step_seconds += (took - self._step_seconds) / min(step - self._first_step - 1, 50)
+        if self.steps:
+            return step / self.steps
+        if self.batches:
+            return min(progress.batches / self.batches, 1)
+        assert self.seconds
         # The finish tries the last weights and the averaged ones.
         reserve = 2.2 * self._validation_seconds + self.scoring_seconds + self._step_seconds + EXIT_SECONDS
-        left = self.started + self.seconds - reserve - before
+        left = self.started + self.seconds - reserve - self._save_seconds - before
         return done + (1 - done) * took / left if took < left else 1.0
 
     @property
@@ -71,10 +78,11 @@ class Budget:
         self._check_seconds = monotonic() - began
         self._checking_seconds += self._check_seconds
 
-    def checkpoint_is_due(self) -> bool:
-        is_short = (self.seconds or self.spent) <= SHORT_RUN_SECONDS
+    def checkpoint_is_due(self, done: float, before_check: bool) -> bool:
+        is_short = (self.seconds or self.spent / max(done, 1e-9)) <= SHORT_RUN_SECONDS
         interval = max(CHECKPOINT_SECONDS, 0 if is_short else self._save_seconds / CHECKPOINT_SHARE)
-        return monotonic() - self._saved >= interval
+        ahead = self._validation_seconds if before_check and self.affords_check() else 0
+        return monotonic() + ahead - self._saved >= interval
 
     @contextmanager
     def saving(self) -> Iterator[None]:

@@ -7,6 +7,7 @@ import nestseg
 from nestseg.cli.console import messages, results
 from nestseg.cli.options import Data, Group, Instances, Labels, Overwrite
 from nestseg.cli.progress import training_bar
+from nestseg.ranks import Ranks
 
 
 def train(
@@ -26,7 +27,7 @@ def train(
     preset: Annotated[
         str | None, typer.Option(help="A paper's recipe by name, or a TOML file of plan fields.")
     ] = None,
-    seed: Annotated[int | None, typer.Option(help="For the split, the weights and the sampling.")] = None,
+    seed: Annotated[int | None, typer.Option(help="For the weights and the sampling.")] = None,
     init: Annotated[str | None, typer.Option(metavar="RUN", help="An earlier run to fine-tune.")] = None,
     assignments: Annotated[
         list[str] | None,
@@ -37,18 +38,26 @@ def train(
     instances: Instances = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with an interrupted run.")] = False,
     overwrite: Overwrite = False,
+    devices: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="Train in N processes on this machine: one for each GPU, if it has any."
+        ),
+    ] = None,
 ) -> None:
     """Train a model on a folder of images and masks."""
     from nestseg.model.run_folder import RunFolder
     from nestseg.planning.choices import parse_assignments
+    from nestseg.training.team import TeamInputError
     from nestseg.workflows.train import train
 
+    leads = Ranks.of_this_process().leads  # the others take its options, and leave the talking to it
     options = {"time": time, "steps": steps, "epochs": epochs, "network": network, "seed": seed, "init": init}
     options |= {
         "labels": labels,
         "group": group,
         "instances": instances,
-        **parse_assignments(assignments or []),
+        **parse_assignments(assignments if assignments and leads else []),
     }
     try:
         with training_bar() as watch:
@@ -58,14 +67,23 @@ def train(
                 preset=preset,
                 resume=resume,
                 overwrite=overwrite,
+                devices=devices,
                 watch=watch,
                 started=nestseg.IMPORTED_AT,
                 **options,
             )
-    except KeyboardInterrupt:
-        if RunFolder(out).checkpoint.exists():
-            messages.print(f"Stopped. {out} can predict as it is, and --resume finishes its training.")
+    except TeamInputError:
+        if leads:
+            raise
+        raise typer.Exit(2) from None
+    except (KeyboardInterrupt, SystemExit):
+        if leads and RunFolder(out).checkpoint.exists() and RunFolder(out).description.exists():
+            messages.print(
+                f"Stopped. {out} can predict as it is, and --resume finishes its training.", soft_wrap=True
+            )
         raise
+    if not leads:
+        return
     for key, scores in run.validation["classes"].items():
         if (dice := scores["dice"])["mean"] is not None:
             interval = f" ({dice['low']:.3f} to {dice['high']:.3f})" if scores["cases"] > 1 else ""
