@@ -20,6 +20,8 @@ def names(dataset):
         ("Images/{}.PNG", "LABELS/{}.tif"),
         ("images/{}.png", "masks/{}_segmentation.png"),
         ("train_images/{}.png", "train_masks/mask_{}.png"),
+        ("images/{}.jpg", "masks/{}.jpg.png"),
+        ("{}.png", "masks/{}.png"),
         ("download1/images/{}.png", "download1/masks/{}.png"),
         *(("{}.png", f"{{}}_{suffix}.png") for suffix in ("mask", "masks", "gt", "seg", "segmentation")),
     ],
@@ -208,3 +210,37 @@ def test_dicom_series_take_seg_or_nrrd_labels_and_keep_their_patient_private(rea
     assert [case.patient for case in dataset.cases] == ["a", "a"]
     digest = read_mask(source / "ct-3slice").patient
     assert digest.encode() not in (tmp_path / "cache/cases.bin").read_bytes()
+
+
+def test_a_lone_mask_in_a_folder_keeps_its_classes(put, tmp_path, labels):
+    for case in "ab":
+        put(f"images/{case}.png")
+        put(f"masks/{case}/export.png", labels)
+    dataset = open_dataset(tmp_path)
+    assert np.array_equal(dataset.load(dataset.cases[0])[1], labels)
+
+
+def test_a_scan_beside_its_structures_is_named_for_its_folder(put, tmp_path, labels):
+    for case in ("s01", "s02"):
+        put(f"{case}/ct.nii.gz", shape=(48, 48, 2))
+        for value, name in enumerate(("liver", "spleen"), 1):
+            put(f"{case}/segmentations/{name}.nii.gz", np.dstack([labels == value] * 2).astype(np.uint8))
+    dataset = open_dataset(tmp_path)
+    assert names(dataset) == ["s01", "s02"]
+    assert [item.name for item in dataset.classes[1:]] == ["liver", "spleen"]
+
+
+def test_a_gap_in_the_channels_is_refused(put, tmp_path, square):
+    put("imagesTr/a_0000.png")
+    put("imagesTr/a_0002.png")
+    put("labelsTr/a.png", square)
+    with pytest.raises(InputError, match="lacks the channel a_0001"):
+        open_dataset(tmp_path)
+
+
+def test_nnunets_ignore_label_is_never_learned_as_a_class(folder_of, put, labels):
+    description = put("dataset.json", json.dumps({"labels": {"background": 0, "liver": 1, "ignore": 2}}))
+    folder_of([labels])
+    with pytest.raises(InputError, match=r"ignore label.*--labels"):
+        open_dataset(description)
+    assert len(open_dataset(description, DataOptions(labels="liver")).classes) == 2

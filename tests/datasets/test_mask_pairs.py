@@ -10,6 +10,7 @@ from nestseg.errors import InputError
     [
         ([0, 1, 0], [0, 255, 0], None, ["255"], [0, 1, 0], [0, 1, 0]),
         ([0, 255, 0], [0, 1, 0], None, ["1"], [0, 1, 0], [0, 1, 0]),
+        ([0, 1, 0], [0, 128, 0], None, ["128"], [0, 1, 0], [0, 1, 0]),
         ([0, 2, 0], [0, 1, 0], None, ["1", "2"], [0, 2, 0], [0, 1, 0]),
         ([0, 0, 2], [0, 1, 2], None, ["1", "2"], [0, 0, 2], [0, 1, 2]),
         ([0, 0, 255], [0, 128, 255], None, ["128", "255"], [0, 0, 2], [0, 1, 2]),
@@ -65,3 +66,26 @@ def test_numbered_references_keep_their_objects(put, tmp_path, objects, numbered
     assert np.array_equal(pair.reference_objects, objects(9))
     assert np.array_equal(pair.predicted, objects(2) > 0)
     assert np.array_equal(pair.predicted_objects, objects(2) if numbered else None)
+
+
+def test_numbered_predictions_are_one_class_beside_a_white_reference(put, objects):
+    pairs = open_mask_pairs(put("p.png", objects(3)), put("a.png", (objects(3) > 0) * np.uint8(255)))
+    assert [item.key for item in pairs.classes[1:]] == ["255"]
+    assert np.array_equal(pairs.load("a").predicted, objects(3) > 0)
+
+
+@pytest.mark.parametrize("prediction", ["{}.png", "{}_imaging.png", "{}_0000.png"])
+def test_predictions_may_be_named_for_the_case_or_its_image(put, tmp_path, square, prediction):
+    for shift, case in enumerate(("p1", "p2")):
+        put(f"data/{case}/imaging.png")
+        for name in (f"data/{case}/label.png", f"out/{prediction.format(case)}"):
+            put(name, np.roll(square, shift, 0))
+    pair = open_mask_pairs(tmp_path / "out", tmp_path / "data").load("p2")
+    assert np.array_equal(pair.predicted, pair.reference)
+
+
+def test_scores_that_mix_training_and_test_cases_say_so(folder_of, put, tmp_path, square):
+    for split in ("train", "test"):
+        folder_of([square], [split[1]], under=f"data/{split}")
+        put(f"out/{split[1]}.png", square)
+    assert "Training cases are scored" in open_mask_pairs(tmp_path / "out", tmp_path / "data").notes[0]

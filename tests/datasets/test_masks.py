@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from PIL import Image, ImageFilter
+from PIL import ExifTags, Image, ImageFilter
 
 from nestseg.datasets import DataOptions, open_dataset
 from nestseg.errors import InputError
@@ -43,10 +43,10 @@ def test_every_spelling_gives_the_same_classes_in_the_users_values(folder_of, la
 
 
 def test_binary_masks_may_be_spelled_differently_within_one_folder(folder_of, square):
-    masks = [square, square // 255, square > 0, np.dstack([square] * 3)]
+    masks = [square, square // 255, square > 0, np.dstack([square] * 3), square * np.uint16(257)]
     dataset = open_dataset(folder_of(masks))
     assert values(dataset) == [0, 255]
-    assert all(np.array_equal(loaded(dataset, at), square // 255) for at in range(4))
+    assert all(np.array_equal(loaded(dataset, at), square // 255) for at in range(5))
 
 
 def test_palette_masks_keep_their_indices_and_colours(folder_of, labels):
@@ -165,3 +165,45 @@ def test_label_volumes_are_aligned_in_patient_space_unless_shifted(put, tmp_path
     put("masks/a.nii", volume, affine + np.eye(4, k=3) * 4)
     with pytest.raises(InputError, match="shifted"):
         open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [np.uint8([0, 128, 255]), np.uint8([(0, 0, 0), (255, 0, 0), (0, 0, 255)]), np.uint8([0, 50, 50])],
+)
+def test_smoothing_neither_adds_a_class_nor_loses_a_small_one(folder_of, spelling):
+    distance = np.hypot(*np.mgrid[-120:136, -120:136])
+    large = Image.fromarray(spelling[(distance < 80).astype(int) + (distance < 24)])
+    dataset = open_dataset(folder_of([large.resize((64, 64), Image.Resampling.LANCZOS)]))
+    assert np.array_equal(values(dataset), np.unique(spelling, axis=0))
+
+
+def test_soft_edges_in_16_bits_add_no_classes(folder_of, square):
+    soft = np.array(Image.fromarray(square).filter(ImageFilter.GaussianBlur(1.5)))
+    dataset = open_dataset(folder_of([soft * np.uint16(257)]))
+    assert values(dataset) == [0, 65535]
+    assert np.array_equal(loaded(dataset), soft > 127)
+
+
+def test_a_tiny_object_is_kept_among_masks_of_mixed_spelling(folder_of, square):
+    tiny = np.pad(np.ones((2, 2), np.uint8), 23)
+    assert np.array_equal(loaded(open_dataset(folder_of([tiny, square // 255, square]))), tiny)
+
+
+def test_a_mask_lies_on_its_photograph_as_viewers_show_it(put, tmp_path, square):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    put("images/a.jpg", np.rot90(square[:40]), exif=exif, quality=100)
+    put("masks/a.png", square[:40])
+    dataset = open_dataset(tmp_path)
+    image, mask = dataset.load(dataset.cases[0])
+    assert np.array_equal(image.array > 127, mask)
+
+
+def test_real_instance_masks_are_one_class(real_data, tmp_path):
+    for mask in sorted((real_data / "nuclei/train/instances").iterdir())[:12]:
+        for side, source in (("masks", mask), ("images", mask.parents[1] / "images" / mask.name)):
+            (tmp_path / side).mkdir(exist_ok=True)
+            (tmp_path / side / mask.name).symlink_to(source)
+    dataset = open_dataset(tmp_path)
+    assert (values(dataset), dataset.has_instances) == ([0, 1], True)

@@ -16,6 +16,9 @@ def groups(dataset):
         (["vol3_z017", "vol3_z018", "vol4_z017"], None, [0, 0, 1]),
         (["patient01_ED", "patient01_ES", "patient02_ED"], None, [0, 0, 1]),
         (["ISIC_0000123", "ISIC_0000124", "img_001", "img_002"], None, [0, 1, 2, 3]),
+        (["volume-1_10", "volume-1_11", "volume-2_10"], None, [0, 0, 1]),
+        (["p1_10", "p1_11", "p2_10", "p2_11", "p3_10"], None, [0, 0, 1, 1, 2]),
+        (["study2024_1", "study2024_2", "study2025_1"], None, [0, 1, 2]),
         (["a-1", "a-2", "b-1"], "^(.)-", [0, 0, 1]),
     ],
 )

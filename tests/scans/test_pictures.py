@@ -203,9 +203,12 @@ def test_headers_past_the_limit_are_refused(tmp_path, side):
             read(tmp_path / name)
 
 
-def test_reading_a_png_loads_no_other_formats_library(tmp_path):
-    script = "import sys; from nestseg.scans import read; read(sys.argv[1]); print(*sys.modules)"
+def test_starting_and_reading_a_png_load_no_heavy_library(tmp_path):
+    script = "import sys, nestseg, nestseg.cli.app; nestseg.read(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.check_output(
         [sys.executable, "-c", script, saved(tmp_path / "x.png", GREY)], text=True
     )
-    assert not {"pydicom", "highdicom", "SimpleITK", "tifffile", "nibabel"} & set(loaded.split())
+    heavy = (
+        "pydicom highdicom SimpleITK tifffile nibabel imagecodecs scipy skimage matplotlib torch onnxruntime"
+    )
+    assert not set(heavy.split()) & set(loaded.split())

@@ -8,12 +8,12 @@ import numpy as np
 
 from nestseg.datasets.census import PATCH, Census, colour_codes, colour_of, look_up, totals
 from nestseg.datasets.options import choose_labels
-from nestseg.datasets.strays import WHITE, drawn_values, nearest_drawn, refuse_photographs
+from nestseg.datasets.strays import WHITE, WHITE_16_BIT, drawn_values, nearest_drawn, refuse_photographs
 from nestseg.errors import InputError
 from nestseg.scans import MaskClass
 
 MOST_CLASSES = 255
-BINARY_VALUES = {1, WHITE, 65535}
+BINARY_VALUES = {1, WHITE, WHITE_16_BIT}
 """The ways of writing 'the one class'."""
 
 
@@ -157,15 +157,33 @@ def _harmonised(censuses: Sequence[Census]) -> tuple[Sequence[Census], list[str]
         censuses = [replace(_recoded(census, census.palette), palette={}) for census in censuses]
         notes.append("Palette masks are read by their colours, since their indices do not name the classes.")
 
-    def is_zero_one(census: Census) -> bool:
-        return census.values in ([0, 1], [1]) and census.joined[-1] >= PATCH
-
-    others = [census for census in censuses if not is_zero_one(census)]
-    solid = {value for census in others for value in census.solid} - {0}
-    if len(others) < len(censuses) and solid <= {WHITE} and any(WHITE in census.values for census in others):
-        censuses = [_recoded(census, {1: WHITE}) if is_zero_one(census) else census for census in censuses]
-        notes.append("Some masks are drawn as 0 and 1, others as 0 and 255. Both are read as 255.")
+    if len(inks := _binary_inks(censuses)) > 1:
+        censuses = [
+            _recoded(census, dict.fromkeys(inks, WHITE)) if _is_two_valued(census) else census
+            for census in censuses
+        ]
+        spelled = " and ".join(map(str, sorted(inks)))
+        notes.append(f"Different masks draw their one class as {spelled}. All are read as {WHITE}.")
     return censuses, notes
+
+
+def _is_two_valued(census: Census) -> bool:
+    return len({*census.values} - {0}) == 1
+
+
+def _binary_inks(censuses: Sequence[Census]) -> set[int]:
+    """The values that the masks' one class is drawn in. None where the masks may have several classes."""
+    inks = set()
+    for census in censuses:
+        if not _is_two_valued(census):
+            if {*census.solid} - {0, WHITE}:
+                return set()
+            inks |= {WHITE} & {*census.values}
+            continue
+        [ink] = {*census.values} - {0}
+        if ink == WHITE or census.joined[census.values.index(ink)] >= PATCH:  # or else a few stray greys
+            inks.add(ink)
+    return inks if inks <= BINARY_VALUES else set()
 
 
 def _recoded(census: Census, codes: Mapping[int, int]) -> Census:

@@ -57,7 +57,8 @@ def _compose(entry: Entry, label_names: Mapping[int, str], grid: Scan) -> tuple[
         if value:
             mask = read_mask(path)
             codes = _codes(mask, grid, path)
-            inside = codes > 127 if mask.lossy else codes != 0
+            may_be_soft = mask.lossy or (not mask.is_volume and codes.max() == 255)
+            inside = codes > 127 if may_be_soft else codes != 0
             ink = max(ink, int(codes.max()))
             regions.append((np.count_nonzero(inside), value, np.packbits(inside)))
     painted = np.zeros(grid.shape, np.min_scalar_type(max(value or 0 for value in values)))

@@ -41,7 +41,7 @@ def find_sides(folders: list[Path], listing: Listing) -> dict[str | None, tuple[
     """The folder of images and the folder of masks of each stated split."""
     found: dict[str | None, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for folder in folders:
-        if role := _role(folder):
+        if role := role_of(folder):
             found[split_of(folder)][role].append(folder)
     sides, unused = {}, []
     for split, roles in found.items():
@@ -62,7 +62,7 @@ def _words(folder: Path) -> list[str]:
     return [word.casefold() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", folder.name)]
 
 
-def _role(folder: Path) -> str | None:
+def role_of(folder: Path) -> str | None:
     """`imagesTr`, `train_masks`, `MASKS_DICOM` and `ISIC-2017_Training_Data` all end in their role."""
     words = [word for word in _words(folder) if word not in {*SPLITS, "dicom"}]
     if not words:

@@ -14,8 +14,9 @@ SLICE_NAME = re.compile(
     r"(.+?)(?:[-_. ]+|(?<=\d))(?:slice|slc|sl|z|frame)[-_ ]?\d+(?![a-z\d])", re.IGNORECASE
 )
 PATIENT_NAME = re.compile(
-    r"(?<![a-z])(?:patient|subject|subj|sub|pat|case)[-_ ]?\d+(?![a-z\d])", re.IGNORECASE
+    r"(?<![a-z])(?:patient|subject|subj|sub|pat|case|volume|vol)[-_ ]?\d+(?![a-z\d])", re.IGNORECASE
 )
+TWO_NUMBERS = re.compile(r"(.*\d\D*?)[-_. ]+\d+")
 
 
 def name_patients(listing: Listing, pattern: str) -> None:
@@ -53,7 +54,10 @@ def group_cases(listing: Listing, facts: Sequence[Facts]) -> list[int]:
         return at
 
     first: dict[Hashable, int] = {}
-    sources = [None if entry.patient else _source_in_name(entry) for entry in entries]
+    sources = [
+        None if entry.patient else _source_in_name(entry) or stem
+        for entry, stem in zip(entries, _numbered_stems(entries), strict=True)
+    ]
     for at, (entry, fact, source) in enumerate(zip(entries, facts, sources, strict=True)):
         ties = {
             "image": fact.digest if fact.intensity[0] < fact.intensity[1] else None,  # blanks tell nothing
@@ -78,6 +82,20 @@ def _source_in_name(entry: Entry) -> str | None:
     if match := PATIENT_NAME.search(entry.name):
         return folded(entry.name[: match.end()])
     return folded(match[1]) if (match := SLICE_NAME.match(entry.name)) else None
+
+
+def _numbered_stems(entries: Sequence[Entry]) -> list[str | None]:
+    """`p01` for `p01_17`. This is a guess, so it never contradicts a stated split.
+
+    Where half the cases share a stem, such as `study2024`, the stems name studies and not volumes.
+    """
+    matches = [TWO_NUMBERS.fullmatch(entry.name) for entry in entries]
+    stems = [
+        match and folded(match[1]) + (f" in {entry.split}" if entry.split else "")
+        for entry, match in zip(entries, matches, strict=True)
+    ]
+    most = max(Counter(filter(None, stems)).values(), default=0)
+    return stems if most < len(entries) / 2 else [None] * len(entries)
 
 
 def check_stated_splits(listing: Listing, groups: Sequence[int]) -> None:

@@ -7,14 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from nestseg.datasets.case_list import read_case_list
-from nestseg.datasets.folders import contents, find_sides, holds_scans, split_of
+from nestseg.datasets.folders import contents, find_sides, holds_scans, role_of, split_of
 from nestseg.datasets.label_names import read_label_names
 from nestseg.datasets.listing import Entry, Listing
 from nestseg.datasets.options import DataOptions
 from nestseg.datasets.pairing import ANY_AFFIX, MASK_AFFIX, folded, pair
+from nestseg.datasets.references import pair_by_reference
 from nestseg.datasets.structures import name_structures
 from nestseg.errors import InputError
 from nestseg.scans import is_dicom_folder, scan_name
+from nestseg.scans.names import format_of
+from nestseg.scans.reading import KNOWN_FORMATS
 
 DEEPEST = 3
 LAYOUT_REMEDY = "Put them in images/ and masks/ under matching names, or list them in a CSV file"
@@ -24,6 +27,8 @@ def list_cases(path: Path, options: DataOptions) -> Listing:
     """Pair the files of a folder or a CSV list. Faults of single cases are collected, not raised."""
     if not path.exists():
         raise InputError(path, "does not exist", "Give a folder of images and masks, or a CSV list")
+    if path.name == "dataset.json":
+        path = path.parent
     if path.is_file():
         listing = read_case_list(path)
     elif (own_list := _own_case_list(path)) is not None:
@@ -31,6 +36,8 @@ def list_cases(path: Path, options: DataOptions) -> Listing:
     else:
         listing = Listing(instances=options.instances)
         listing.entries = _walk(path, listing, DEEPEST)
+        if not listing.entries:
+            listing = pair_by_reference(path) or listing
     if options.instances is not None:
         listing.instances = options.instances
     listing.entries.sort(key=lambda entry: entry.name)
@@ -40,7 +47,7 @@ def list_cases(path: Path, options: DataOptions) -> Listing:
     if listing.instances is None and options.labels:
         listing.instances = False
     if not listing.entries and not listing.problems:
-        listing.refuse(path, "holds no images with masks", LAYOUT_REMEDY)
+        listing.refuse(path, f"holds no images with masks in {KNOWN_FORMATS}", LAYOUT_REMEDY)
     first: dict[str, Entry] = {}
     for entry in listing.entries:
         if (other := first.setdefault(folded(entry.name), entry)) is not entry:
@@ -83,6 +90,10 @@ def _walk(folder: Path, listing: Listing, depth: int) -> list[Entry]:
         if len(masks) == len(images) == 1 and not any(map(str.isdigit, masks[0].name)) and depth < DEEPEST:
             return [Entry(folder.name, tuple(images), tuple(masks))]  # such as ct.nii with label.nii
         return pair(images, masks, listing)
+    if images and [role_of(sub) for sub in folders] == ["masks"] and holds_scans(folders[0]):
+        if len(images) == 1:  # as TotalSegmentator has ct.nii.gz beside segmentations/
+            return [_with_mask_folder(Entry(scan_name(folder), tuple(images), tuple(folders)))]
+        return pair(images, contents(folders[0])[0], listing)
     if depth == 0:
         return []
     found = {sub: _walk(sub, listing, depth - 1) for sub in folders}
@@ -118,7 +129,7 @@ def _pair_folders(image_folder: Path, mask_folder: Path, listing: Listing) -> li
     twins = {folded(sub.name): sub for sub in mask_folders}
     nested = {}
     for sub in image_folders:
-        if is_dicom_folder(sub):
+        if is_dicom_folder(sub) and not _holds_pictures(twins.get(folded(sub.name))):
             images.append(sub)
         elif twin := twins.pop(folded(sub.name), None):
             nested[sub.name] = _placed(_pair_folders(sub, twin, listing), sub, len(image_folders) > 1)
@@ -128,6 +139,11 @@ def _pair_folders(image_folder: Path, mask_folder: Path, listing: Listing) -> li
             )
     entries = [_with_mask_folder(entry) for entry in pair(images, [*masks, *twins.values()], listing)]
     return _merge({"": entries, **nested})
+
+
+def _holds_pictures(folder: Path | None) -> bool:
+    """Beside a DICOM series, a folder of pictures holds a mask for each slice."""
+    return folder is not None and any(format_of(file) == "picture" for file in contents(folder)[0])
 
 
 def _with_mask_folder(entry: Entry) -> Entry:

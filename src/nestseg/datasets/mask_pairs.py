@@ -16,7 +16,8 @@ from nestseg.datasets.label_names import read_label_names
 from nestseg.datasets.layouts import list_cases
 from nestseg.datasets.listing import Entry, Listing
 from nestseg.datasets.options import DataOptions, label_terms
-from nestseg.datasets.pairing import MASK_SUFFIX, match_names
+from nestseg.datasets.pairing import MASK_SUFFIX, match_predictions
+from nestseg.datasets.strays import DIM
 from nestseg.errors import InputError, raise_together
 from nestseg.scans import MaskClass, Scan, is_dicom_folder, read_mask, scan_name
 
@@ -50,7 +51,8 @@ class MaskPairs:
 
     @property
     def notes(self) -> list[str]:
-        return [*self._listing.notes, *self._reference.notes]
+        of_predictions = [f"Predictions: {note}" for note in self._predicted.notes]
+        return [*self._listing.notes, *self._reference.notes, *of_predictions]
 
     def load(self, name: str) -> MaskPair:
         at = self._position[name]
@@ -105,7 +107,7 @@ def open_mask_pairs(predicted: Path, reference: Path, options: DataOptions | Non
 
 
 def _list_references(path: Path, options: DataOptions) -> Listing:
-    if path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt"):
+    if path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt", ".json"):
         return list_cases(path, options)
     masks = [path]
     if path.is_dir() and not is_dicom_folder(path):
@@ -132,7 +134,7 @@ def _find_predictions(path: Path, listing: Listing) -> dict[str, Path]:
     if path.is_file() and len(listing.entries) == 1:
         return {listing.entries[0].name: path}
     files = [path] if path.is_file() else contents(path)[0]
-    matched, strays = match_names((entry.name for entry in listing.entries), files)
+    matched, strays = match_predictions(listing.entries, files)
     # A data set with a stated split is scored on the splits that were predicted.
     splits = {entry.split for entry in listing.entries if matched[entry.name]}
     if splits and (
@@ -140,6 +142,10 @@ def _find_predictions(path: Path, listing: Listing) -> dict[str, Path]:
     ):
         listing.entries = [entry for entry in listing.entries if entry.split in splits]
         listing.notes.append(f"Splits without any prediction are not scored: {', '.join(sorted(unscored))}.")
+    if "train" in splits and len(splits) > 1:
+        listing.notes.append(
+            "Training cases are scored with the others. For a test score, predict only those."
+        )
     for entry in listing.entries:
         found = matched[entry.name]
         if not found:
@@ -171,8 +177,20 @@ def _predicted_coding(guesses: Sequence[Census], path: Path, truth: Coding, inst
         instances = several
     elif len(codes) > 2:
         instances = False
+    elif instances is None and several and _is_bright(codes[-1]) and all(map(_counts_from_one, guesses)):
+        instances = True  # from a model that separates objects
     background = codes[0] if any(codes[0] in census.values for census in guesses) else 0
     return decide_coding(guesses, path, names={}, instances=instances, known=codes[1:], background=background)
+
+
+def _is_bright(code: int) -> bool:
+    """Whether a value was chosen to be seen, rather than to number a class."""
+    return code < 0 or code >= DIM
+
+
+def _counts_from_one(census: Census) -> bool:
+    values = [value for value in census.values if value]
+    return not census.lossy and values == list(range(1, len(values) + 1))
 
 
 def _in_common(truth: Coding, guess: Coding, labels: str | None) -> tuple[Coding, Coding]:
@@ -213,7 +231,7 @@ def _same_class(item: MaskClass, classes: Sequence[MaskClass]) -> MaskClass | No
 def _both_binary(item: MaskClass, only: MaskClass) -> bool:
     """Whether the predictions' only value is just another way to write the reference's only class.
 
-    White is, and so is 1 beside white or a colour. 1 beside 2 is another class.
+    White is, and so is 1 beside a bright grey or a colour. 1 beside 2 is another class.
     """
     value, wanted = code_of(item), code_of(only)
-    return value in BINARY_VALUES and (value != 1 or wanted in BINARY_VALUES or wanted < 0)
+    return value in BINARY_VALUES and (value != 1 or _is_bright(wanted))

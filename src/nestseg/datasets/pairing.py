@@ -8,6 +8,7 @@ from pathlib import Path
 
 from nestseg.datasets.listing import Entry, Listing
 from nestseg.scans import scan_name
+from nestseg.scans.names import FORMATS
 
 MASK_WORDS = "masks?|gt|seg|segm|segmentations?|labels?|lbl|annotations?|anno|ground[-_ ]?truth|manual1?"
 IMAGE_WORDS = "images?|img|volumes?|vol|imaging|scans?|raw"
@@ -21,6 +22,8 @@ MASK_AFFIX = _affix(MASK_WORDS)
 MASK_SUFFIX = re.compile(rf"[-_. ]+({MASK_WORDS})$", re.IGNORECASE)
 ANY_AFFIX = _affix(f"{MASK_WORDS}|{IMAGE_WORDS}|pred|prediction|train|training|validation|test")
 CHANNEL = re.compile(r"_\d{4}$")
+INNER_ENDING = re.compile(f"(?:{'|'.join(map(re.escape, FORMATS))})(?![a-z\\d])")
+"""Labelling tools save the mask of `a.jpg` as `a.jpg.png` or `a.jpg_mask.png`."""
 
 
 def folded(name: str) -> str:
@@ -31,7 +34,8 @@ def folded(name: str) -> str:
 def _spellings(name: str) -> tuple[str, ...]:
     """A name with ever more of its decoration taken off."""
     name = folded(name)
-    return name, MASK_SUFFIX.sub("", name), ANY_AFFIX.sub("", name)
+    bare = INNER_ENDING.sub("", name)
+    return name, MASK_SUFFIX.sub("", bare), ANY_AFFIX.sub("", bare)
 
 
 def match_names(names: Iterable[str], files: Iterable[Path]) -> tuple[dict[str, list[Path]], list[Path]]:
@@ -54,11 +58,30 @@ def match_names(names: Iterable[str], files: Iterable[Path]) -> tuple[dict[str, 
     return matched, strays
 
 
+def match_predictions(
+    entries: Sequence[Entry], files: Iterable[Path]
+) -> tuple[dict[str, list[Path]], list[Path]]:
+    """As `match_names`, but a file may also be named for the case's image, as `predict` names it."""
+    matched, unmatched = match_names((entry.name for entry in entries), files)
+    owners = defaultdict(set)
+    for entry in entries:
+        owners[folded(f"{entry.name}_0000")].add(entry.name)
+        for image in entry.images[:1]:
+            trail = (*image.absolute().parent.parts, scan_name(image))
+            for start in range(len(trail)):
+                owners[folded("_".join(trail[start:]))].add(entry.name)
+    strays = []
+    for file in unmatched:
+        names = owners[folded(scan_name(file))]
+        (matched[min(names)] if len(names) == 1 else strays).append(file)
+    return matched, strays
+
+
 def pair(images: Sequence[Path], masks: Sequence[Path], listing: Listing) -> list[Entry]:
     """One entry for each image that has exactly one mask. The rest are problems of `listing`."""
     mask_names = {spelling for mask in masks for spelling in _spellings(scan_name(mask))}
     cases = defaultdict(list)
-    for image in sorted(images):
+    for image in sorted(images, key=str):
         name = scan_name(image)
         is_channel = folded(CHANNEL.sub("", name)) in mask_names and mask_names.isdisjoint(_spellings(name))
         cases[CHANNEL.sub("", name) if is_channel else name].append(image)
@@ -68,6 +91,10 @@ def pair(images: Sequence[Path], masks: Sequence[Path], listing: Listing) -> lis
     for name, files in cases.items():
         if len({scan_name(file) for file in files}) < len(files):
             listing.refuse(files[0], f"shares its name with {files[1].name}", "Remove or rename one of them")
+        elif missing := _missing_channel(name, files):
+            listing.refuse(
+                files[0], f"lacks the channel {missing}", "Add it, or number the channels from 0000"
+            )
         elif not matched[name]:
             listing.refuse(files[0], "has no mask", f"Add a mask named {name}, or remove the image")
         elif len(matched[name]) > 1:
@@ -78,3 +105,11 @@ def pair(images: Sequence[Path], masks: Sequence[Path], listing: Listing) -> lis
     if strays:
         listing.notes.append(f"Masks without an image are not used: {len(strays)}, such as {strays[0]}.")
     return entries
+
+
+def _missing_channel(case: str, files: Sequence[Path]) -> str | None:
+    """A gap would move the later channels into the wrong places."""
+    if len(files) == 1:
+        return None
+    names = {scan_name(file) for file in files}
+    return next((name for at in range(len(files)) if (name := f"{case}_{at:04}") not in names), None)

@@ -8,7 +8,10 @@ import numpy as np
 from nestseg.datasets.census import PATCH, Census, colour_of, totals
 from nestseg.errors import InputError
 
-WHITE = 255
+WHITE, WHITE_16_BIT = 255, 65535
+FAR_FROM_BLENDS = 96
+SMEARED = 16
+"""More values than this that fill no region come from smoothing, not from thin classes."""
 DIM = 64
 """Masks that stay below this value are numbered labels, not pictures that someone looked at and edited."""
 
@@ -23,7 +26,7 @@ def drawn_values(censuses: Sequence[Census], background: int, known: Collection[
     if not lossy and _are_exact(censuses, set(values), solid, top, known):
         return [background, *values]
 
-    smeared = lossy or len(set(values) - solid) > 16
+    smeared = lossy or len(set(values) - solid) > SMEARED
     near = 0 if top < DIM else 32 if lossy else 8
     drawn = [background, *(value for value in values if value in known and (value in solid or value > near))]
 
@@ -34,8 +37,13 @@ def drawn_values(censuses: Sequence[Census], background: int, known: Collection[
         if value in solid and value not in drawn and (not smeared or is_new(value)):
             drawn.append(value)
     # Vessels and outlines are too thin to be solid.
-    if WHITE in counts and is_new(WHITE) and (len(drawn) == 1 or joined[WHITE] >= PATCH):
-        drawn.append(WHITE)
+    white = WHITE if top <= WHITE else WHITE_16_BIT
+    if white in counts and is_new(white) and (len(drawn) == 1 or joined[white] >= PATCH):
+        drawn.append(white)
+    # So are small smoothed objects, but no edge between the other colours could have made theirs.
+    for value in values:
+        if value < 0 and joined[value] >= max(PATCH, counts[value] / 2) and not _is_blend(value, drawn):
+            drawn.append(value)
     if len(drawn) == 1:
         drawn += [value for value in values if _distance(value, background) > top // 2][:1]
     thin = [value for value in values if is_new(value)]
@@ -49,8 +57,12 @@ def drawn_values(censuses: Sequence[Census], background: int, known: Collection[
 def _are_exact(
     censuses: Sequence[Census], values: set[int], solid: set[int], top: int, known: Collection[int]
 ) -> bool:
-    if len(values) <= 1 or values <= set(known) or not DIM <= top <= WHITE:
+    if len(values) <= 1 or values <= set(known):
         return True
+    if top < DIM:
+        return len(solid - {0}) != 1 or len(values) <= SMEARED or censuses[0].is_volume
+    if top > WHITE:
+        return solid - {0} != {WHITE_16_BIT}
     if any(census.is_volume for census in censuses):
         return solid - {0} != {WHITE}
     return all(census.palette for census in censuses)
@@ -58,6 +70,14 @@ def _are_exact(
 
 def _distance(code: int, other: int) -> int:
     return max(abs(a - b) for a, b in zip(colour_of(code), colour_of(other), strict=True))
+
+
+def _is_blend(code: int, drawn: Sequence[int]) -> bool:
+    """Whether the colour lies near the way from one drawn colour to another."""
+    colours = np.array([colour_of(value) for value in drawn])
+    shares = np.linspace(0, 1, 9)[:, None, None, None]
+    blends = shares * colours[:, None] + (1 - shares) * colours
+    return bool(np.abs(blends - colour_of(code)).max(axis=-1).min() <= FAR_FROM_BLENDS)
 
 
 def refuse_photographs(censuses: Sequence[Census], drawn: list[int], subject: Path) -> None:

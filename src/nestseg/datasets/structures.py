@@ -13,7 +13,13 @@ WORDS = re.compile(r"(?![a-f\d]+$)[^\W\d].*")
 
 def name_structures(listing: Listing, labels: str | None) -> None:
     """Number the structures, and blank the names of those that `labels` does not ask for."""
-    if not listing.instances and _files_name_structures(listing):
+    are_structures = not listing.instances and _files_name_structures(listing)
+    cases = [entry for entry in listing.entries if entry.file_per_object]
+    one_name = len({scan_name(entry.masks[0]) for entry in cases if entry.masks}) == 1
+    if all(len(entry.masks) == 1 for entry in cases) and (one_name or not are_structures):
+        # Each case's whole mask merely lies in a folder of its own, and may hold several classes.
+        listing.entries = [replace(entry, file_per_object=False) for entry in listing.entries]
+    elif are_structures:
         listing.entries = [
             replace(entry, structures=tuple(map(scan_name, entry.masks)), file_per_object=False)
             if entry.file_per_object

@@ -185,6 +185,12 @@ def _decide_classes(path: Path, options: DataOptions, listing: Listing, facts: l
         if options.labels:
             coding = coding.keeping(options.labels)
         coding.check_size(path)
+        if any(item.name == "ignore" for item in coding.classes) and not options.labels:
+            raise InputError(
+                path,
+                "the masks use nnU-Net's ignore label, and nestseg learns only from fully labelled images",
+                "Label those regions, or name the true classes with --labels to make them background",
+            )
     except InputError as error:
         listing.problems.append(error)
         return undecided

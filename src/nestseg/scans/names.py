@@ -57,7 +57,8 @@ def is_scan_file(path: Path) -> bool:
 def entries(folder: Path) -> list[Path]:
     """A folder's content in order, without what operating systems hide in it."""
     try:
-        return sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
+        visible = (entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
+        return sorted(visible, key=str)
     except OSError as error:
         raise InputError(folder, f"cannot be listed ({error.strerror})", "Check its permissions") from error
 

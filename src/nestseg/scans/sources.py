@@ -20,6 +20,7 @@ from nestseg.scans.names import (
 from nestseg.scans.reading import KNOWN_FORMATS, read
 
 CHANNEL_NAME = re.compile(r"(.+)_(\d{4})")
+MASK_FOLDER = re.compile(r"(masks|labels|labelled)(_dicom)?", re.IGNORECASE)
 MAX_DEPTH = 4  # patient, study and series, with one to spare
 
 
@@ -70,6 +71,8 @@ def _in_folder(folder: Path, trail: tuple[str, ...] = ()) -> Iterator[ScanSource
             parts = trail if trail and len(images) == 1 else (*trail, scan_name(file))
             yield ScanSource("_".join(parts), (file,))
     for entry in entries(folder):
+        if MASK_FOLDER.fullmatch(entry.name):
+            continue
         if entry.is_dir() and not os.access(entry, os.R_OK | os.X_OK):
             yield ScanSource("_".join((*trail, entry.name)), (entry,))  # reading it will say why not
         elif entry.is_dir() and len(trail) < MAX_DEPTH:

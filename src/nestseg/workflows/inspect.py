@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nestseg.datasets import DataOptions, Dataset, survey
+from nestseg.datasets import DataOptions, Dataset, split_cases, survey
 from nestseg.errors import InputError
 from nestseg.files import refuse_to_overwrite, replacing
 from nestseg.report.overlays import contact_sheet, overlay
@@ -56,9 +56,18 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
         "instances": dataset.has_instances,
         "empty_masks": int((counts[:, 1:].sum(axis=1) == 0).sum()),
         "duplicates": [names for names in copies.values() if len(names) > 1],
-        "notes": dataset.notes,
+        "notes": [*dataset.notes, *_split_notes(dataset)],
         "problems": [problem for error in dataset.problems for problem in error.problems],
     }
+
+
+def _split_notes(dataset: Dataset) -> list[str]:
+    """Sound files may still be too few to train on, as a test set's are."""
+    try:
+        split_cases(dataset, seed=0)
+    except InputError as error:
+        return [] if dataset.problems else [f"Not enough for `train`. {error}"]
+    return []
 
 
 def _spread(rows: Sequence[tuple[float, ...]]) -> dict[str, list[float]] | None:

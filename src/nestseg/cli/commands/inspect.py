@@ -52,6 +52,5 @@ def _lines(report: dict[str, Any]) -> Iterator[tuple[str, object]]:
         yield "Empty masks", report["empty_masks"]
     yield from (("Identical", ", ".join(names)) for names in report["duplicates"])
     yield from (("Note", note) for note in report["notes"])
-    if "contact_sheet" in report:
-        yield "Overlays", report["contact_sheet"]
+    yield "Overlays", report.get("contact_sheet", "add --out DIR for a contact sheet")
     yield "Problems", len(report["problems"]) or "none"

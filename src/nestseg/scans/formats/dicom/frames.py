@@ -103,10 +103,11 @@ class Frame:
 
     @property
     def patient(self) -> str | None:
+        """A digest of the ID. Without one, the slices of a series are still known to be one patient's."""
         identifier = str(self.header.get("PatientID") or "").strip()
         if PLACEHOLDER_ID.fullmatch(re.sub(r"[\W_]", "", identifier.lower())):
-            return None
-        return hashlib.sha256(identifier.encode(errors="replace")).hexdigest()[:16]
+            identifier = "" if self.origin is None else str(self.header.get("SeriesInstanceUID") or "")
+        return hashlib.sha256(identifier.encode(errors="replace")).hexdigest()[:16] if identifier else None
 
 
 def frames_in(path: Path, header: Dataset) -> list[Frame]:

@@ -71,6 +71,22 @@ def may_be_image(path: Path) -> bool:
     return "Rows" in header and not is_segmentation(header)
 
 
+def identify(path: Path) -> tuple[str, str]:
+    """The UIDs of the study and the series that a file or a folder holds."""
+    header = frames_at(path)[0].header
+    return str(header.get("StudyInstanceUID")), str(header.get("SeriesInstanceUID"))
+
+
+def labelled_series(path: Path) -> list[str]:
+    """The UIDs of the series that a SEG refers to. Any other file gives none."""
+    try:
+        header = _checked_header(path)
+    except InputError:
+        return []
+    references = header.get("ReferencedSeriesSequence", []) if is_segmentation(header) else []
+    return [str(reference.get("SeriesInstanceUID")) for reference in references]
+
+
 def _checked_header(path: Path) -> Dataset:
     with refusing_damage(path):
         header = read_header(path)
