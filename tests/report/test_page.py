@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from browser import browser  # noqa: F401
+from browser import browser, watched_page  # noqa: F401
 from PIL import Image
 
 from nestseg.metrics.intervals import Estimate
@@ -25,10 +25,7 @@ def test_a_report_sorts_keeps_text_as_text_and_loads_nothing(browser, tmp_path):
     report = tmp_path / "report.html"
     write_report(report, MARKUP, sections)
 
-    page, requests, complaints = browser.new_page(viewport={"width": 360, "height": 700}), [], []
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("console", complaints.append)
-    page.on("pageerror", complaints.append)
+    page, requests, complaints = watched_page(browser, width=360)
     page.goto(report.as_uri())
     for order in (["zero", MARKUP, "=1+1", "empty"], ["=1+1", MARKUP, "zero", "empty"]):
         page.get_by_role("button", name="HD95").click()

@@ -1,9 +1,12 @@
 """The sections of a report that say how good a set of masks is."""
 
 from collections.abc import Callable, Iterator
+from importlib.metadata import version
 
 import numpy as np
 
+from nestseg.metrics.intervals import RESAMPLES
+from nestseg.metrics.lesions import FOUND_IOU, MATCH_IOU
 from nestseg.metrics.summary import Evaluation
 from nestseg.report.error_maps import LEGEND, outlines_and_errors
 from nestseg.report.score_tables import case_counts, class_table, lesion_table, metric_names
@@ -16,8 +19,10 @@ LoadCase = Callable[[str], tuple[Scan, np.ndarray, np.ndarray]]
 CASE_COLUMNS = ("dice", "iou", "sensitivity", "precision", "hd95", "surface_dice", "lesion_f1")
 
 
-def evaluation_sections(evaluation: Evaluation, load: LoadCase | None = None) -> list[Section]:
-    """Scores for each class, the table of cases and, with `load`, pictures of up to three cases."""
+def evaluation_sections(
+    evaluation: Evaluation, load: LoadCase | None = None, training_methods: str = ""
+) -> list[Section]:
+    """Scores for each class, pictures of up to three cases with `load`, the table of cases, and methods."""
     sections: list[Section] = [
         Paragraph(
             "Scores",
@@ -31,7 +36,25 @@ def evaluation_sections(evaluation: Evaluation, load: LoadCase | None = None) ->
         sections.append(lesion_table(evaluation, summary))
     if load:
         sections += _examples(evaluation, load)
-    return [*sections, _case_table(evaluation)]
+    methods = f"{training_methods} {scoring_methods(evaluation)}".strip()
+    return [*sections, _case_table(evaluation), Paragraph("Methods", methods)]
+
+
+def scoring_methods(evaluation: Evaluation) -> str:
+    """How the scores were made, as a paper would say it."""
+    count = len(evaluation.cases)
+    return (
+        f"Predicted masks were compared with reference masks in {count:,} case{'s' * (count > 1)}, on the "
+        f"reference's own grid, with nestseg {version('nestseg')}. Each foreground class was scored against "
+        "all others, case by case, by the Dice coefficient, intersection over union (IoU), the "
+        "95th-percentile Hausdorff distance in the worse direction (HD95), surface Dice at a tolerance of "
+        f"{evaluation.tolerance:g} {evaluation.unit}, and centreline Dice. Objects were the connected "
+        "components, or the numbered ones where a mask had numbers. A lesion counted as found at an IoU of "
+        f"at least {FOUND_IOU:g}, and object F1 matched objects one to one at an IoU of at least "
+        f"{MATCH_IOU:g}. Where only one mask held a class, its overlap scores were 0 and its HD95 was the "
+        "grid's diagonal; where neither did, the case was left out for that class. Scores are means over "
+        f"cases, with 95% percentile bootstrap intervals from {RESAMPLES:,} resamples of the cases."
+    )
 
 
 def _case_table(evaluation: Evaluation) -> Table:

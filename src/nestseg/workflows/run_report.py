@@ -23,7 +23,8 @@ from nestseg.training.loop import Training
 
 OPTIMISM = (
     "The scores below are those of the validation cases. No weight was trained on them, but they chose the "
-    "final weights and thresholds, so expect slightly less on new cases. For a paper, score a separate test set."
+    "final weights and thresholds, so expect slightly less on new cases. For a paper, score a separate "
+    "test set."
 )
 
 
@@ -78,8 +79,9 @@ def write_run_report(training: Training, outcome: Outcome, dataset: Dataset, spl
         Table("Plan", ["Choice", "Reason"], decisions(plan)),
         Gallery("Curves", curves),
         Paragraph("", OPTIMISM),
-        *evaluation_sections(evaluation, shown),
-        Paragraph("Methods", methods_paragraph(plan, model, split, progress.step, outcome.name)),
+        *evaluation_sections(
+            evaluation, shown, methods_paragraph(plan, model, split, progress.step, outcome.name)
+        ),
     ]
     write_report(training.run.report, "Training", sections)
     summary = {"steps": progress.step, "seconds": round(training.budget.spent, 1), "weights": outcome.name}

@@ -1,0 +1,52 @@
+"""A prediction's mask at another threshold, from its probabilities and without running the network again."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+from scipy.special import expit
+
+from nestseg.inference.finishing import choose_labels, remove_strays
+from nestseg.inference.predictor import Prediction
+from nestseg.model.description import ModelDescription
+
+
+def own_threshold(model: ModelDescription) -> float:
+    """The threshold that the model's finish amounts to, to the nearest hundredth."""
+    background, first = _log_weights(model)[:2]
+    return round(float(np.clip(expit(background - first), 0.01, 0.99)), 2)
+
+
+def at_threshold(prediction: Prediction, model: ModelDescription, threshold: float) -> Prediction:
+    """With one class, the voxels whose probability is over `threshold`, less the strays.
+
+    With more, the threshold holds between the first class and the background, and the classes keep their
+    weights against one another.
+    """
+    if threshold == own_threshold(model):
+        return prediction
+    if prediction.probabilities is None:
+        raise ValueError("The prediction was made without probabilities")
+    log_weights = _log_weights(model)
+    weights = np.exp(log_weights - log_weights[1]).astype(np.float32)
+    weights[0] = threshold / (1 - threshold)
+    labels = np.empty_like(prediction.labels)
+    for index, chances in enumerate(prediction.probabilities):
+        background = 255 - chances.sum(-1, np.float32, keepdims=True)
+        labels[index] = choose_labels(np.moveaxis(np.concatenate([background, chances], -1) * weights, -1, 0))
+    remove_strays(labels, model.finish)
+    objects = None if prediction.objects is None else _regrown(prediction.objects, labels > 0)
+    return replace(prediction, labels=labels, objects=objects)
+
+
+def _log_weights(model: ModelDescription) -> np.ndarray:
+    return np.array(model.finish.offsets or [0.0] * len(model.classes)) / model.finish.temperature
+
+
+def _regrown(objects: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """Objects keep their numbers as they grow or shrink, and new ones are numbered after them."""
+    from skimage.segmentation import watershed
+
+    grown = watershed(np.zeros(inside.shape, np.uint8), np.where(inside, objects, 0), mask=inside)
+    new = ndimage.label(inside & (grown == 0))[0]
+    return np.where(new > 0, new + objects.max(), grown).astype(np.int32)

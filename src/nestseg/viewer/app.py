@@ -1,0 +1,204 @@
+"""What the page can ask. Scans and models go by number, so no request can name a file to be read."""
+
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from flask import Blueprint, Flask, Response, abort, current_app, request, send_file
+from werkzeug.exceptions import HTTPException
+
+from nestseg.errors import InputError
+from nestseg.inference.thresholds import own_threshold
+from nestseg.metrics.measurements import measure_objects
+from nestseg.report.overlays import CLASS_COLOURS
+from nestseg.viewer.guard import guard
+from nestseg.viewer.session import Case, Session
+from nestseg.viewer.uploads import MOST_BYTES
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+routes = Blueprint("viewer", __name__)
+
+
+def create_app(session: Session, token: str) -> Flask:
+    app = Flask(__name__, static_url_path=f"/{token}/static")
+    app.config.update(MAX_CONTENT_LENGTH=MOST_BYTES, VIEWER=session)
+    guard(app, token)
+    app.register_blueprint(routes, url_prefix=f"/{token}")
+    return app
+
+
+@routes.app_errorhandler(InputError)
+def refusal(error: InputError) -> Response:
+    return Response(_session().uploads.as_dropped(str(error)), 422, mimetype="text/plain")
+
+
+@routes.app_errorhandler(HTTPException)
+def failure(error: HTTPException) -> Response:
+    fault = "nestseg met a fault of its own. The terminal has the details."
+    return Response(fault if error.code == 500 else error.description, error.code, mimetype="text/plain")
+
+
+@routes.get("/")
+def page() -> Response:
+    return current_app.send_static_file("index.html")
+
+
+@routes.get("/session")
+def contents() -> Json:
+    session = _session()
+    return {
+        "models": [model.title for model in session.models],
+        "hasModel": session.has_model,
+        "cases": [{"number": n, "name": case.source.name} for n, case in list(session.cases.items())],
+    }
+
+
+@routes.post("/uploads")
+def begin_upload() -> Json:
+    """Told what is to come, so that too much is refused before any of it is sent."""
+    uploads = _session().uploads
+    uploads.check_room("What you dropped", _whole("files"), _whole("bytes"))
+    return {"upload": uploads.begin()}
+
+
+@routes.put("/uploads/<int:number>")
+def add_file(number: int) -> Json:
+    uploads, size = _session().uploads, request.content_length or 0
+    uploads.add(_one_of(uploads.held, number), request.args["name"], request.stream, size)
+    return {}
+
+
+@routes.post("/uploads/<int:number>")
+def finish_upload(number: int) -> Json:
+    _one_of(_session().uploads.held, number)
+    return {"cases": _session().finish_upload(number)}
+
+
+@routes.delete("/uploads/<int:number>")
+def abandon_upload(number: int) -> Json:
+    _session().drop_if_unused(number)
+    return {}
+
+
+@routes.get("/cases/<int:number>")
+def scan(number: int) -> Json:
+    return _session().display(_case(number)).describe()
+
+
+@routes.delete("/cases/<int:number>")
+def close(number: int) -> Json:
+    _case(number)
+    _session().close(number)
+    return {}
+
+
+@routes.get("/cases/<int:number>/result")
+def result(number: int) -> Json:
+    session, case, model = _session(), _case(number), _model()
+    description, display = session.model(model).description, session.display(case)
+    prediction = session.thresholded(case, model, _threshold())
+    found = measure_objects(display.scan, prediction.labels, description.classes, prediction.objects)
+    colours = CLASS_COLOURS.tolist()
+    return {
+        "threshold": _threshold(),
+        "ownThreshold": own_threshold(description),
+        "doubt": prediction.doubt,
+        "unfamiliar": prediction.unfamiliar if description.familiar else None,
+        "classes": [
+            {"key": each.key, "name": each.name, "colour": colours[index % len(colours)]}
+            for index, each in enumerate(description.classes[1:])
+        ],
+        "objects": [row._asdict() | {"place": display.place_of(row)} for row in found],
+        "profiles": display.profiles(prediction.labels),
+        "gates": session.gates(model).titles,
+        "noGates": session.gates(model).absence,
+    }
+
+
+@routes.get("/cases/<int:number>/image")
+def image(number: int) -> Response:
+    display = _session().display(_case(number))
+    channel = _one_of(range(display.scan.channels), _whole("channel"))
+    return _numbers(display.image_slice(*_slice(number), channel), "<f4")
+
+
+@routes.get("/cases/<int:number>/labels")
+def labels(number: int) -> Response:
+    """The class in each pixel's lowest byte, and above it the object's number where there is one."""
+    display, where = _session().display(_case(number)), _slice(number)
+    prediction = _session().thresholded(_case(number), _model(), _threshold())
+    codes = display.slice_of(prediction.labels, *where).astype(np.uint32)
+    if prediction.objects is not None:
+        codes |= display.slice_of(prediction.objects, *where).astype(np.uint32) << 8
+    return _numbers(codes, "<u4")
+
+
+@routes.get("/cases/<int:number>/probability/<int:index>")
+def probability(number: int, index: int) -> Response:
+    chances = np.asarray(_session().prediction(_case(number), _model()).probabilities)
+    chosen = chances[..., _one_of(range(chances.shape[-1]), index)]
+    return _numbers(_session().display(_case(number)).slice_of(chosen, *_slice(number)), "u1")
+
+
+@routes.get("/cases/<int:number>/gate/<int:index>")
+def gate(number: int, index: int) -> Response:
+    gates = _session().gates(_model())
+    _one_of(gates.titles, index)
+    shares = _session().gate_map(_case(number), gates, index)
+    return _numbers(_session().display(_case(number)).slice_of(shares, *_slice(number)), "u1")
+
+
+@routes.get("/cases/<int:number>/<any(mask, table):what>")
+def download(number: int, what: str) -> Response:
+    name, content = _session().download(_case(number), _model(), _threshold(), table=what == "table")
+    name = "".join(letter if letter.isprintable() else "_" for letter in name)
+    return send_file(io.BytesIO(content), "application/octet-stream", as_attachment=True, download_name=name)
+
+
+def _session() -> Session:
+    return current_app.config["VIEWER"]
+
+
+def _one_of(choices: Mapping[int, T] | Sequence[T], number: int) -> T:
+    try:
+        return choices[number]
+    except LookupError:
+        abort(404, "That is no longer here. Reload the page.")
+
+
+def _whole(name: str) -> int:
+    number = request.args.get(name, type=int)
+    if number is None or number < 0:
+        abort(400, f"{name} must be a whole number.")
+    return number
+
+
+def _case(number: int) -> Case:
+    return _one_of(_session().cases, number)
+
+
+def _model() -> Path:
+    return _one_of(_session().models, _whole("model")).path
+
+
+def _threshold() -> float:
+    if "threshold" not in request.args:
+        return own_threshold(_session().model(_model()).description)
+    threshold = request.args.get("threshold", 0.0, float)
+    if not 0 < threshold < 1:
+        abort(400, "The threshold must lie between 0 and 1.")
+    return threshold
+
+
+def _slice(number: int) -> tuple[int, int]:
+    display = _session().display(_case(number))
+    axis = _one_of(display.axes, _whole("plane"))
+    return axis, _one_of(range(display.shape[axis]), _whole("slice"))
+
+
+def _numbers(array: np.ndarray, kind: str) -> Response:
+    return Response(array.astype(kind).tobytes(), mimetype="application/octet-stream")

@@ -1,0 +1,98 @@
+"""The scans and models that the page may ask for, and the last few results."""
+
+import tempfile
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from nestseg.inference.gate_maps import Gates, open_gates
+from nestseg.inference.predictor import Prediction
+from nestseg.inference.thresholds import at_threshold
+from nestseg.scans import ScanSource, find_scans, read_channels
+from nestseg.viewer.display import Display
+from nestseg.viewer.uploads import Uploads, scans_in
+from nestseg.workflows.load import load
+from nestseg.workflows.prediction_folder import OBJECTS, PredictionFolder
+from nestseg.workflows.view import offered_models
+
+REMEMBERED = 2
+"""What is on the screen, and what is being made to replace it."""
+
+
+@dataclass(frozen=True)
+class Case:
+    source: ScanSource
+    upload: int | None = None
+
+
+class Session:
+    def __init__(self, folder: Path, model: Path | None, inputs: Sequence[Path]) -> None:
+        """`folder` takes the temporary files. A bad model or a missing input is refused at once."""
+        self.folder, self.uploads = folder, Uploads(folder)
+        self.models, self.has_model = offered_models(model), model is not None
+        self.cases: dict[int, Case] = {}
+        self._numbers = count(1)
+        self._network = threading.Lock()
+
+        self.model = cache(load)
+        self.gates = cache(lambda path: open_gates(path, self.model(path).description))
+        self.display = lru_cache(REMEMBERED)(self._display)
+        self.prediction = lru_cache(REMEMBERED)(self._prediction)
+        self.thresholded = lru_cache(REMEMBERED)(self._thresholded)
+        self.gate_map = lru_cache(REMEMBERED)(self._gate_map)
+
+        self._channels = self.model(self.models[0].path).description.preprocessing.channels if model else 1
+        self._list(find_scans(inputs, self._channels))
+
+    def finish_upload(self, number: int) -> list[int]:
+        """List the scans in an upload, or else delete it."""
+        try:
+            return self._list(scans_in(self.uploads.held[number], self._channels), number)
+        finally:
+            self.drop_if_unused(number)
+
+    def close(self, number: int) -> None:
+        upload = self.cases.pop(number).upload
+        for remembered in (self.display, self.prediction, self.thresholded, self.gate_map):
+            remembered.cache_clear()
+        if upload is not None:
+            self.drop_if_unused(upload)
+
+    def drop_if_unused(self, upload: int) -> None:
+        if all(case.upload != upload for case in list(self.cases.values())):
+            self.uploads.discard(upload)
+
+    def download(self, case: Case, model: Path, threshold: float, table: bool) -> tuple[str, bytes]:
+        """The name and content of the mask or the table, written by the code that `predict` writes with."""
+        prediction = replace(self.thresholded(case, model, threshold), probabilities=None, unfamiliar=False)
+        with tempfile.TemporaryDirectory(dir=self.folder) as out:
+            folder = PredictionFolder(Path(out), self.model(model).description, False, False, False)
+            mask = folder.write_case(case.source, self.display(case).scan, prediction)
+            if not table:
+                return mask.name, mask.read_bytes()
+            folder.write_tables()
+            return f"{case.source.name}-{OBJECTS[0]}", Path(out, OBJECTS[0]).read_bytes()
+
+    def _list(self, sources: Sequence[ScanSource], upload: int | None = None) -> list[int]:
+        added = {next(self._numbers): Case(source, upload) for source in sources}
+        self.cases |= added
+        return list(added)
+
+    def _display(self, case: Case) -> Display:
+        return Display(read_channels(case.source.paths))
+
+    def _prediction(self, case: Case, model: Path) -> Prediction:
+        with self._network:
+            return self.model(model).analyse(self.display(case).scan, probabilities=True)
+
+    def _thresholded(self, case: Case, model: Path, threshold: float) -> Prediction:
+        return at_threshold(self.prediction(case, model), self.model(model).description, threshold)
+
+    def _gate_map(self, case: Case, gates: Gates, gate: int) -> np.ndarray:
+        with self._network:
+            return gates.map(self.display(case).scan, gate)

@@ -1,0 +1,83 @@
+// What the model found, in words and figures: the summary and the table of objects.
+
+import { $, className, element, figure, swatch } from "./page.js";
+
+const MOST_ROWS = 500;
+
+const sizeOf = (object) => object.volume ?? object.area;
+const sizeUnit = (object) => object.unit + (object.volume === null ? "²" : "³");
+
+export function showSummary({ classes, objects, doubt, unfamiliar }) {
+  const lines = classes.map((each) => {
+    const own = objects.filter((object) => object.class_value === each.key);
+    const total = own.reduce((sum, object) => sum + sizeOf(object), 0);
+    const size = own.length && (sizeUnit(own[0]) === "mm³" ? `${figure(total / 1000)} mL` : `${figure(total)} ${sizeUnit(own[0])}`);
+    const found = own.length ? `${figure(own.length)} object${own.length > 1 ? "s" : ""}, ${size}` : "none found";
+    return element("li", {}, swatch(each.colour), className(each), element("span", { className: "value" }, found));
+  });
+  $("legend").replaceChildren(...lines);
+  $("doubt").value = doubt;
+  $("doubt-text").textContent = doubt.toFixed(2);
+  const likeness = unfamiliar === false ? " The scan's statistics are like the training data's." : "";
+  $("doubt-hint").textContent = `The model expects a Dice of ${(1 - doubt).toFixed(2)} at its own threshold.${likeness}`;
+  $("unfamiliar").hidden = !unfamiliar;
+}
+
+let order = { column: 2, direction: -1 };
+
+/** `chosen` is given the object whose row is clicked. */
+export function showObjects(result, chosen) {
+  const { classes, objects } = result;
+  const [first] = objects;
+  const classIndex = (object) => classes.findIndex((each) => each.key === object.class_value);
+  const columns = !first ? [] : [
+    ["Object", (object) => object.object],
+    ["Class", classIndex],
+    [`${first.volume === null ? "Area" : "Volume"} (${sizeUnit(first)})`, sizeOf],
+    [`Diameter (${first.unit})`, (object) => object.diameter],
+    ["Mean intensity", (object) => object.mean_intensity],
+    ...["x", "y", "z"].filter((axis) => first[axis] !== null).map((axis) => [`${axis} (${first.unit})`, (object) => object[axis]]),
+  ];
+  if (first && !columns[order.column]) order = { column: 2, direction: -1 };
+
+  const heading = ([title], column) => {
+    const onclick = () => {
+      order = { column, direction: column === order.column ? -order.direction : 1 };
+      showObjects(result, chosen);
+      $("object-header").cells[column].firstChild.focus();
+    };
+    const ariaSort = column !== order.column ? null : order.direction > 0 ? "ascending" : "descending";
+    return element("th", { scope: "col", ariaSort }, element("button", { className: "link", onclick }, title));
+  };
+  const row = (object) => {
+    const own = classes[classIndex(object)];
+    const onclick = ({ currentTarget }) => {
+      const again = currentTarget.ariaCurrent;
+      for (const other of $("object-rows").rows) other.ariaCurrent = null;
+      currentTarget.ariaCurrent = again ? null : "true";
+      chosen(again ? null : object);
+    };
+    const button = element("button", { className: "link", ariaLabel: `Show object ${object.object} of ${className(own)}` }, object.object);
+    const cells = [[button], [swatch(own.colour), own.name ?? own.key], ...columns.slice(2).map(([, value]) => [figure(value(object))])];
+    return element("tr", { onclick }, ...cells.map((content) => element("td", {}, ...content)));
+  };
+
+  const value = columns[order.column]?.[1];
+  const sorted = objects.toSorted((one, other) => order.direction * (value(one) - value(other)));
+  $("object-header").replaceChildren(...columns.map(heading));
+  $("object-rows").replaceChildren(...sorted.slice(0, MOST_ROWS).map(row));
+  const more = objects.length > MOST_ROWS ? `These are the first ${MOST_ROWS} of ${figure(objects.length)}. The download has them all.` : "";
+  $("object-note").textContent = first ? more : "The model found nothing at this threshold.";
+}
+
+/** A bar over the slice slider for each slice that the mask reaches. */
+export function showProfile(counts) {
+  const canvas = $("profile");
+  canvas.width = 1000;
+  const context = Object.assign(canvas.getContext("2d"), { fillStyle: "#c9a52a" });
+  const [most, apart] = [Math.max(...counts), canvas.width / (counts.length - 1)];
+  counts.forEach((count, slice) => {
+    const height = count && 2 + ((canvas.height - 2) * count) / most;
+    context.fillRect(Math.floor((slice - 0.5) * apart), canvas.height - height, Math.ceil(apart) + 1, height);
+  });
+}

@@ -1,0 +1,63 @@
+// What the mouse, fingers and keys do on the canvas.
+
+import { $ } from "./page.js";
+
+const WHEEL_PER_SLICE = 40;
+const KEY_MOVE = 40;
+const ZOOM_STEP = 1.4;
+
+/** `actions` has hasSlices(), step(slices), dragWindow(right, down) and probe(shares or null). */
+export function listen(stage, actions) {
+  const { canvas } = stage;
+  let wheeled = 0;
+  let last = null;
+
+  const onWheel = (event) => {
+    if (!stage.slice) return;
+    event.preventDefault();
+    const distance = event.deltaY * (event.deltaMode ? WHEEL_PER_SLICE : 1);
+    if (event.ctrlKey || !actions.hasSlices()) {
+      stage.zoomBy(ZOOM_STEP ** -Math.max(-1, Math.min(distance / 50, 1)), event.offsetX, event.offsetY);
+    } else if (Math.abs((wheeled += distance)) >= WHEEL_PER_SLICE) {
+      actions.step(Math.sign(wheeled));
+      wheeled = 0;
+    }
+  };
+  canvas.addEventListener("wheel", onWheel, { passive: false });
+
+  canvas.oncontextmenu = (event) => event.preventDefault();
+  canvas.onpointerdown = (event) => {
+    canvas.setPointerCapture(event.pointerId);
+    last = event;
+  };
+  canvas.onlostpointercapture = () => (last = null);
+  canvas.onpointerleave = () => actions.probe(null);
+  canvas.onpointermove = (event) => {
+    if (!stage.slice) return;
+    if (last?.pointerId === event.pointerId) {
+      const moved = [event.clientX - last.clientX, event.clientY - last.clientY];
+      last = event;
+      if (event.buttons & 2) actions.dragWindow(...moved);
+      else stage.moveBy(...moved);
+    }
+    actions.probe(stage.sharesAt(event.offsetX, event.offsetY));
+  };
+
+  $("zoom-in").onclick = () => stage.slice && stage.zoomBy(ZOOM_STEP);
+  $("zoom-out").onclick = () => stage.slice && stage.zoomBy(1 / ZOOM_STEP);
+  $("fit").onclick = () => stage.fit();
+
+  const buttons = { "+": "zoom-in", "=": "zoom-in", "-": "zoom-out", 0: "fit", m: "outline", n: "next", p: "previous" };
+  const steps = { ArrowUp: -1, ArrowDown: 1, ArrowLeft: -1, ArrowRight: 1, PageUp: -10, PageDown: 10 };
+  const moves = { ArrowUp: [0, 1], ArrowDown: [0, -1], ArrowLeft: [1, 0], ArrowRight: [-1, 0] };
+  document.onkeydown = (event) => {
+    const { key, target } = event;
+    if (event.ctrlKey || event.metaKey || event.altKey || target.matches("select")) return;
+    const onScan = stage.slice && (target === canvas || target === document.body);
+    if (buttons[key.toLowerCase()]) $(buttons[key.toLowerCase()]).click();
+    else if (onScan && event.shiftKey && moves[key]) stage.moveBy(...moves[key].map((way) => way * KEY_MOVE));
+    else if (onScan && steps[key] && actions.hasSlices()) actions.step(steps[key]);
+    else return;
+    event.preventDefault();
+  };
+}

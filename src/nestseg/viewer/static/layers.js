@@ -1,0 +1,63 @@
+// A slice's numbers, turned into things that a canvas can draw.
+
+export const RAMP = [[20, 10, 80], [110, 30, 150], [215, 70, 105], [250, 150, 45], [250, 245, 130]];
+
+function picture([rows, columns], fill) {
+  const pixels = new ImageData(columns, rows);
+  fill(pixels.data, rows * columns);
+  const canvas = new OffscreenCanvas(columns, rows);
+  canvas.getContext("2d").putImageData(pixels, 0, 0);
+  return canvas;
+}
+
+/** `values` holds one plane, or red, green and blue one after another. */
+export function windowed(values, shape, { low, high }) {
+  const gain = 255 / (high - low);
+  return picture(shape, (bytes, count) => {
+    const apart = values.length > count ? count : 0;
+    for (let at = 0; at < count; at++) {
+      for (let colour = 0; colour < 3; colour++) bytes[4 * at + colour] = (values[at + colour * apart] - low) * gain;
+      bytes[4 * at + 3] = 255;
+    }
+  });
+}
+
+/** Colours by each value's lowest byte, from a table of 256 RGBA entries. */
+function coloured(values, shape, colourOf) {
+  const table = new Uint32Array(Uint8Array.from({ length: 1024 }, (_, at) => colourOf(at >> 2)[at & 3]).buffer);
+  return picture(shape, (bytes, count) => {
+    const pixels = new Uint32Array(bytes.buffer);
+    for (let at = 0; at < count; at++) pixels[at] = table[values[at] & 255];
+  });
+}
+
+export function heat(shares, shape) {
+  return coloured(shares, shape, (share) => {
+    const place = (share / 256) * (RAMP.length - 1);
+    const [from, to] = RAMP.slice(Math.floor(place));
+    return [...from.map((start, colour) => start + (to[colour] - start) * (place % 1)), 175];
+  });
+}
+
+export function filled(codes, shape, classes) {
+  return coloured(codes, shape, (index) => (classes[index - 1] ? [...classes[index - 1].colour, 255] : [0, 0, 0, 0]));
+}
+
+/** For each class, a path along the pixel edges of its objects, which stays sharp at any zoom. */
+export function outlines(codes, [rows, columns], classes) {
+  const paths = classes.map(() => new Path2D());
+  const edge = (one, other, x, y, across, down) => {
+    const path = paths[Math.max(one & 255, other & 255) - 1];
+    path.moveTo(x, y);
+    path.lineTo(x + across, y + down);
+  };
+  const code = (x, y) => (x < 0 || y < 0 || x === columns || y === rows ? 0 : codes[y * columns + x]);
+  for (let y = 0; y <= rows; y++) {
+    for (let x = 0; x <= columns; x++) {
+      const here = code(x, y);
+      if (here !== code(x - 1, y)) edge(here, code(x - 1, y), x, y, 0, 1);
+      if (here !== code(x, y - 1)) edge(here, code(x, y - 1), x, y, 1, 0);
+    }
+  }
+  return paths;
+}

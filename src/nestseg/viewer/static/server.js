@@ -1,0 +1,42 @@
+// Requests. Addresses are relative, so each carries the token that is in the page's own.
+
+async function send(method, address, body) {
+  const response = await fetch(address, { method, body }).catch(() => {
+    throw new Error("nestseg does not answer. If it has stopped, run nestseg view again and open the new address.");
+  });
+  if (!response.ok) throw new Error(await response.text());
+  return response;
+}
+
+export const address = (path, query) => `${path}?${new URLSearchParams(query)}`;
+
+export const ask = async (method, where, body) => (await send(method, where, body)).json();
+
+/** Fetches typed arrays, and remembers the last one. No address gives null. */
+export function layer(Type) {
+  let last = {};
+  return async (where) => {
+    if (!where) return null;
+    if (where !== last.where) last = { where, numbers: new Type(await (await send("GET", where)).arrayBuffer()) };
+    return last.numbers;
+  };
+}
+
+/** Never runs twice at once: calls that come meanwhile become one more run, so a slider cannot pile up work. */
+export function oneAtATime(task) {
+  let running = false;
+  let wanted = false;
+  return async () => {
+    wanted = true;
+    if (running) return;
+    running = true;
+    try {
+      while (wanted) {
+        wanted = false;
+        await task();
+      }
+    } finally {
+      running = false;
+    }
+  };
+}

@@ -1,0 +1,107 @@
+"""The files that are dropped on the page, kept in a private temporary folder."""
+
+import mmap
+import re
+import shutil
+import threading
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import IO
+
+from nestseg.errors import InputError
+from nestseg.scans import ScanSource, find_scans
+from nestseg.scans.names import format_of
+
+MOST_BYTES = 4 * 2**30
+MOST_FILES = 20_000
+LOOSE, FOLDERS = "scan", "folders"
+"""An upload's two parts. The first is also the name of a DICOM series that came without its folder."""
+DATA_FILE_FIELD = re.compile(rb"data ?file[\s:=]+([^\r\n]*)", re.IGNORECASE)
+PLAIN_NAME = re.compile(r"(?!LIST)[^/\\:%~]{1,255}")  # LIST and % stand for several files
+
+
+@dataclass
+class Upload:
+    folder: Path
+    files: int = 0
+    size: int = 0
+
+
+class Uploads:
+    """One upload is what was dropped at once. The limits hold for all of them together."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.held: dict[int, Upload] = {}
+        self._numbers = count(1)
+        self._counting = threading.Lock()
+
+    def begin(self) -> int:
+        with self._counting:
+            number = next(self._numbers)
+            self.held[number] = Upload(self.folder / str(number))
+        return number
+
+    def room(self) -> tuple[int, int]:
+        """The files and bytes that may still be added."""
+        held = list(self.held.values())
+        return MOST_FILES - sum(each.files for each in held), MOST_BYTES - sum(each.size for each in held)
+
+    def check_room(self, name: str, files: int, size: int) -> None:
+        if any(asked > left for asked, left in zip((files, size), self.room(), strict=True)):
+            raise InputError(
+                name,
+                f"would pass the limit of {MOST_BYTES / 2**30:g} GiB or {MOST_FILES:,} files at a time",
+                "Close some scans, or name it on the command line: nestseg view [MODEL] INPUT",
+            )
+
+    def add(self, upload: Upload, name: str, content: IO[bytes], size: int) -> None:
+        """Store a file under `name`, its path within what was dropped."""
+        parts = name.split("/")
+        target = upload.folder.joinpath(FOLDERS if parts[1:] else LOOSE, *parts)
+        if {"", ".", ".."} & set(parts) or re.search(r"[\\\0]", name) or upload.folder not in target.parents:
+            raise InputError(name, "is no plain file name", "Rename it")
+        with self._counting:
+            self.check_room(name, 1, size)
+            upload.files, upload.size = upload.files + 1, upload.size + size
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with target.open("xb") as stream:
+                shutil.copyfileobj(content, stream)
+        except OSError as error:
+            raise InputError(
+                name, f"cannot be stored ({error.strerror})", "Name it on the command line instead"
+            ) from error
+
+    def discard(self, number: int) -> None:
+        if upload := self.held.pop(number, None):
+            shutil.rmtree(upload.folder, ignore_errors=True)
+
+    def as_dropped(self, message: str) -> str:
+        """A message with the temporary paths in it turned back into those that the user knows."""
+        inside = re.escape(str(self.folder)) + r"[/\\]\d+[/\\]"
+        message = re.sub(rf"{inside}({LOOSE}|{FOLDERS})[/\\]", "", message)
+        return re.sub(inside + LOOSE, "What you dropped", message)
+
+
+def scans_in(upload: Upload, channels: int) -> list[ScanSource]:
+    for file in upload.folder.rglob("*"):
+        if file.is_file() and format_of(file) == "itk" and file.stat().st_size:
+            _refuse_outside_data(file)
+    loose = list((upload.folder / LOOSE).glob("*"))
+    folders = sorted((upload.folder / FOLDERS).glob("*"))
+    return find_scans([*([upload.folder / LOOSE] if loose[1:] else loose), *folders], channels)
+
+
+def _refuse_outside_data(header: Path) -> None:
+    """A NRRD or MetaImage header may name any file on the machine as its voxels."""
+    with header.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        names = [name.decode(errors="replace").strip() for name in DATA_FILE_FIELD.findall(content)]
+    beside = {entry.name for entry in header.parent.iterdir() if PLAIN_NAME.fullmatch(entry.name)}
+    if any(name.upper() != "LOCAL" and name not in beside for name in names):
+        raise InputError(
+            header,
+            "keeps its voxels in a file that was not dropped beside it",
+            "Drop both files together, or name the header on the command line",
+        )

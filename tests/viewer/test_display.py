@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from nestseg.metrics.measurements import measure_objects
+from nestseg.scans import MaskClass, Scan
+from nestseg.scans.orientation import TURNS, index_map, turned
+from nestseg.scans.scan import stack_affine
+from nestseg.viewer.display import LONGEST_SIDE, Display
+
+
+def place_of_the_one_object(scan):
+    (found,) = measure_objects(scan, scan.array, [MaskClass(value=0), MaskClass(value=1)])
+    return Display(scan).place_of(found)
+
+
+def test_a_volume_in_any_axis_order_is_shown_as_radiologists_view_it():
+    voxels = np.zeros((4, 5, 6), np.uint8)
+    voxels[3, 3, 3] = 1  # rightmost, second from the front and third from the head
+    for turn in TURNS:
+        scan = Scan(turned(voxels, turn), np.diag([1.0, 2, 3, 1]) @ index_map(turn, voxels.shape))
+        display = Display(scan)
+        assert display.describe()["spacing"] == (3, 2, 1)
+        assert place_of_the_one_object(scan) == pytest.approx([2, 1, 0])
+        for plane, index, row_and_column in ((0, 2, [1, 0]), (1, 1, [2, 0]), (2, 0, [2, 1])):
+            assert np.argwhere(display.image_slice(plane, index, 0)[0]).tolist() == [row_and_column]
+            assert np.argwhere(display.slice_of(scan.array, plane, index)).tolist() == [row_and_column]
+
+
+@pytest.mark.parametrize("spacing", [None, (0.5, 0.25)])
+def test_pictures_and_stacks_stay_as_they_are(spacing):
+    pictures = np.zeros((3, 4, 5), np.uint8)
+    pictures[0, 1, 3] = 1
+    stack = Scan(pictures.swapaxes(0, 2), stack_affine(spacing, 2), is_stack=True)
+    for scan in (stack, Scan(pictures[0], pixel_spacing=spacing)):
+        assert np.array_equal(Display(scan).image_slice(0, 0, 0)[0], pictures[0])
+        assert place_of_the_one_object(scan) == pytest.approx([0, 1, 3])
+        assert [plane["sides"] for plane in Display(scan).describe()["planes"]] == [""]
+
+
+def test_a_huge_picture_and_its_mask_are_reduced_alike():
+    scan = Scan(np.zeros((8, 2 * LONGEST_SIDE, 3), np.uint8))
+    assert Display(scan).image_slice(0, 0, 0).shape == (3, 4, LONGEST_SIDE)
+    assert Display(scan).slice_of(scan.array[..., 0], 0, 0).shape == (4, LONGEST_SIDE)
+
+
+def test_ct_opens_in_a_soft_tissue_window():
+    ct = Scan(np.linspace(-1000, 1000, 64).reshape(4, 4, 4), np.eye(4))
+    assert Display(ct).describe()["windows"][0][0] == {"name": "Soft tissue", "low": -160, "high": 240}
+
+
+@pytest.mark.parametrize("value", [0, np.nan, np.inf])
+def test_a_blank_picture_has_a_usable_window(value):
+    (windows,) = Display(Scan(np.full((4, 4), value, np.float32))).describe()["windows"]
+    assert all(np.isfinite(window["high"]) and window["low"] < window["high"] for window in windows)
