@@ -6,12 +6,45 @@ from nestseg.errors import InputError
 from nestseg.inference.predictor import Predictor
 from nestseg.model.run_folder import RunFolder
 
+READY_MADE = Path(__file__).parents[1] / "ready_made"
+
+
+def ready_made() -> dict[str, Path]:
+    """The models that come with nestseg, by name."""
+    return {file.stem: file for file in sorted(READY_MADE.glob("*.onnx"))}
+
+
+def find_model(source: Path) -> Path:
+    """The user's own model wins over a ready-made one of that name. A folder of data does not."""
+    run, named = RunFolder(source), ready_made()
+    if source.is_file() or run.description.exists() or run.plan.exists():
+        return source
+    if str(source) in named:
+        return named[str(source)]
+    raise InputError(
+        source,
+        "holds no trained run" if source.is_dir() else "does not exist, and is no ready-made model",
+        "Give the folder that `nestseg train --out` wrote or an exported file"
+        + (f", or name a ready-made model: {', '.join(named)}" if named else ""),
+    )
+
 
 def open_predictor(source: Path, level: int | None = None) -> Predictor:
-    if not source.is_dir():
-        raise InputError(source, "is no run folder", "Give the folder that `nestseg train --out` wrote")
-    run = RunFolder(source)
-    run.read_description()  # refuses a wrong folder without the wait for torch
+    found = find_model(source)
+    if found.is_dir():
+        return _open_run(RunFolder(found), level)
+
+    from nestseg.inference.exported import open_exported
+
+    predictor = open_exported(found)
+    if level not in (None, predictor.model.level):
+        holds = f"holds only level {predictor.model.level}" if predictor.model.level else "has no levels"
+        raise InputError(source, holds, "Leave out --level, or give it to `nestseg export`")
+    return predictor
+
+
+def _open_run(run: RunFolder, level: int | None) -> Predictor:
+    run.read_description()  # refuses an unfinished run without the wait for torch
 
     from nestseg.inference.torch_engine import TorchEngine, load_network
     from nestseg.networks.device import Device

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from nestseg.inference.doubt import DoubtMeter, is_unfamiliar
 from nestseg.inference.engine import Engine
 from nestseg.inference.finishing import choose_labels, probabilities, remove_strays
+from nestseg.inference.frames import frames, goes_frame_by_frame, numbered_throughout, stack
 from nestseg.inference.tiles import logit_planes
 from nestseg.model.description import ModelDescription
 from nestseg.model.objects import CORE, number_objects
@@ -42,6 +44,9 @@ def predict_scan(
     predictors: Sequence[Predictor], scan: Scan, *, flips: bool = False, keep_probabilities: bool = False
 ) -> Prediction:
     """Several predictors make an ensemble: their logits are averaged, under the first one's finish."""
+    if goes_frame_by_frame(scan, predictors[0].model):
+        each = partial(predict_scan, predictors, flips=flips, keep_probabilities=keep_probabilities)
+        return _stacked([each(frame) for frame in frames(scan)])
     streams, unfamiliar = [], False
     for predictor in predictors:
         model = predictor.model
@@ -52,6 +57,18 @@ def predict_scan(
         streams.append(on_scan_grid(planes, image.shape[1], scan, model))
     mean = (np.mean(planes, 0) for planes in zip(*streams, strict=True)) if len(streams) > 1 else streams[0]
     return finish_prediction(mean, scan, predictors[0].model, keep_probabilities, unfamiliar)
+
+
+def _stacked(predictions: Sequence[Prediction]) -> Prediction:
+    objects = [each.objects for each in predictions if each.objects is not None]
+    chances = [each.probabilities for each in predictions if each.probabilities is not None]
+    return Prediction(
+        stack([each.labels for each in predictions]),
+        stack(numbered_throughout(objects)) if objects else None,
+        stack(chances) if chances else None,
+        float(np.mean([each.doubt for each in predictions])),
+        any(each.unfamiliar for each in predictions),
+    )
 
 
 def on_scan_grid(

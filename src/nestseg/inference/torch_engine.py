@@ -1,5 +1,7 @@
 """The PyTorch engine, and a run's network."""
 
+import threading
+
 import numpy as np
 import torch
 from safetensors import SafetensorError
@@ -20,9 +22,10 @@ class TorchEngine:
 
     def __init__(self, network: nn.Module, device: Device) -> None:
         self.network, self.device = network, device
+        self._turn = threading.Lock()  # one batch fills the device, so callers take turns
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        with torch.no_grad(), self.device.autocast():
+        with self._turn, torch.no_grad(), self.device.autocast():
             logits = self.network(self.device.place_batch(torch.from_numpy(images)))
         return logits.float().contiguous().cpu().numpy()
 

@@ -50,7 +50,7 @@ class Model:
 
 
 def load(model: Source, *others: Source, level: int | None = None) -> Model:
-    """Open a model. With `others`, they predict as an ensemble."""
+    """Open a run folder, an exported file or a ready-made model. With `others`, they make an ensemble."""
     predictors = [open_predictor(Path(source), level) for source in (model, *others)]
     for source, predictor in zip(others, predictors[1:], strict=True):
         if _kind(predictor.model) != _kind(predictors[0].model):

@@ -4,9 +4,11 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from nestseg.errors import InputError
 from nestseg.files import read_own_csv, refuse_to_overwrite, replacing, write_csv
+from nestseg.inference.frames import frames, goes_frame_by_frame
 from nestseg.inference.predictor import Prediction
 from nestseg.metrics.measurements import ObjectMeasurement, measure_objects
 from nestseg.model.description import ModelDescription
@@ -20,6 +22,11 @@ DOUBT = "doubt.csv", ("case", "doubt", "unlike_training_data")
 NAMED_CASES = 5
 
 
+class CaseRows(NamedTuple):
+    objects: list[tuple[object, ...]]
+    doubt: tuple[str, float, str]
+
+
 @dataclass
 class PredictionFolder:
     path: Path
@@ -27,8 +34,8 @@ class PredictionFolder:
     dicom_seg: bool
     probabilities: bool
     overlays: bool
-    _objects: list[Sequence[object]] = field(default_factory=list)
-    _doubts: list[tuple[str, float, str]] = field(default_factory=list)
+    rows: dict[str, CaseRows] = field(default_factory=dict)
+    """For each case that has been written."""
 
     def check(self, sources: Sequence[ScanSource], overwrite: bool) -> None:
         if self.path.exists() and not self.path.is_dir():
@@ -56,31 +63,43 @@ class PredictionFolder:
         if self.overlays:
             with replacing(self._overlay_path(source)) as partial:
                 overlay(scan, prediction.labels).save(partial)
-        found = measure_objects(scan, prediction.labels, self.model.classes, prediction.objects)
-        self._objects += [
-            (source.name, *(round(v, 3) if isinstance(v, float) else v for v in row)) for row in found
+        objects = [
+            (source.name, *(round(v, 3) if isinstance(v, float) else v for v in row))
+            for row in self._measured(scan, prediction)
         ]
-        self._doubts.append(
-            (source.name, round(prediction.doubt, 4), "yes" if prediction.unfamiliar else "no")
-        )
+        doubt = source.name, round(prediction.doubt, 4), "yes" if prediction.unfamiliar else "no"
+        self.rows[source.name] = CaseRows(objects, doubt)
         return mask
 
     def write_tables(self) -> None:
         """Rows that an earlier call wrote for other cases are kept."""
-        names = {name for name, *_ in self._doubts}
+        cases = [self.rows[name] for name in sorted(self.rows)]
+        new_objects, new_doubts = [row for case in cases for row in case.objects], [c.doubt for c in cases]
         objects, doubts = (
-            [row for row in read_own_csv(self.path / name, header) if row[0] not in names]
+            [row for row in read_own_csv(self.path / name, header) if row[0] not in self.rows]
             for name, header in (OBJECTS, DOUBT)
         )
-        write_csv(self.path / OBJECTS[0], OBJECTS[1], [*objects, *self._objects])
-        write_csv(self.path / DOUBT[0], DOUBT[1], sorted([*doubts, *self._doubts], key=lambda row: -row[1]))
-        if unlike := [name for name, _, flag in self._doubts if flag == "yes"]:
+        write_csv(self.path / OBJECTS[0], OBJECTS[1], [*objects, *new_objects])
+        write_csv(self.path / DOUBT[0], DOUBT[1], sorted([*doubts, *new_doubts], key=lambda row: -row[1]))
+        if unlike := [name for name, _, flag in new_doubts if flag == "yes"]:
             logger.warning(
                 "%d input(s) look unlike the training data, so check their masks: %s%s",
                 len(unlike),
                 ", ".join(unlike[:NAMED_CASES]),
                 f" and more in {DOUBT[0]}" if len(unlike) > NAMED_CASES else "",
             )
+
+    def _measured(self, scan: Scan, prediction: Prediction) -> list[ObjectMeasurement]:
+        labels, objects, classes = prediction.labels, prediction.objects, self.model.classes
+        if not goes_frame_by_frame(scan, self.model):
+            return measure_objects(scan, labels, classes, objects)
+        return [
+            row._replace(z=k)
+            for k, frame in enumerate(frames(scan))
+            for row in measure_objects(
+                frame, labels[:, :, k].T, classes, None if objects is None else objects[:, :, k].T
+            )
+        ]
 
     def _targets(self, source: ScanSource) -> list[Path]:
         targets = [mask_path(self.path, source, self.dicom_seg)]

@@ -1,3 +1,4 @@
+from contextlib import nullcontext, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +7,8 @@ import typer
 
 from nestseg.cli.options import Overwrite
 from nestseg.cli.progress import progress_bar
+from nestseg.errors import InputError
+from nestseg.ranks import Ranks
 
 
 class Format(StrEnum):
@@ -14,7 +17,10 @@ class Format(StrEnum):
 
 
 def predict(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A run folder or an exported file.")],
+    model: Annotated[
+        Path,
+        typer.Argument(metavar="MODEL", help="A run folder, an exported file or a ready-made model's name."),
+    ],
     inputs: Annotated[
         list[Path], typer.Argument(metavar="INPUT...", help="Files, folders of files or DICOM folders.")
     ],
@@ -39,7 +45,9 @@ def predict(
     """Write a mask for each scan, on the scan's own grid."""
     from nestseg.workflows.predict import predict
 
-    with progress_bar("Predicting") as show:
+    # Under torchrun every process hears of every problem, and the first one does the talking.
+    leads = Ranks.of_this_process().leads
+    with nullcontext() if leads else suppress(InputError), progress_bar("Predicting") as show:
         predict(
             model,
             inputs,
@@ -51,5 +59,5 @@ def predict(
             probabilities=probabilities,
             overlays=overlays,
             overwrite=overwrite,
-            watch=lambda done, total: show(done / total, f"{done} of {total}"),
+            watch=(lambda done, total: show(done / total, f"{done} of {total}")) if leads else None,
         )

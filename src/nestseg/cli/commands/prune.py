@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.table import Column, Table
+
+from nestseg.cli.console import messages, print_json, results
+from nestseg.cli.options import Json
+
+Run = Annotated[Path, typer.Argument(metavar="RUN", help="The folder that `train` wrote.")]
+MovedData = Annotated[
+    Path | None,
+    typer.Option("--data", metavar="DATA", help="The run's data, if it has moved since training."),
+]
+
+
+def prune(run: Run, data: MovedData = None, json: Json = False) -> None:
+    """Measure the size, time and Dice of each level of a nested network, and recommend one."""
+    from nestseg.workflows.prune import HEADER, prune
+
+    pruning = prune(run, data=data)
+    if json:
+        print_json(pruning.to_json())
+        return
+    table = Table(*(Column(title, justify="right") for title in HEADER))
+    for row in pruning.rows:
+        table.add_row(*map(format, row, ("d", ",", ",.2f", ",.1f", ".4f")))
+    results.print(table)
+    results.print(pruning.summary)
+    messages.print(
+        f"Use it with --level {pruning.recommended} in `predict` or `export`. The figure is {pruning.figure}",
+        soft_wrap=True,
+    )

@@ -1,0 +1,60 @@
+"""As much INT8 as the validation cases allow."""
+
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from nestseg.export.cases import RunCases
+from nestseg.export.graphs import Graph
+from nestseg.export.quantising import Quantiser
+from nestseg.inference.onnx_engine import OnnxRuntimeEngine
+
+logger = logging.getLogger(__name__)
+
+MOST_DICE_LOST = 0.005
+FLOAT_SHARES = (1 / 32, 1 / 8, 1 / 4, 1 / 2)
+"""The shares of the layers that are left in float, in turn. With more, INT8 would gain little."""
+SENSITIVITY_CROPS = 6
+
+
+class Scored(NamedTuple):
+    graph: Graph
+    dice: float
+
+
+def quantise(graph: Graph, cases: RunCases, least_dice: float) -> Scored:
+    """The first attempt that reaches `least_dice`, or else the one that came closest."""
+    quantiser = Quantiser(graph.proto, cases.calibration)
+    closest = None
+    for layers in _attempts(quantiser, cases.calibration[:SENSITIVITY_CROPS]):
+        quantised = graph.in_int8(quantiser.quantised(layers))
+        attempt = Scored(quantised, cases.dice(quantised.engine))
+        logger.info("INT8 in %d of %d layers: Dice %.4f", len(layers), len(quantiser.layers), attempt.dice)
+        if attempt.dice >= least_dice:
+            return attempt
+        closest = attempt if closest is None or attempt.dice > closest.dice else closest
+    assert closest
+    return closest
+
+
+def _attempts(quantiser: Quantiser, crops: Sequence[np.ndarray]) -> Iterator[list[str]]:
+    yield quantiser.layers
+    logger.info("Looking for the layers that INT8 harms most")
+    ranked = most_sensitive_first(quantiser, crops)
+    for spared in sorted({math.ceil(share * len(ranked)) for share in FLOAT_SHARES}):
+        yield ranked[spared:]
+
+
+def most_sensitive_first(quantiser: Quantiser, crops: Sequence[np.ndarray]) -> list[str]:
+    """By how far the probabilities move when that layer alone is quantised."""
+
+    def chances(layers: list[str]) -> np.ndarray:
+        engine = OnnxRuntimeEngine(quantiser.quantised(layers).SerializeToString())
+        return np.concatenate([softmax(engine(crop), 1).ravel() for crop in crops])
+
+    exact = chances([])
+    return sorted(quantiser.layers, key=lambda layer: -np.square(chances([layer]) - exact).sum())

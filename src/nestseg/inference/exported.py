@@ -1,0 +1,61 @@
+"""What an exported file says of itself, and the engine that runs it fastest."""
+
+import platform
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal
+
+from nestseg.errors import InputError
+from nestseg.inference.engine import Engine
+from nestseg.inference.onnx_engine import OnnxRuntimeEngine
+from nestseg.inference.predictor import Predictor
+from nestseg.model.description import ModelDescription, Record
+
+MODEL_KEY, GRAPH_KEY = "nestseg.model", "nestseg.graph"
+"""Keys of the file's metadata: the JSON of a `ModelDescription`, and that of `GraphFacts`."""
+
+HEAVY_FLOPS_PER_VOXEL = 300_000
+"""OpenVINO takes a second or more to compile an INT8 graph, which a lighter network does not win back."""
+
+
+class GraphFacts(Record):
+    precision: Literal["float32", "int8"] = "float32"
+    flops_per_voxel: int
+    openvino_agrees: bool
+    """Whether OpenVINO was seen to compute what PyTorch does. It is not used otherwise."""
+
+
+def has_openvino() -> bool:
+    """On other processors it has not been shown to be faster."""
+    return platform.machine().lower() in ("x86_64", "amd64") and find_spec("openvino") is not None
+
+
+def fastest_engine(graph: bytes, facts: GraphFacts, opened: OnnxRuntimeEngine | None = None) -> Engine:
+    """The choice follows the model and the machine alone, so a mask never depends on its batch."""
+    is_int8 = facts.precision == "int8"
+    may_gain = not is_int8 or facts.flops_per_voxel >= HEAVY_FLOPS_PER_VOXEL
+    if may_gain and facts.openvino_agrees and has_openvino():
+        from nestseg.inference.openvino_engine import OpenVinoEngine, has_bfloat16
+
+        if is_int8 or has_bfloat16():
+            return OpenVinoEngine(graph)
+    return opened or OnnxRuntimeEngine(graph)
+
+
+def open_exported(file: Path) -> Predictor:
+    remedy = "Give a run folder, or a whole file that `nestseg export` wrote"
+    try:
+        graph = file.read_bytes()
+        engine = OnnxRuntimeEngine(graph)
+    except OSError as error:
+        raise InputError(file, f"cannot be read ({error.strerror})", "Check its permissions") from error
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        raise InputError(file, "is no ONNX model, or is damaged", remedy) from error
+    if not {MODEL_KEY, GRAPH_KEY} <= engine.metadata.keys():
+        raise InputError(file, "does not say how to prepare a scan for it", remedy)
+    model = ModelDescription.parse(engine.metadata[MODEL_KEY], file)
+    try:
+        facts = GraphFacts.model_validate_json(engine.metadata[GRAPH_KEY])
+    except ValueError as error:
+        raise InputError(file, "has damaged metadata", remedy) from error
+    return Predictor(model, fastest_engine(graph, facts, engine))

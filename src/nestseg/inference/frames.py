@@ -1,0 +1,31 @@
+"""A cine or the pages of a TIFF, as the pictures that a picture model segments one by one."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from nestseg.metrics.geometry import steps_of
+from nestseg.model.description import ModelDescription
+from nestseg.scans import Scan
+
+
+def goes_frame_by_frame(scan: Scan, model: ModelDescription) -> bool:
+    return scan.is_stack and not model.preprocessing.volume
+
+
+def frames(scan: Scan) -> Iterator[Scan]:
+    steps = steps_of(scan)
+    spacing = None if steps is None else (float(steps[1, 1]), float(steps[0, 0]))
+    for k in range(scan.shape[2]):
+        yield Scan(scan.array[:, :, k].swapaxes(0, 1), pixel_spacing=spacing, source=scan.source)
+
+
+def stack(pictures: Sequence[np.ndarray]) -> np.ndarray:
+    """An array for each frame, as one on the stack's grid."""
+    return np.stack(pictures).swapaxes(0, 2)
+
+
+def numbered_throughout(objects: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Each frame's objects are numbered on from the last frame's, since nothing is tracked."""
+    firsts = np.cumsum([0, *(each.max() for each in objects[:-1])]).tolist()
+    return [np.where(each > 0, each + first, 0) for each, first in zip(objects, firsts, strict=True)]
