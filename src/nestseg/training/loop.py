@@ -169,7 +169,8 @@ class Training:
             write_record(self.run.description, self.model)
 
     def _require_sound(self) -> None:
-        sums = [tensor.sum().float() for tensor in self.learner.network.state_dict().values()]
+        # Squared, since weights that have all but overflowed give NaN in the next step.
+        sums = [tensor.float().square().sum() for tensor in self.learner.network.state_dict().values()]
         self._require_finite(torch.stack([self._loss_sum, *sums]))
 
     def _require_finite(self, values: Tensor) -> None:

@@ -1,0 +1,105 @@
+"""What a GPU calls for, as far as a processor can show it."""
+
+import pytest
+import torch
+from training.tiny_runs import TINY, Unnormalised, batch
+
+from nestseg import InputError
+from nestseg.networks.device import Device
+from nestseg.networks.nested import NestedGrid
+from nestseg.planning.draft import Draft
+from nestseg.planning.memory import fit_to_memory
+from nestseg.planning.plan import Plan
+from nestseg.planning.sizing import choose_size
+from nestseg.ranks import Ranks
+from nestseg.training.checkpoint import pack, unpack
+from nestseg.training.learner import Learner
+
+FLOAT32, FLOAT16 = (Device(torch.device("cpu"), precision) for precision in (torch.float32, torch.float16))
+
+
+def limit_memory(monkeypatch, kind, pixels):
+    forward = kind.forward
+
+    def limited(network, images):
+        if images.numel() > pixels:
+            raise torch.OutOfMemoryError
+        return forward(network, images)
+
+    monkeypatch.setattr(kind, "forward", limited)
+
+
+def trained(steps=3):
+    learner = Learner(Unnormalised(), Plan(loss="ce", optimiser="sgd"), FLOAT32)
+    losses = [learner.step(*batch(step, size=5), 0.1) for step in range(steps)]
+    return learner, losses
+
+
+def test_a_batch_that_does_not_fit_is_taken_in_parts_to_the_same_effect(monkeypatch):
+    whole, whole_losses = trained()
+    limit_memory(monkeypatch, Unnormalised, 2 * 64)
+    parted, losses = trained()
+    assert parted.pieces == 4
+    torch.testing.assert_close(losses, whole_losses)
+    torch.testing.assert_close(parted.network.state_dict(), whole.network.state_dict())
+
+
+def test_a_single_patch_that_does_not_fit_is_refused(monkeypatch):
+    limit_memory(monkeypatch, Unnormalised, 63)
+    with pytest.raises(InputError, match=r"too little memory.*smaller patch"):
+        trained()
+
+
+@pytest.mark.parametrize(
+    ("asked", "pixels", "fitted"),
+    [
+        ({}, 8 * 32 * 32, (8, (32, 32))),
+        ({}, 5 * 32 * 32, (4, (32, 32))),
+        ({}, 2 * 24 * 24, (2, (24, 24))),
+        ({"batch": 8}, 8 * 16 * 16, (8, (16, 16))),
+        ({"patch": (32, 32)}, 1, (2, (32, 32))),
+    ],
+)
+def test_the_planner_shrinks_the_batch_then_the_patch_but_not_what_was_asked_for(
+    monkeypatch, asked, pixels, fitted
+):
+    limit_memory(monkeypatch, NestedGrid, pixels)
+    draft = Draft(asked)
+    draft.choose("by the planner", **TINY | {"batch": 8, "patch": (32, 32)})
+    plan = fit_to_memory(draft, 1, 2, FLOAT32)
+    assert (plan.batch, plan.patch) == fitted
+
+
+def test_the_ladder_of_sizes_ends_where_the_memory_does(monkeypatch):
+    limit_memory(monkeypatch, NestedGrid, 4 * 16 * 16)
+    draft = Draft({name: value for name, value in TINY.items() if name != "batch"})
+    choose_size(draft, [{"batch": 2}, {"batch": 4}, {"batch": 8}], 1, 1e6, 1, 2, FLOAT32)
+    assert draft.plan.batch == 4
+
+
+def test_float16_survives_an_overflow_and_its_scale_is_in_the_checkpoint():
+    first, second = (Learner(Unnormalised(), Plan(optimiser="muon"), FLOAT16) for _ in range(2))
+    first.scaler = torch.amp.GradScaler("cpu", init_scale=2.0**40)
+    first.step(*batch(0), 0.01)
+    assert all(tensor.isfinite().all() for part in first.state().values() for tensor in part.values())
+    second.restore(unpack(pack(first.state())))
+    assert second.scaler.get_scale() == 2.0**39
+
+
+def test_each_group_of_parameters_gets_its_share_of_the_rate():
+    learner = Learner(Unnormalised(), Plan(optimiser="sgd"), FLOAT32)
+    first, *others = learner.network.parameters()
+    learner.optimisers = [torch.optim.SGD([{"params": [first], "share": 0.25}, {"params": others}])]
+    learner.step(*batch(0), 2)
+    assert [group["lr"] for group in learner.optimisers[0].param_groups] == [0.5, 2]
+
+
+@pytest.mark.parametrize(("native", "precision"), [(True, torch.bfloat16), (False, torch.float16)])
+def test_the_local_rank_picks_the_card_and_the_card_the_precision(monkeypatch, native, precision):
+    chosen = []
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    monkeypatch.setattr(torch.cuda, "set_device", chosen.append)
+    monkeypatch.setattr(torch.cuda, "current_device", chosen.pop)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: native)
+    assert Device.best(Ranks(rank=6, size=8, local_rank=2)) == Device(torch.device("cuda", 2), precision)
