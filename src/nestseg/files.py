@@ -40,12 +40,15 @@ def write_bytes(target: Path, content: bytes) -> None:
 
 
 def write_text(target: Path, text: str) -> None:
-    write_bytes(target, text.encode())
+    write_bytes(target, text.encode(errors="replace"))
 
 
 def write_csv(target: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a table in which no text can be taken for a formula by a spreadsheet."""
-    with replacing(target) as partial, partial.open("w", newline="", encoding="utf-8") as stream:
+    with (
+        replacing(target) as partial,
+        partial.open("w", newline="", encoding="utf-8", errors="replace") as stream,
+    ):
         csv.writer(stream).writerows([_as_text(cell) for cell in row] for row in (header, *rows))
 
 

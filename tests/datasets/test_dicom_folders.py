@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scans.synthetic_dicom import series
 
-from nestseg.datasets import open_dataset
+from nestseg.datasets import open_dataset, open_mask_pairs
 from nestseg.errors import InputError
 from nestseg.scans import MaskClass, read, write_mask
 
@@ -59,3 +59,12 @@ def test_anonymous_slices_with_a_picture_each_stay_with_their_series(put, tmp_pa
         for file in (tmp_path / images).glob(f"{prefix}*"):
             put(f"{masks}/{file.name}.png", np.eye(5, 7, dtype=np.uint8))
     assert [case.group for case in open_dataset(tmp_path).cases] == [0, 0, 0, 1, 1, 1]
+
+
+def test_the_seg_of_an_uneven_series_is_a_reference_for_its_nifti_mask(tmp_path):
+    scan = read(series(tmp_path / "ct", [0, 1, 2.4, 4.1]))
+    for name in ("a.dcm", "a.nii.gz"):
+        write_mask(
+            tmp_path / name, np.ones(scan.shape, np.uint8), scan, [MaskClass(value=0), MaskClass(value=1)]
+        )
+    assert open_mask_pairs(tmp_path / "a.nii.gz", tmp_path / "a.dcm").load("a").reference.all()

@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -244,3 +245,9 @@ def test_nnunets_ignore_label_is_never_learned_as_a_class(folder_of, put, labels
     with pytest.raises(InputError, match=r"ignore label.*--labels"):
         open_dataset(description)
     assert len(open_dataset(description, DataOptions(labels="liver")).classes) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such names")
+def test_a_name_that_a_run_could_not_record_is_refused(folder_of, square):
+    with pytest.raises(InputError, match=r"not UTF-8\. Rename"):
+        open_dataset(folder_of([square], ["caf\udce9"]))

@@ -89,3 +89,9 @@ def test_scores_that_mix_training_and_test_cases_say_so(folder_of, put, tmp_path
         folder_of([square], [split[1]], under=f"data/{split}")
         put(f"out/{split[1]}.png", square)
     assert "Training cases are scored" in open_mask_pairs(tmp_path / "out", tmp_path / "data").notes[0]
+
+
+def test_colours_match_the_numbers_that_formats_without_colour_give_them(put, labels):
+    colours = np.uint8([(0, 0, 0), (0, 255, 0), (255, 0, 0)])
+    pair = open_mask_pairs(put("p.nii", labels), put("a.png", colours[labels])).load("a")
+    assert np.array_equal(pair.predicted, pair.reference)

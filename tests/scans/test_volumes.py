@@ -20,6 +20,7 @@ from nestseg.scans import (
     to_canonical,
     write_mask,
 )
+from nestseg.scans.scan import stack_affine
 
 VALUES = np.random.default_rng(0).integers(-1000, 2000, (14, 15, 16), np.int16)
 LABELS = (VALUES % 3).astype(np.uint8)
@@ -214,3 +215,9 @@ def test_headers_past_the_limit_are_refused(tmp_path):
     for path in tmp_path.iterdir():
         with pytest.raises(InputError, match=r"4000×4000×4000, past the limit"):
             read(path)
+
+
+def test_a_stacks_prediction_lies_on_a_mask_that_lacks_its_calibration():
+    labels = np.arange(24).reshape(2, 3, 4)
+    drawn = Scan(labels, stack_affine(None, 1.0), is_stack=True)
+    assert np.array_equal(align(Scan(labels, stack_affine((0.2, 0.3), 5.0)), drawn), labels)

@@ -52,6 +52,8 @@ def list_cases(path: Path, options: DataOptions) -> Listing:
     for entry in listing.entries:
         if (other := first.setdefault(folded(entry.name), entry)) is not entry:
             listing.refuse(entry.images[0], f"has the same name as {other.images[0]}", "Rename one of them")
+        if any("\udc80" <= letter <= "\udcff" for letter in entry.name):  # as some archives leave accents
+            listing.refuse(ascii(str(entry.images[0])), "has a name that is not UTF-8", "Rename it")
     return listing
 
 

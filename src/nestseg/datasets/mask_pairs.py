@@ -222,10 +222,13 @@ def _is_chosen(item: MaskClass, labels: str | None) -> bool:
 
 def _same_class(item: MaskClass, classes: Sequence[MaskClass]) -> MaskClass | None:
     """The class with the same name, or else the same value, or else the same colour."""
+    colours = [other for other in classes if isinstance(other.value, tuple)]
     named = [other for other in classes if item.name and other.name == item.name]
     valued = [other for other in classes if code_of(other) == code_of(item)]
     coloured = [other for other in classes if other.colour == item.value or item.colour == other.value]
-    return next(iter(named + valued + coloured), None)
+    # Formats without colours hold the colours' places in the list of classes.
+    placed = [other for at, other in enumerate(colours, 1) if item.value == at and not item.colour]
+    return next(iter(named + valued + coloured + placed), None)
 
 
 def _both_binary(item: MaskClass, only: MaskClass) -> bool:

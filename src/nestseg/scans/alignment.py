@@ -20,8 +20,10 @@ def align(mask: Scan, image: Scan) -> np.ndarray:
         return _without_geometry(mask, image)
     to_image = np.eye(4) if mask.is_stack and image.is_stack else np.linalg.inv(image.affine) @ mask.affine
     steps = to_image[:3, :3] / np.linalg.norm(to_image[:3, :3], axis=0)
+    if mask.is_stack or image.is_stack:  # a stack's masks seldom keep its calibration
+        to_image[:3, :3] = steps
     turn = TURNS[(TURNS * steps.T).sum(axis=(1, 2)).argmax()]
-    if mask.is_partial:
+    if mask.is_partial and not _spans_uneven_grid(mask, image):
         return _place_slices(mask, image, to_image, turn)
     array = _same_size(turned(mask.array, turn), mask, image)
     corners = np.array([(*corner, 1) for corner in product(*((0, length - 1) for length in image.shape))]).T
@@ -37,6 +39,12 @@ def _without_geometry(mask: Scan, image: Scan) -> np.ndarray:
     if mask.is_volume != image.is_volume:
         raise _other_size(mask, image)
     return _same_size(mask.array, mask, image)
+
+
+def _spans_uneven_grid(mask: Scan, image: Scan) -> bool:
+    """The SEG of an uneven series lies between the slices of a volume that has lost the series' positions."""
+    is_uneven = mask.slice_positions is not None and bool((mask.slice_positions % 1).any())
+    return is_uneven and image.slice_positions is None and sorted(mask.shape) == sorted(image.shape)
 
 
 def _place_slices(mask: Scan, image: Scan, to_image: np.ndarray, turn: np.ndarray) -> np.ndarray:
