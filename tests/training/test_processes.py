@@ -48,7 +48,7 @@ def launch(tmp_path):
 
 def training(data, out, *flags, signal_at_third_step=None, **fields):
     arguments = ["train", data, "--out", out, *flags, *as_options(**USUAL | fields)]
-    return rank_jobs.command, [a for a in arguments if not str(a).endswith("=None")], signal_at_third_step
+    return rank_jobs.command, arguments, signal_at_third_step
 
 
 def assert_in_step(folder):

@@ -43,7 +43,7 @@ def test_a_run_in_steps_repeats_exactly_and_another_seed_changes_only_the_weight
     ("options", "stops"),
     [
         ({"dropout": 0.5, "noise": 0.1, "optimiser": "adam"}, [1, 5]),
-        ({"steps": 24, "checks": 4, "optimiser": "muon"}, [6, 21]),
+        ({"steps": 24, "checks": 4, "optimiser": "muon", "tune_finish": True}, [6, 21]),
         ({"steps": None, "epochs": 3, "optimiser": "sgd"}, [3]),
     ],
 )

@@ -9,7 +9,7 @@ import nestseg
 from nestseg.networks.base import SegmentationNetwork
 
 TINY = {"network": "ra-unet++", "width": 8, "depth": 1, "stride": 2, "patch": (16, 16), "batch": 2}
-USUAL = TINY | {"steps": 8, "checks": 1, "dropout": 0.0}
+USUAL = TINY | {"steps": 8, "checks": 1, "dropout": 0.0, "tune_finish": False}
 
 
 def train(data, out, **options):
@@ -18,7 +18,7 @@ def train(data, out, **options):
 
 def as_options(**fields):
     spelled = {name: list(value) if isinstance(value, tuple) else value for name, value in fields.items()}
-    return [f"--set={name}={value}" for name, value in spelled.items()]
+    return [f"--set={name}={str(value).lower()}" for name, value in spelled.items() if value is not None]
 
 
 def signal_at(step, number=signal.SIGINT):

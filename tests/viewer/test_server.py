@@ -1,16 +1,22 @@
 import csv
 import io
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from scans.synthetic_dicom import series
 
 import nestseg
+from nestseg.inference import loading
+from nestseg.model.description import Finish
 from nestseg.viewer import uploads
 from nestseg.viewer.app import create_app
 from nestseg.viewer.session import Session
 from nestseg.workflows import view
+from nestseg.workflows.export import export
 from nestseg.workflows.predict import predict
 
 SLICE = "plane=0&slice=0&channel=0&model=0"
@@ -96,6 +102,29 @@ def test_at_another_threshold_the_downloads_are_what_is_shown(connect, picture_r
     assert client.get("/t/cases/1/mask?model=0&threshold=nan").status_code == 400
 
 
+def test_a_picture_model_goes_through_a_stack_picture_by_picture(connect, make_run, picture, tmp_path):
+    spots = np.array(Image.open(picture))
+    tifffile.imwrite(tmp_path / "stack.tif", np.stack([spots, spots[::-1, ::-1]]), photometric="minisblack")
+    client = connect(make_run(finish=Finish(single_object=True)), tmp_path / "stack.tif")
+    found = client.get("/t/cases/1/result?model=0&threshold=0.7").json["objects"]
+    assert np.round([each["place"] for each in found]).tolist() == [[0, 16, 20], [1, 31, 59]]
+    assert numbers(client, f"gate/0?{SLICE}", "u1")[spots.argmax()] > 250
+
+
+def test_an_exported_model_is_offered_by_name_and_has_gate_maps(
+    connect, picture_run, picture, tmp_path, monkeypatch
+):
+    export(picture_run, tmp_path / "spots.onnx")
+    monkeypatch.setattr(loading, "READY_MADE", tmp_path)
+    client = connect(None, picture)
+    assert client.get("/t/session").json["models"] == ["spots (ready-made)"]
+    result = client.get("/t/cases/1/result?model=0").json
+    assert (len(result["objects"]), len(result["gates"])) == (2, 4)
+
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    assert "train extra" in connect(None, picture).get("/t/cases/1/result?model=0").json["noGates"]
+
+
 def test_a_dicom_folder_is_one_scan_without_patient_details_and_is_deleted_on_closing(
     connect, store, tmp_path
 ):
@@ -173,10 +202,9 @@ def test_closing_a_scan_from_the_command_line_keeps_its_file(connect, picture):
 
 def test_the_first_argument_is_a_model_only_if_it_is_one(picture_run, picture, tmp_path, monkeypatch):
     (tmp_path / "cells.onnx").touch()
-    monkeypatch.setattr(view, "READY_MADE", tmp_path)
+    monkeypatch.setattr(loading, "READY_MADE", tmp_path)
     ready = tmp_path / "cells.onnx"
     assert view.model_and_inputs([picture_run, picture]) == (picture_run, [picture])
-    assert view.model_and_inputs([type(picture)("cells"), picture]) == (ready, [picture])
+    assert view.model_and_inputs([Path("cells"), picture]) == (ready, [picture])
     assert view.model_and_inputs([picture, tmp_path]) == (None, [picture, tmp_path])
-    assert [model.title for model in view.offered_models(None)] == ["cells (ready-made)"]
     assert [model.path for model in view.offered_models(picture_run)] == [picture_run, ready]

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from nestseg.inference.engine import Engine
+from nestseg.inference.frames import frames, goes_frame_by_frame, stack
 from nestseg.inference.predictor import on_scan_grid
 from nestseg.inference.tiles import logit_planes
 from nestseg.model.description import ModelDescription
@@ -36,7 +37,13 @@ class Gates:
 
     def map(self, scan: Scan, gate: int) -> np.ndarray:
         """The share that passes the gate, as 0…255. It is tiled and blended as the logits are."""
-        model, coarse = self.model, self.openers[gate]()
+        coarse = self.openers[gate]()
+        if goes_frame_by_frame(scan, self.model):
+            return stack([self._map(frame, coarse) for frame in frames(scan)])
+        return self._map(scan, coarse)
+
+    def _map(self, scan: Scan, coarse: Engine) -> np.ndarray:
+        model = self.model
 
         def engine(images: np.ndarray) -> np.ndarray:
             shares = coarse(images)[:, 0]

@@ -34,8 +34,14 @@ def at_threshold(prediction: Prediction, model: ModelDescription, threshold: flo
     for index, chances in enumerate(prediction.probabilities):
         background = 255 - chances.sum(-1, np.float32, keepdims=True)
         labels[index] = choose_labels(np.moveaxis(np.concatenate([background, chances], -1) * weights, -1, 0))
-    remove_strays(labels, model.finish)
-    objects = None if prediction.objects is None else _regrown(prediction.objects, labels > 0)
+    objects = None if prediction.objects is None else prediction.objects.astype(np.int32)
+    is_frame_by_frame = labels.ndim == 3 and not model.preprocessing.volume
+    highest = 0 if objects is None else objects.max()
+    for part in [(..., k) for k in range(labels.shape[2])] if is_frame_by_frame else [(...,)]:
+        remove_strays(labels[part], model.finish)
+        if objects is not None:
+            objects[part] = _regrown(objects[part], labels[part] > 0, highest)
+            highest = max(highest, objects[part].max())
     return replace(prediction, labels=labels, objects=objects)
 
 
@@ -43,10 +49,10 @@ def _log_weights(model: ModelDescription) -> np.ndarray:
     return np.array(model.finish.offsets or [0.0] * len(model.classes)) / model.finish.temperature
 
 
-def _regrown(objects: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """Objects keep their numbers as they grow or shrink, and new ones are numbered after them."""
+def _regrown(objects: np.ndarray, inside: np.ndarray, highest: int) -> np.ndarray:
+    """Objects keep their numbers as they grow or shrink, and new ones are numbered on from `highest`."""
     from skimage.segmentation import watershed
 
     grown = watershed(np.zeros(inside.shape, np.uint8), np.where(inside, objects, 0), mask=inside)
     new = ndimage.label(inside & (grown == 0))[0]
-    return np.where(new > 0, new + objects.max(), grown).astype(np.int32)
+    return np.where(new > 0, new + highest, grown)

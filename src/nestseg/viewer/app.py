@@ -11,7 +11,6 @@ from werkzeug.exceptions import HTTPException
 
 from nestseg.errors import InputError
 from nestseg.inference.thresholds import own_threshold
-from nestseg.metrics.measurements import measure_objects
 from nestseg.report.overlays import CLASS_COLOURS
 from nestseg.viewer.guard import guard
 from nestseg.viewer.session import Case, Session
@@ -101,13 +100,13 @@ def result(number: int) -> Json:
     session, case, model = _session(), _case(number), _model()
     description, display = session.model(model).description, session.display(case)
     prediction = session.thresholded(case, model, _threshold())
-    found = measure_objects(display.scan, prediction.labels, description.classes, prediction.objects)
+    found = session.measured(case, model, _threshold())
     colours = CLASS_COLOURS.tolist()
     return {
         "threshold": _threshold(),
         "ownThreshold": own_threshold(description),
         "doubt": prediction.doubt,
-        "unfamiliar": prediction.unfamiliar if description.familiar else None,
+        "unfamiliar": prediction.unfamiliar,
         "classes": [
             {"key": each.key, "name": each.name, "colour": colours[index % len(colours)]}
             for index, each in enumerate(description.classes[1:])

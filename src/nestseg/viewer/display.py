@@ -62,8 +62,9 @@ class Display:
             affine = np.asarray(to_canonical(self.scan).affine)
             indices = np.linalg.solve(affine, np.array([found.x, found.y, found.z, 1]))
             return (np.array(self.shape) - 1 - indices[2::-1]).tolist()
-        centroid = np.array([found.z or 0, found.y, found.x])
-        return (centroid if steps_of(self.scan) is None else centroid / self._spacing()).tolist()
+        depth, down, across = (1, 1, 1) if steps_of(self.scan) is None else self._spacing()
+        # For an object within one picture of a stack, z is that picture's index.
+        return [(found.z or 0) / (depth if found.volume else 1), found.y / down, found.x / across]
 
     def describe(self) -> dict[str, Any]:
         """All that the page is told of a scan. Of its header, only the geometry is among it."""

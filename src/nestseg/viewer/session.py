@@ -13,6 +13,7 @@ import numpy as np
 from nestseg.inference.gate_maps import Gates, open_gates
 from nestseg.inference.predictor import Prediction
 from nestseg.inference.thresholds import at_threshold
+from nestseg.metrics.measurements import ObjectMeasurement
 from nestseg.scans import ScanSource, find_scans, read_channels
 from nestseg.viewer.display import Display
 from nestseg.viewer.uploads import Uploads, scans_in
@@ -67,16 +68,24 @@ class Session:
         if all(case.upload != upload for case in list(self.cases.values())):
             self.uploads.discard(upload)
 
+    def measured(self, case: Case, model: Path, threshold: float) -> list[ObjectMeasurement]:
+        prediction = self.thresholded(case, model, threshold)
+        return self._writer(self.folder, model)._measured(self.display(case).scan, prediction)
+
     def download(self, case: Case, model: Path, threshold: float, table: bool) -> tuple[str, bytes]:
         """The name and content of the mask or the table, written by the code that `predict` writes with."""
         prediction = replace(self.thresholded(case, model, threshold), probabilities=None, unfamiliar=False)
         with tempfile.TemporaryDirectory(dir=self.folder) as out:
-            folder = PredictionFolder(Path(out), self.model(model).description, False, False, False)
+            folder = self._writer(Path(out), model)
             mask = folder.write_case(case.source, self.display(case).scan, prediction)
             if not table:
                 return mask.name, mask.read_bytes()
             folder.write_tables()
             return f"{case.source.name}-{OBJECTS[0]}", Path(out, OBJECTS[0]).read_bytes()
+
+    def _writer(self, out: Path, model: Path) -> PredictionFolder:
+        description = self.model(model).description
+        return PredictionFolder(out, description, dicom_seg=False, probabilities=False, overlays=False)
 
     def _list(self, sources: Sequence[ScanSource], upload: int | None = None) -> list[int]:
         added = {next(self._numbers): Case(source, upload) for source in sources}

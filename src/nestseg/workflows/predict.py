@@ -55,14 +55,19 @@ def predict(
     raise_everywhere(errors, ranks)  # no process writes before all have looked
 
     mine, masks = ranks.share(sources), {}
-    with closing(_outcomes(loaded, mine, folder, flips)) as outcomes:
-        for done, (source, outcome) in enumerate(zip(mine, outcomes, strict=True), start=1):
-            if isinstance(outcome, InputError):
-                errors.append(outcome)
-            else:
-                masks[source.name] = outcome
-            if watch:
-                watch(done, len(mine))
+    try:
+        with closing(_outcomes(loaded, mine, folder, flips)) as outcomes:
+            for done, (source, outcome) in enumerate(zip(mine, outcomes, strict=True), start=1):
+                if isinstance(outcome, InputError):
+                    errors.append(outcome)
+                else:
+                    masks[source.name] = outcome
+                if watch:
+                    watch(done, len(mine))
+    except KeyboardInterrupt:
+        if folder.rows and ranks.size == 1:  # no mask is left without its rows
+            folder.write_tables()
+        raise
 
     masks, folder.rows = dict(gathered(masks.items(), ranks)), dict(gathered(folder.rows.items(), ranks))
     if masks and ranks.leads:

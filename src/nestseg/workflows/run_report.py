@@ -1,10 +1,11 @@
 """Scoring a finished run's validation cases on their own grids, and writing its report."""
 
 import json
+from collections.abc import Sequence
 
 import numpy as np
 
-from nestseg.datasets import Dataset, Split
+from nestseg.datasets import Case, Dataset, Split
 from nestseg.files import write_text
 from nestseg.inference.predictor import Prediction, finish_prediction, on_scan_grid
 from nestseg.metrics.case import CaseScores, score_case
@@ -16,13 +17,13 @@ from nestseg.planning.methods import methods_paragraph
 from nestseg.report.charts import line_chart
 from nestseg.report.evaluation import evaluation_sections
 from nestseg.report.page import write_report
-from nestseg.report.sections import Facts, Figure, Gallery, Paragraph, Table
+from nestseg.report.sections import Cell, Facts, Figure, Gallery, Paragraph, Table
 from nestseg.scans import Scan
 from nestseg.training.finish import Outcome
 from nestseg.training.loop import Training
 
 OPTIMISM = (
-    "The scores below are those of the validation cases. No weight was trained on them, but they chose the "
+    "These are the scores of the validation cases. No weight was trained on them, but they chose the "
     "final weights and thresholds, so expect slightly less on new cases. For a paper, score a separate "
     "test set."
 )
@@ -58,11 +59,13 @@ def write_run_report(training: Training, outcome: Outcome, dataset: Dataset, spl
         return scan, prediction.labels, labels
 
     evaluation = summarise([scored(name) for name in held_out], model.classes)
-    facts = {
-        "Data": dataset.path.resolve().name,
+    facts: dict[str, Cell] = {
+        # The folder above tells one `train` from another, and the rest of the path stays private.
+        "Data": "/".join(dataset.path.resolve().parts[1:][-2:]),
         "Training cases": len(split.train),
         "Validation cases": len(split.validation),
-        "Classes": ", ".join(summary.title for summary in evaluation.classes.values()),
+        **_grids([*split.train, *split.validation]),
+        **{f"Validation Dice, class {c.title}": c.metrics["dice"] for c in evaluation.classes.values()},
         "Network": plan.network,
         "Parameters": count_parameters(training.learner.network),
         "Steps": progress.step,
@@ -71,19 +74,33 @@ def write_run_report(training: Training, outcome: Outcome, dataset: Dataset, spl
     }
     curves = [
         Figure("Training loss", line_chart("Step", {"Loss": progress.history.losses})),
-        Figure("Validation Dice, before the finish", line_chart("Step", {"Dice": progress.history.dice})),
+        Figure(
+            "Validation Dice, before thresholds were tuned",
+            line_chart("Step", {"Dice": progress.history.dice}),
+        ),
     ]
+    methods = methods_paragraph(plan, model, split, progress.step, outcome.name)
+    about_scores, *scores = evaluation_sections(evaluation, shown, methods)
     sections = [
         Facts("", facts),
         *(Paragraph("", note) for note in dataset.notes),
         Table("Plan", ["Choice", "Reason"], decisions(plan)),
         Gallery("Curves", curves),
+        about_scores,
         Paragraph("", OPTIMISM),
-        *evaluation_sections(
-            evaluation, shown, methods_paragraph(plan, model, split, progress.step, outcome.name)
-        ),
+        *scores,
     ]
     write_report(training.run.report, "Training", sections)
     summary = {"steps": progress.step, "seconds": round(training.budget.spent, 1), "weights": outcome.name}
     write_text(training.run.history, json.dumps(summary | progress.history.model_dump()) + "\n")
     return evaluation
+
+
+def _grids(cases: Sequence[Case]) -> dict[str, Cell]:
+    known = {"Size": [c.shape for c in cases], "Spacing (mm)": [c.spacing for c in cases if c.spacing]}
+    return {name: " × ".join(map(_span, zip(*grids, strict=True))) for name, grids in known.items() if grids}
+
+
+def _span(values: Sequence[float]) -> str:
+    low, high = (f"{value:.4g}" for value in (min(values), max(values)))
+    return low if low == high else f"({low} to {high})"

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from nestseg.inference.loading import ready_made
 from nestseg.model.run_folder import RunFolder
-
-READY_MADE = Path(__file__).parents[1] / "ready_made"
 
 
 @dataclass(frozen=True)
@@ -22,14 +21,15 @@ def model_and_inputs(paths: Sequence[Path]) -> tuple[Path | None, Sequence[Path]
     first, run = paths[0], RunFolder(paths[0])
     if first.suffix.lower() == ".onnx" or run.description.exists() or run.plan.exists():
         return first, paths[1:]
-    if named := [file for file in READY_MADE.glob("*.onnx") if file.stem == str(first)]:
-        return named[0], paths[1:]
+    # Alone, a folder that is named like a ready-made model is there to be looked at.
+    if str(first) in ready_made() and (paths[1:] or not first.exists()):
+        return ready_made()[str(first)], paths[1:]
     return None, paths
 
 
 def offered_models(given: Path | None) -> list[OfferedModel]:
     """The given model first, then the ready-made ones."""
-    titles = {file: f"{file.stem} (ready-made)" for file in sorted(READY_MADE.glob("*.onnx"))}
+    titles = {file: f"{name} (ready-made)" for name, file in ready_made().items()}
     if given is not None:
         titles = {given: given.resolve().name} | titles
     return [OfferedModel(title, path) for path, title in titles.items()]

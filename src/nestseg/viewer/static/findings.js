@@ -18,8 +18,7 @@ export function showSummary({ classes, objects, doubt, unfamiliar }) {
   $("legend").replaceChildren(...lines);
   $("doubt").value = doubt;
   $("doubt-text").textContent = doubt.toFixed(2);
-  const likeness = unfamiliar === false ? " The scan's statistics are like the training data's." : "";
-  $("doubt-hint").textContent = `The model expects a Dice of ${(1 - doubt).toFixed(2)} at its own threshold.${likeness}`;
+  $("doubt-hint").textContent = `The model expects a Dice of ${(1 - doubt).toFixed(2)} at its own threshold. It can be sure and still wrong.`;
   $("unfamiliar").hidden = !unfamiliar;
 }
 
@@ -30,13 +29,14 @@ export function showObjects(result, chosen) {
   const { classes, objects } = result;
   const [first] = objects;
   const classIndex = (object) => classes.findIndex((each) => each.key === object.class_value);
+  const position = (axis) => (axis === "z" && first.volume === null ? "Picture (from 0)" : `${axis} (${first.unit})`);
   const columns = !first ? [] : [
     ["Object", (object) => object.object],
     ["Class", classIndex],
     [`${first.volume === null ? "Area" : "Volume"} (${sizeUnit(first)})`, sizeOf],
     [`Diameter (${first.unit})`, (object) => object.diameter],
     ["Mean intensity", (object) => object.mean_intensity],
-    ...["x", "y", "z"].filter((axis) => first[axis] !== null).map((axis) => [`${axis} (${first.unit})`, (object) => object[axis]]),
+    ...["x", "y", "z"].filter((axis) => first[axis] !== null).map((axis) => [position(axis), (object) => object[axis]]),
   ];
   if (first && !columns[order.column]) order = { column: 2, direction: -1 };
 

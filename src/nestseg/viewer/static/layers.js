@@ -1,6 +1,7 @@
 // A slice's numbers, turned into things that a canvas can draw.
 
-export const RAMP = [[20, 10, 80], [110, 30, 150], [215, 70, 105], [250, 150, 45], [250, 245, 130]];
+// Cool colours, against which the outlines stand out.
+export const RAMP = [[10, 5, 35], [55, 45, 140], [35, 115, 190], [45, 190, 195], [200, 250, 235]];
 
 function picture([rows, columns], fill) {
   const pixels = new ImageData(columns, rows);

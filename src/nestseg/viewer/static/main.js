@@ -168,10 +168,11 @@ function restyle(changes) {
 
 function showThreshold() {
   const shown = threshold ?? result.ownThreshold;
+  const isOwn = shown === result.ownThreshold;
   $("threshold").value = shown;
   $("threshold-text").textContent = shown.toFixed(2);
-  $("own-threshold").textContent = `Use the model's own, ${result.ownThreshold.toFixed(2)}`;
-  $("own-threshold").disabled = shown === result.ownThreshold;
+  $("own-threshold").textContent = isOwn ? "The model's own" : `Back to the model's own, ${result.ownThreshold.toFixed(2)}`;
+  $("own-threshold").disabled = isOwn;
 }
 
 function setThreshold(value) {

@@ -1,0 +1,114 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nestseg.cli.console import messages, results
+from nestseg.cli.options import Data, Group, Instances, Labels
+from nestseg.cli.progress import progress_bar
+from nestseg.errors import InputError
+from nestseg.ranks import Ranks
+
+if TYPE_CHECKING:
+    from nestseg.metrics.comparison import Comparison
+
+
+def compare(
+    data: Data,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the tables, figures and runs.")],
+    networks: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Their names. `default` is the planner's own choice.")
+    ] = None,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FIELD=A,B", help="A plan field, or preset, and its values. May be repeated."),
+    ] = None,
+    seeds: Annotated[int, typer.Option(help="How many times to train each variant, on one split.")] = 1,
+    folds: Annotated[int | None, typer.Option(help="Cross-validate over this many folds.")] = None,
+    time: Annotated[
+        str | None, typer.Option(help="Wall-clock time for each run, such as 2m. The default is 5m.")
+    ] = None,
+    steps: Annotated[int | None, typer.Option(help="Equal steps in place of equal time.")] = None,
+    epochs: Annotated[int | None, typer.Option(help="Likewise, in passes over the data.")] = None,
+    preset: Annotated[
+        str | None, typer.Option(help="A paper's recipe by name, or a TOML file of plan fields.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="FIELD=VALUE", help="A plan field for every run. May be repeated."),
+    ] = None,
+    test: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Held-out images and masks, to score in place of validation cases."),
+    ] = None,
+    labels: Labels = None,
+    group: Group = None,
+    instances: Instances = None,
+    runs: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep the runs here, for several comparisons to share.")
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace another comparison's tables. Runs are always kept.")
+    ] = False,
+) -> None:
+    """Train networks or settings on the same splits and budget, and test their differences.
+
+    The same command again goes on where it stopped.
+    """
+    from nestseg.planning.choices import parse_assignments
+    from nestseg.workflows.compare import compare
+    from nestseg.workflows.comparing.grid import parse_axes
+
+    if networks is None and not vary and seeds == 1 and folds is None:
+        raise InputError("compare", "has nothing to compare", "Give --networks, --vary, --seeds or --folds")
+    fields = {"preset": preset, "time": time, "steps": steps, "epochs": epochs, "folds": folds}
+    fields |= {"labels": labels, "group": group, "instances": instances}
+    leads = Ranks.of_this_process().leads
+    try:
+        with progress_bar("Comparing") as show:
+            comparison = compare(
+                data,
+                out,
+                networks=networks,
+                vary=parse_axes(vary or []),
+                seeds=seeds,
+                test=test,
+                runs=runs,
+                overwrite=overwrite,
+                watch=show if leads else None,
+                **fields | parse_assignments(assignments or []),
+            )
+    except KeyboardInterrupt:
+        messages.print("Stopped. The same command goes on from here.")
+        raise
+    if leads:
+        _print_summary(comparison)
+
+
+def _print_summary(comparison: "Comparison") -> None:
+    from rich import box
+    from rich.table import Column, Table
+
+    from nestseg.report.comparison import caveats
+    from nestseg.report.comparison_tables import PValue
+    from nestseg.report.sections import cell_text
+
+    for key, title in comparison.classes.items():
+        results.print(f"Class {title}, on the {comparison.scored_on} cases", style="bold")
+        names = ("Dice (95% interval)", "Parameters", "Steps")
+        numbers = (Column(name, justify="right", no_wrap=True) for name in names)
+        table = Table(Column("Variant", overflow="fold"), *numbers, box=box.SIMPLE_HEAD)
+        for variant, (run, *_) in comparison.runs.items():
+            table.add_row(
+                variant, *map(cell_text, (comparison.score(variant, key), run.parameters, run.steps))
+            )
+        results.print(table)
+        differences = [difference for difference in comparison.differences if difference.key == key]
+        real = [difference.test for difference in differences if difference.is_significant]
+        if differences:
+            results.print(f"Significant after correction: {len(real)} of {len(differences)} difference(s).")
+        for test in real:
+            gain = f"+{cell_text(test.difference)}, p {PValue(test.p_holm):.3f}"
+            results.print(f"  {test.first} over {test.second}: {gain}", soft_wrap=True)
+    for caveat in caveats(comparison):
+        results.print(caveat)

@@ -1,0 +1,146 @@
+"""Everything that a comparison writes: tables, figures and one page."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from PIL import Image, ImageOps
+
+from nestseg.files import write_text
+from nestseg.metrics.comparison import Comparison
+from nestseg.report.comparison_figures import Tiles, curve_figure, mask_figure, save_figure, spread_figure
+from nestseg.report.comparison_tables import (
+    case_dice_table,
+    case_table,
+    plan_table,
+    run_table,
+    summary_tables,
+)
+from nestseg.report.error_maps import LEGEND
+from nestseg.report.page import write_report
+from nestseg.report.sections import Cell, Facts, Figure, Gallery, Paragraph, Section
+from nestseg.report.table_files import as_latex, as_markdown, write_table_csv
+
+REPORT, FIGURES = "report.html", "figures"
+TABLE_FILES = (
+    "tables.md", "tables.tex", "scores.csv", "pooled.csv", "tests.csv", "costs.csv", "runs.csv", "cases.csv"
+)  # fmt: skip
+FEWEST_PATIENTS = 6
+"""With fewer, Wilcoxon's test cannot reach 0.05."""
+
+
+def write_comparison(
+    out: Path, comparison: Comparison, facts: Mapping[str, Cell], tiles_of: Callable[[str], Tiles]
+) -> None:
+    """`tiles_of` draws the case of a name."""
+    tables, runs, plans = summary_tables(comparison), run_table(comparison), plan_table(comparison)
+    for name, table in (tables | {"runs": runs, "cases": case_table(comparison)}).items():
+        write_table_csv(out / f"{name}.csv", table)
+    filled = [table for table in tables.values() if table.rows]
+    write_text(out / "tables.md", "\n".join(map(as_markdown, filled)))
+    write_text(out / "tables.tex", "\n".join(map(as_latex, filled)))
+
+    sections: list[Section] = [
+        Facts("", facts),
+        *(Paragraph("", caveat) for caveat in caveats(comparison)),
+        *filled,
+        Paragraph(
+            "",
+            "GFLOPs are those of predicting one patch. Steps and seconds are the means of a training run, "
+            "and milliseconds are those of predicting the median case.",
+        ),
+        *([plans] if plans.header[1:] else []),
+        *_plots(out / FIGURES, comparison),
+        *_masks(out / FIGURES, comparison, tiles_of),
+        runs,
+        case_dice_table(comparison),
+        Paragraph("Methods", methods(comparison)),
+    ]
+    write_report(out / REPORT, "Comparison", sections)
+
+
+def caveats(comparison: Comparison) -> Iterator[str]:
+    """What a reader must know before believing the tables."""
+    if comparison.failures:
+        yield f"These runs failed, and are not in the tables: {'; '.join(comparison.failures)}."
+    if comparison.scored_on == "validation":
+        yield (
+            "The validation cases also chose each run's weights and thresholds, so their scores are a little "
+            "high. For a paper, score held-out cases with --test."
+        )
+    if comparison.differences and len(_seeds(comparison)) == 1:
+        yield (
+            "With one seed, the tests compare these trained models and not the methods: another seed may "
+            "reverse a difference. Repeat the command with --seeds 3 to add two more."
+        )
+    if comparison.differences and max(d.test.cases for d in comparison.differences) < FEWEST_PATIENTS:
+        yield f"With under {FEWEST_PATIENTS} patients no difference can be significant. Try --folds 5."
+
+
+def methods(comparison: Comparison) -> str:
+    variants, first, seeds = list(comparison.runs), comparison.first_run, _seeds(comparison)
+    cases = comparison.cases(variants[0], next(iter(comparison.classes)))
+    folds = {run.fold for run in comparison.runs[variants[0]]}
+    splits = f"in each of the same {len(folds)} folds" if len(folds) > 1 else "on the same split"
+    differing = plan_table(comparison).header[1:]
+    has_one_time = first.plan["time"] and "time" not in differing
+    budget = f", for {first.plan['time']:g} s a run" if has_one_time else ""
+    sentences = [
+        f"We compared {', '.join(variants)}.",
+        f"Each was trained with {len(seeds)} seed{'s' * (len(seeds) > 1)} {splits}{budget}, "
+        f"on {first.device}.",
+        f"The first run of {variants[0]} was as follows. {first.methods}",
+        f"The other variants' plans differed from it in {', '.join(differing)}." if differing else "",
+        f"We scored {len({case.name for case in cases})} {comparison.scored_on} cases on their own grids. "
+        "Means are over cases and runs, leaving out cases in which neither mask held the class, with 95% "
+        "percentile bootstrap intervals over patients.",
+    ]
+    if tests := len(comparison.differences):
+        sentences.append(
+            "We compared each patient's Dice, averaged over runs, by two-sided Wilcoxon signed-rank tests, "
+            f"with Holm's correction for {tests} comparison{'s' * (tests > 1)}. In these tests a rightly "
+            "empty mask counted as 1, unless both variants left that patient empty in every run."
+        )
+    return " ".join(filter(None, sentences))
+
+
+def _seeds(comparison: Comparison) -> set[int]:
+    return {run.seed for runs in comparison.runs.values() for run in runs}
+
+
+def _plots(folder: Path, comparison: Comparison) -> Iterator[Section]:
+    spreads = [
+        Figure(
+            f"Class {title}. Dots are runs; the bar is the mean's 95% interval.",
+            _landscape(save_figure(spread_figure(comparison, key), folder, f"spread-{key.lstrip('#')}")),
+        )
+        for key, title in comparison.classes.items()
+    ]
+    yield Gallery("Spread over runs", spreads)
+    loss = curve_figure(comparison, "Training loss", lambda run: run.losses)
+    dice = curve_figure(comparison, "Validation Dice", lambda run: run.validation_dice)
+    curves = [
+        Figure("Loss. Its scale depends on the network.", _landscape(save_figure(loss, folder, "loss"))),
+        Figure("Validation Dice, before the finish.", _landscape(save_figure(dice, folder, "validation"))),
+    ]
+    yield Gallery("Curves", curves)
+
+
+def _landscape(picture: Image.Image) -> Image.Image:
+    """The page would put black bars beside a tall picture."""
+    return ImageOps.pad(picture, (max(picture.width, picture.height * 4 // 3), picture.height), color="white")
+
+
+def _masks(folder: Path, comparison: Comparison, tiles_of: Callable[[str], Tiles]) -> Iterator[Section]:
+    if not (ranked := comparison.cases_by_dice()):
+        return
+    ranks = {len(ranked) // 2: "median", 0: "best", len(ranked) - 1: "worst" if ranked[1:] else "only"}
+    shown = {rank: tiles_of(ranked[rank]) for rank in sorted(ranks)}
+    save_figure(mask_figure(list(shown.values())), folder, "masks")
+    yield Paragraph(
+        "Masks side by side",
+        "Cases are ranked by their mean Dice over all runs, and each variant shows its first seed: "
+        f"{LEGEND}. A volume is shown by its most-labelled axial slice.",
+    )
+    for rank, tiles in shown.items():
+        yield Paragraph("", f"The {ranks[rank]} case: {ranked[rank]}")
+        yield Gallery("", [Figure(caption, tile) for caption, tile in tiles.items()])

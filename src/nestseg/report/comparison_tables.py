@@ -1,0 +1,155 @@
+"""A comparison as tables, for the page, the files and the terminal alike."""
+
+from collections.abc import Callable, Sequence
+from statistics import mean, median_low
+
+from nestseg.metrics.case import METRICS
+from nestseg.metrics.comparison import Comparison, RunResult
+from nestseg.report.sections import Cell, Table
+
+SHOWN = ("dice", "iou", "sensitivity", "hd95")
+POOLED = ("dice", "iou", "sensitivity", "accuracy", "kappa")
+
+
+class PValue(float):
+    """Never shown as 0."""
+
+    def __format__(self, specification: str) -> str:
+        return "<0.001" if self < 0.001 else super().__format__(specification)
+
+
+def summary_tables(comparison: Comparison) -> dict[str, Table]:
+    """By the names of their files."""
+    return {
+        "scores": score_table(comparison),
+        "pooled": pooled_table(comparison),
+        "tests": difference_table(comparison),
+        "costs": cost_table(comparison),
+    }
+
+
+def score_table(comparison: Comparison) -> Table:
+    names = METRICS | {"hd95": f"HD95 ({comparison.first_run.unit})"}
+    return _by_variant_and_class(
+        comparison,
+        f"Mean scores on the {comparison.scored_on} cases, with 95% intervals",
+        [*(names[metric] for metric in SHOWN), "SD of runs' Dice"],
+        lambda variant, key: [
+            *(comparison.score(variant, key, metric) for metric in SHOWN),
+            comparison.deviation(variant, key),
+        ],
+    )
+
+
+def pooled_table(comparison: Comparison) -> Table:
+    return _by_variant_and_class(
+        comparison,
+        f"Scores from the pooled voxels of the {comparison.scored_on} cases",
+        [METRICS[metric] for metric in POOLED],
+        lambda variant, key: list(map(comparison.pooled(variant, key).get, POOLED)),
+    )
+
+
+def difference_table(comparison: Comparison) -> Table:
+    header = ["Higher", "Lower", "Class", "Patients", "Dice gain", "p", "p (Holm)", "Significant", "Runs won"]
+    rows: list[list[Cell]] = [
+        [
+            *(d.test.first, d.test.second, comparison.classes[d.key], d.test.cases, d.test.difference),
+            *(PValue(d.test.p), PValue(d.test.p_holm), "yes" if d.is_significant else "no"),
+            f"{d.won} of {d.repeats}",
+        ]
+        for d in comparison.differences
+    ]
+    return _without_sole_class(comparison, Table("Paired tests of Dice", header, rows, sortable=True))
+
+
+def cost_table(comparison: Comparison) -> Table:
+    header = ["Variant", "Runs", "Width", "Parameters", "Patch", "GFLOPs", "Steps", "Seconds", "ms per case"]
+    rows: list[list[Cell]] = [
+        [
+            variant,
+            len(runs),
+            median_low(run.width for run in runs),
+            median_low(run.parameters for run in runs),
+            "×".join(map(str, runs[0].plan["patch"])),
+            median_low(run.flops for run in runs) / 1e9,
+            round(mean(run.steps for run in runs)),
+            mean(run.seconds for run in runs),
+            1000 * mean(run.prediction_seconds for run in runs),
+        ]
+        for variant, runs in comparison.runs.items()
+    ]
+    return Table("Size and time", header, rows)
+
+
+def run_table(comparison: Comparison) -> Table:
+    rows: list[list[Cell]] = [
+        [*_named(variant, run), title, run.dice(key), run.steps, run.seconds, run.folder.name]
+        for variant, runs in comparison.runs.items()
+        for run in runs
+        for key, title in comparison.classes.items()
+    ]
+    header = ["Variant", "Seed", "Fold", "Class", "Dice", "Steps", "Seconds", "Folder"]
+    return _without_sole_class(comparison, Table("Every run", header, rows, sortable=True))
+
+
+def case_table(comparison: Comparison) -> Table:
+    """Every score of every run. Scores are None where both masks are empty."""
+    rows: list[list[Cell]] = [
+        [*_named(variant, run), case.name, key, *map(case.metrics.get, METRICS)]
+        for variant, runs in comparison.runs.items()
+        for run in runs
+        for key, cases in run.classes.items()
+        for case in cases
+    ]
+    return Table("", ["variant", "seed", "fold", "case", "class", *METRICS], rows)
+
+
+def case_dice_table(comparison: Comparison) -> Table:
+    scores: dict[tuple[str, str], dict[str, list[float]]] = {}
+    for key, title in comparison.classes.items():
+        for variant in comparison.runs:
+            for case in comparison.cases(variant, key):
+                dice = scores.setdefault((case.name, title), {}).setdefault(variant, [])
+                dice.extend([case.metrics["dice"]] if case.metrics else [])
+    rows: list[list[Cell]] = [
+        [*names, *(mean(dice) if dice else None for dice in by_variant.values())]
+        for names, by_variant in sorted(scores.items())
+    ]
+    table = Table("Dice of every case", ["Case", "Class", *comparison.runs], rows, sortable=True)
+    return _without_sole_class(comparison, table)
+
+
+def plan_table(comparison: Comparison) -> Table:
+    """Every field in which the variants' plans differ, whether by the user's choice or the planner's."""
+    plans = {variant: runs[0].plan for variant, runs in comparison.runs.items()}
+    first = comparison.first_run.plan
+    differing = [name for name in first if any(plan.get(name) != first[name] for plan in plans.values())]
+    rows: list[list[Cell]] = [
+        [variant, *("–" if plan.get(name) is None else str(plan[name]) for name in differing)]
+        for variant, plan in plans.items()
+    ]
+    return Table("Where the plans differ", ["Variant", *differing], rows)
+
+
+def _named(variant: str, run: RunResult) -> list[Cell]:
+    return [variant, run.seed, run.fold]
+
+
+def _by_variant_and_class(
+    comparison: Comparison, title: str, header: Sequence[str], cells: Callable[[str, str], Sequence[Cell]]
+) -> Table:
+    rows = [
+        [variant, class_title, *cells(variant, key)]
+        for key, class_title in comparison.classes.items()
+        for variant in comparison.runs
+    ]
+    return _without_sole_class(comparison, Table(title, ["Variant", "Class", *header], rows))
+
+
+def _without_sole_class(comparison: Comparison, table: Table) -> Table:
+    if len(comparison.classes) > 1:
+        return table
+    at = table.header.index("Class")
+    rows = [[*row[:at], *row[at + 1 :]] for row in table.rows]
+    return Table(table.title, [*table.header[:at], *table.header[at + 1 :]], rows, table.sortable)

@@ -1,0 +1,1 @@
+"""The steps of `compare`: its grid, its cases and its runs."""

@@ -1,0 +1,104 @@
+"""The data of a comparison: what its runs learn from, and the cases on which they are scored."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from nestseg.datasets import Case, DataOptions, Dataset, Split, open_dataset, split_cases
+from nestseg.datasets.coding import BINARY_VALUES
+from nestseg.datasets.grouping import PATIENT_NAME, SLICE_NAME
+from nestseg.datasets.pairing import folded
+from nestseg.errors import InputError, raise_together
+from nestseg.planning.plan import Plan
+from nestseg.scans import Scan
+
+
+@dataclass(frozen=True)
+class Cases:
+    training: Dataset
+    splits: dict[int | None, Split]
+    """By fold."""
+    scored: Dataset
+    """The test data, or else the training data again."""
+    class_indices: np.ndarray
+    """For each class of `scored`, its index among those of `training`."""
+
+    @property
+    def first_split(self) -> Split:
+        return next(iter(self.splits.values()))
+
+    @property
+    def test(self) -> Sequence[Case]:
+        return self.first_split.test if self.scored is self.training else self.scored.cases
+
+    def to_score(self, fold: int | None) -> Sequence[Case]:
+        return self.test or self.splits[fold].validation
+
+    def load(self, case: Case) -> tuple[Scan, np.ndarray]:
+        """A scored case's image, and its reference in the training data's class indices."""
+        scan, labels = self.scored.load(case)
+        return scan, self.class_indices[labels]
+
+
+def open_cases(data: Path, test: Path | None, plan: Plan, folds: Sequence[int | None]) -> Cases:
+    options = DataOptions(labels=plan.labels, group=plan.group, instances=plan.instances)
+    training = open_dataset(data, options)
+    share, most = plan.validation_share, plan.most_validation_cases
+    splits = {
+        fold: split_cases(training, seed=plan.split_seed, share=share, most=most, fold=fold, folds=plan.folds)
+        for fold in folds
+    }
+    if test is None:
+        return Cases(training, splits, training, np.arange(len(training.classes), dtype=np.uint8))
+    held_out = open_dataset(test, options)
+    cases = Cases(training, splits, held_out, _class_indices(held_out, training))
+    _refuse_leaks(cases, trust_headers=not plan.group)
+    return cases
+
+
+def _class_indices(test: Dataset, training: Dataset) -> np.ndarray:
+    known, found = ([item.value for item in data.classes[1:]] for data in (training, test))
+    if len(known) == len(found) == 1 and {*known, *found} <= BINARY_VALUES:
+        found = known
+    if unknown := [value for value in found if value not in known]:
+        raise InputError(
+            test.path,
+            f"has masks with the label {unknown[0]}, which {training.path} lacks",
+            "Draw both with the same values, or keep the shared ones with --labels",
+        )
+    return np.array([0, *(known.index(value) + 1 for value in found)], np.uint8)
+
+
+def _refuse_leaks(cases: Cases, trust_headers: bool) -> None:
+    unused = set(cases.first_split.test)
+    learned = [case for case in cases.training.cases if case not in unused]
+    seen = {tie: case for case, tie in _ties(cases.training, learned, trust_headers)}
+    leaks = {case: seen[tie] for case, tie in _ties(cases.scored, cases.test, trust_headers) if tie in seen}
+    raise_together(
+        InputError(
+            case.images[0],
+            f"is a test case, but the same image or patient as the training case {other.images[0]}",
+            "Remove one of them or, if the patients differ, name them in one CSV list with a split column",
+        )
+        for case, other in leaks.items()
+    )
+
+
+def _ties(dataset: Dataset, cases: Sequence[Case], trust_headers: bool) -> Iterator[tuple[Case, Hashable]]:
+    """What identifies each case's image and patient beyond its own data set."""
+    headers: dict[str, str | None] = {}
+    for case in cases:
+        if case.intensity[0] < case.intensity[1]:  # blanks tell nothing
+            yield case, ("image", case.digest)
+        if case.patient:
+            if trust_headers and case.patient not in headers:
+                headers[case.patient] = dataset.load(case)[0].patient
+            yield case, ("patient", headers.get(case.patient) or folded(case.patient))
+        elif match := PATIENT_NAME.search(case.name):
+            # Two folders may each count from case_1, so only a part of a longer name is taken for a patient.
+            if match.end() < len(case.name):
+                yield case, ("name", folded(case.name[: match.end()]))
+        elif match := SLICE_NAME.match(case.name):
+            yield case, ("name", folded(match[1]))

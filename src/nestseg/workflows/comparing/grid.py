@@ -1,0 +1,152 @@
+"""The variants that a comparison trains, and the runs of each."""
+
+import hashlib
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from nestseg.errors import InputError, raise_together
+from nestseg.networks import default_settings
+from nestseg.planning.choices import BUDGETS, gather_choices, parse_value
+from nestseg.planning.plan import Plan
+from nestseg.planning.planner import begin_plan
+
+DEFAULT = "default"
+"""In place of a network's name: the planner's own choice."""
+MOST_RUNS = 1000
+SPLIT_FIELDS = (
+    "labels", "group", "instances", "split_seed", "validation_share", "most_validation_cases", "fold", "folds"
+)  # fmt: skip
+
+Choices = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One run of the grid."""
+
+    variant: str
+    choices: Choices
+
+    def __str__(self) -> str:
+        repeats = (f"{name} {self.choices[name]}" for name in ("seed", "fold") if name in self.choices)
+        return ", ".join([self.variant, *repeats])
+
+    def folder_name(self, fingerprint: str) -> str:
+        """Equal for equal choices on equal data, so that a finished run is found again."""
+        fold = f"-fold{self.choices['fold']}" if "fold" in self.choices else ""
+        network = self.choices.get("network", DEFAULT)
+        return f"{network}-seed{self.choices['seed']}{fold}-{digest(self.choices, fingerprint)}"
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def parse_axes(texts: Iterable[str]) -> dict[str, list[Any]]:
+    """Such as `loss=ce,dice` or `patch=[64,64],[96,96]`."""
+    axes: dict[str, list[Any]] = {}
+    for text in texts:
+        name, equals, values = (part.strip() for part in text.partition("="))
+        if not equals:
+            raise InputError(f"--vary {text}", "gives no values", "Write FIELD=A,B, such as loss=ce,dice")
+        listed = parse_value(f"[{values}]")
+        if not isinstance(listed, list):
+            listed = [parse_value(value.strip()) for value in re.split(r",(?![^\[]*\])", values)]
+        axes.setdefault(name, []).extend(listed)
+    return axes
+
+
+def list_variants(axes: Mapping[str, Sequence[Any]], options: Mapping[str, Any]) -> dict[str, Choices]:
+    """The checked choices of every combination, by its name. `preset` may be an axis or an option."""
+    _check_axes(axes, options)
+    shown = [name for name, values in axes.items() if len(values) > 1] or list(axes)
+    variants: dict[str, Choices] = {}
+    with listing_problems() as problems:
+        for values in itertools.product(*axes.values()):
+            own = dict(zip(axes, values, strict=True))
+            words = (str(own[name]) if name == "network" else f"{name}={own[name]}" for name in shown)
+            try:
+                choices = _choices({**options, **own})
+            except InputError as error:
+                problems.append(error)
+                continue
+            variant = " ".join(words) or choices.get("network", DEFAULT)
+            if twin := next((name for name, other in variants.items() if other == choices), None):
+                problems.append(InputError(variant, f"is the same as {twin}", "Name each value once"))
+            variants[variant] = choices
+    return _on_one_split(variants)
+
+
+def list_cells(variants: Mapping[str, Choices], seeds: int) -> list[Cell]:
+    """Seed by seed, so that a comparison that is cut short has every variant."""
+    plan = Plan(**next(iter(variants.values())))
+    folds = plan.folds if plan.folds and plan.fold is None else 0
+    if seeds < 1:
+        raise InputError(f"--seeds {seeds}", "would train nothing", "Give 1 or more")
+    _check_count(len(variants) * seeds * max(folds, 1))
+    return [
+        Cell(variant, choices | {"seed": choices.get("seed", 0) + offset} | fold)
+        for offset in range(seeds)
+        for fold in [{"fold": number} for number in range(folds)] or [{}]
+        for variant, choices in variants.items()
+    ]
+
+
+@contextmanager
+def listing_problems() -> Iterator[list[InputError]]:
+    """Raise the errors in the list together, and those that several variants share only once."""
+    problems: list[InputError] = []
+    yield problems
+    raise_together({str(error): error for error in problems}.values())
+
+
+def _check_axes(axes: Mapping[str, Sequence[Any]], options: Mapping[str, Any]) -> None:
+    count = 1
+    for name, values in axes.items():
+        option = "--networks" if name == "network" else f"--vary {name}"
+        if name in ("seed", "fold"):
+            raise InputError(option, "gives repeats, not variants", f"Use --{name}s N")
+        if not values:
+            raise InputError(option, "has no values", "List them with commas between")
+        if options.get(name) is not None:
+            raise InputError(option, f"contradicts the one {name} that is also given", "Give one of them")
+        count *= len(values)
+    _check_count(count)
+
+
+def _check_count(runs: int) -> None:
+    if runs > MOST_RUNS:
+        raise InputError("The grid", f"has {runs:,} runs, and the limit is {MOST_RUNS:,}", "Compare fewer")
+
+
+def _choices(options: dict[str, Any]) -> Choices:
+    choices = gather_choices(options.pop("preset", None), options)
+    if choices.get("network") == DEFAULT:
+        del choices["network"]
+    if not BUDGETS & choices.keys():
+        choices["time"] = begin_plan(choices).plan.time
+    # Naming the published attention changes nothing, so it shares the run that leaves it out.
+    published = default_settings(choices["network"]) if "network" in choices else {}
+    if "attention" in choices and choices["attention"] == published.get("attention"):
+        del choices["attention"]
+    return choices
+
+
+def _on_one_split(variants: dict[str, Choices]) -> dict[str, Choices]:
+    plans = [begin_plan(choices).plan for choices in variants.values()]
+    caps = {plan.most_validation_cases for plan in plans}
+    if len(caps) > 1 and not any("most_validation_cases" in choices for choices in variants.values()):
+        # The planner caps the validation cases by the time, which differs here.
+        fewest = {"most_validation_cases": min(filter(None, caps))}
+        return _on_one_split({variant: choices | fewest for variant, choices in variants.items()})
+    raise_together(
+        InputError(name, "differs between variants, which must share their cases", "Give it one value")
+        for name in SPLIT_FIELDS
+        if len({getattr(plan, name) for plan in plans}) > 1
+    )
+    return variants

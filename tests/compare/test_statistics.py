@@ -1,0 +1,82 @@
+import csv
+
+import numpy as np
+import pytest
+
+from nestseg.metrics.comparison import Comparison, RunResult, ScoredCase
+from nestseg.metrics.intervals import Estimate, estimate_means
+from nestseg.report.comparison import caveats
+from nestseg.report.comparison_tables import difference_table
+from nestseg.report.sections import Table
+from nestseg.report.table_files import as_latex, as_markdown, write_table_csv
+
+DICE = np.linspace(0.3, 0.8, 12)
+
+
+def run(dice, seed=0, patients=None, keys="1"):
+    cases = [
+        ScoredCase(
+            name=str(n), patient=patient, counts=(1, 1, 0, 2), metrics={} if d is None else {"dice": d}
+        )
+        for n, (d, patient) in enumerate(zip(dice, patients or range(len(dice)), strict=True))
+    ]
+    return RunResult.model_construct(seed=seed, fold=None, classes=dict.fromkeys(keys, cases))
+
+
+def compared(**runs):
+    return Comparison(runs, {key: key for key in next(iter(runs.values()))[0].classes}, "test")
+
+
+def test_one_run_has_the_mean_and_interval_that_evaluate_gives():
+    assert compared(a=[run(DICE)]).score("a", "1") == pytest.approx(estimate_means(DICE[:, None])[0])
+
+
+def test_seeds_and_cases_of_one_patient_add_no_certainty():
+    once = compared(a=[run(DICE)], b=[run(DICE + 0.1)])
+    seeds = compared(a=[run(DICE, 0), run(DICE, 1)], b=[run(DICE + 0.1, 0), run(DICE + 0.1, 1)])
+    twice = [*range(12)] * 2
+    slices = compared(a=[run([*DICE] * 2, patients=twice)], b=[run([*DICE + 0.1] * 2, patients=twice)])
+    for repeated in (seeds, slices):
+        assert repeated.score("a", "1") == pytest.approx(once.score("a", "1"))
+        assert repeated.differences[0].test.p == pytest.approx(once.differences[0].test.p)
+
+
+def test_a_false_alarm_in_one_seed_lowers_the_mean():
+    quiet, alarmed = run([0.2, None]), run([0.2, 0.0], seed=1)
+    comparison = compared(a=[quiet, quiet.model_copy(update={"seed": 1})], b=[quiet, alarmed])
+    assert comparison.score("a", "1").mean == pytest.approx(0.2)
+    assert comparison.score("b", "1").mean == pytest.approx(0.4 / 3)
+    assert comparison.differences[0].test.first == "a"
+
+
+def test_a_steady_gain_is_significant_and_noise_is_not():
+    noise = 0.01 * (-1) ** np.arange(12)
+    comparison = compared(a=[run(DICE)], noisy=[run(DICE + noise)], better=[run(DICE + 0.1)])
+    real = {(d.test.first, d.test.second): d for d in comparison.differences if d.is_significant}
+    assert real.keys() == {("better", "a"), ("better", "noisy")}
+    assert real["better", "a"].test.difference == pytest.approx((0.1, 0.1, 0.1))
+    assert (real["better", "a"].won, real["better", "a"].repeats) == (1, 1)
+    assert any("one seed" in caveat for caveat in caveats(comparison))
+
+
+def test_the_correction_counts_every_class():
+    comparison = compared(a=[run(DICE, keys="123")], b=[run(DICE * 1.1, keys="123")])
+    assert [d.test.p_holm for d in comparison.differences] == pytest.approx([3 * 2 / 2**12] * 3)
+    assert r"\<0.001 | 0.001 | yes" in as_markdown(difference_table(comparison))
+
+
+def test_text_stays_text_in_every_format(tmp_path):
+    table = Table(
+        "50% & $", ["Variant", "Dice"], [["=a|b_<i>\\", Estimate(0.5, 0.25, 0.75)], ["[x]", Estimate()]]
+    )
+    assert r"| =a\|b\_\<i>\\ | 0.500 (0.250 to 0.750) |" in as_markdown(table)
+    latex = as_latex(table)
+    assert r"\caption{50\% \& \$}" in latex
+    assert r"=a\textbar{}b\_\textless{}i\textgreater{}\textbackslash{} & 0.500 (0.250 to 0.750) \\" in latex
+    assert r"{[}x] & -- \\" in latex
+    write_table_csv(tmp_path / "table.csv", table)
+    assert list(csv.reader((tmp_path / "table.csv").read_text().splitlines())) == [
+        ["Variant", "Dice", "Dice low", "Dice high"],
+        ["'=a|b_<i>\\", "0.5", "0.25", "0.75"],
+        ["[x]", "", "", ""],
+    ]

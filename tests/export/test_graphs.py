@@ -1,0 +1,104 @@
+"""Every network as an ONNX graph, in float and in INT8."""
+
+import numpy as np
+import pytest
+import torch
+from inference.toy_models import description
+from onnx import TensorProto
+from torch import nn
+
+from nestseg.export.graphs import Graph
+from nestseg.export.int8 import most_sensitive_first
+from nestseg.export.quantising import Quantiser
+from nestseg.export.tracing import agrees, trace
+from nestseg.inference import exported
+from nestseg.inference.exported import GraphFacts, fastest_engine
+from nestseg.inference.onnx_engine import OnnxRuntimeEngine
+from nestseg.networks import NETWORKS, build_network, default_settings
+
+VARIANTS = [
+    *((name, {}) for name in NETWORKS),
+    ("ra-unet++", {"stride": 2, "dims": 3}),
+    ("ra-unet++", {"stride": 2, "encoder": "resnet18"}),
+    ("seu2net-small", {"dims": 3, "attention": "cbam", "pooling": [[1, 2, 2], [2, 2, 2]]}),
+    ("seu2net-small", {"attention": "bam"}),
+    ("unet", {"dims": 3}),
+]
+
+
+def tiny(name, **settings):
+    torch.manual_seed(0)
+    depth = {"depth": 3 if "u2net" in name else 1} if "depth" in default_settings(name) else {}
+    return build_network(name, 1, 2, width=4, **depth, **settings).eval()
+
+
+def engine_of(proto):
+    return OnnxRuntimeEngine(proto.SerializeToString())
+
+
+def noise(*shape):
+    return np.random.default_rng(1).standard_normal(shape, np.float32)
+
+
+@pytest.mark.parametrize(("name", "settings"), VARIANTS, ids=str)
+def test_every_network_exports_with_free_size_and_quantises(name, settings):
+    network, dims = tiny(name, **settings), settings.get("dims", 2)
+    proto = trace(network, 1, dims)
+    assert agrees(engine_of(proto), network, 1, dims)
+    images = noise(2, 1, *(19, 34, 12)[:dims])
+    quantiser = Quantiser(proto, [images])
+    exact, rounded = (engine_of(each)(images) for each in (proto, quantiser.quantised(quantiser.layers)))
+    assert abs(rounded - exact).mean() < 0.1 * abs(exact).mean()
+
+
+def test_batch_norm_is_folded_and_int8_weights_are_stored_as_int8():
+    proto = trace(tiny("ra-unet++", encoder="resnet18"), 1, 2)
+    assert "BatchNormalization" not in {node.op_type for node in proto.graph.node}
+    quantiser = Quantiser(proto, [noise(1, 1, 32, 32)])
+    quantised = quantiser.quantised(quantiser.layers)
+    assert {each.data_type for each in quantised.graph.initializer if len(each.dims) > 1} == {
+        TensorProto.INT8
+    }
+    assert quantised.ByteSize() < 0.35 * proto.ByteSize()
+
+
+def test_a_graph_that_differs_from_pytorch_is_not_kept():
+    class SizeFixedByTracing(nn.Conv2d):
+        def forward(self, x):
+            return super().forward(x) * int(x.shape[2])
+
+    with pytest.raises(RuntimeError, match="differs from PyTorch"):
+        Graph.of(SizeFixedByTracing(1, 2, 1).eval(), description())
+
+
+def test_the_layer_that_int8_harms_most_is_found():
+    """The second layer's input holds a channel so large that eight bits lose the one that matters."""
+    network = nn.Sequential(*(nn.Conv2d(*pair, 1, bias=False) for pair in [(1, 2), (2, 2), (2, 2)]))
+    for layer, weights in zip(network, ([1, 1000], [1, 0, -1, 0], [1, 0, 0, 1]), strict=True):
+        layer.weight.data = torch.tensor(weights).float().view_as(layer.weight)
+    crops = [noise(1, 1, 16, 16)]
+    quantiser = Quantiser(trace(network.eval(), 1, 2), crops)
+    ranked = most_sensitive_first(quantiser, crops)
+    assert ranked[0] == quantiser.layers[1]
+    np.testing.assert_allclose(
+        engine_of(quantiser.quantised(ranked[1:]))(crops[0])[:, :1], crops[0], atol=0.05
+    )
+
+
+@pytest.mark.skipif(not exported.has_openvino(), reason="OpenVINO is not installed")
+@pytest.mark.parametrize(
+    ("flops", "agreed", "chosen"),
+    [
+        (10**6, True, "OpenVinoEngine"),
+        (10**6, False, "OnnxRuntimeEngine"),
+        (10**4, True, "OnnxRuntimeEngine"),
+    ],
+)
+def test_openvino_runs_heavy_int8_graphs_to_the_same_result(flops, agreed, chosen):
+    images = noise(2, 1, 21, 30)
+    quantiser = Quantiser(trace(tiny("ra-unet++", stride=2), 1, 2), [images])
+    proto = quantiser.quantised(quantiser.layers)
+    facts = GraphFacts(precision="int8", flops_per_voxel=flops, openvino_agrees=agreed)
+    engine = fastest_engine(proto.SerializeToString(), facts)
+    assert type(engine).__name__ == chosen
+    np.testing.assert_allclose(engine(images), engine_of(proto)(images), atol=0.02)

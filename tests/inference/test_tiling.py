@@ -1,0 +1,121 @@
+"""Seeded properties of tiling, resampling and the finish."""
+
+import numpy as np
+import pytest
+from inference.toy_models import description
+from scipy import ndimage
+
+from nestseg.inference import tiles
+from nestseg.inference.finishing import choose_labels, remove_strays
+from nestseg.inference.tiles import blended_spans, logit_planes
+from nestseg.model.description import Finish
+from nestseg.model.resampling import resample, resample_depth, resample_labels, resize_plane
+
+SEEDS = range(12)
+
+
+def pointwise(images):
+    assert images.dtype == np.float32
+    return np.stack([images.sum(1), np.sin(images[:, 0])], 1)
+
+
+def logits_of(image, engine, model, **options):
+    return np.stack(list(logit_planes(image, engine, model, **options)), 1)
+
+
+@pytest.mark.parametrize("tile", [4, 8, 20, 512])
+def test_spans_cover_any_length_with_weights_that_sum_to_one(tile):
+    for length in [*range(1, 70), 511, 513, 961, 6748]:
+        total = np.zeros(length)
+        for span, weights in blended_spans(length, tile):
+            assert len(weights) == min(tile, length) and weights.min() > 0
+            total[span] += weights
+        np.testing.assert_allclose(total, 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize("dims", [2, 3])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_pointwise_engine_gives_the_same_tiled_as_whole(seed, dims, monkeypatch):
+    random = np.random.default_rng(seed)
+    monkeypatch.setattr(tiles, "BATCH_VOXELS", int(random.choice([1, 500, 2**17])))
+    tile = 4 * int(random.integers(1, 6))
+    image = random.standard_normal((2, *random.integers(1, 30, 3))).astype(np.float16)
+
+    def engine(images):
+        assert all(side <= tile and side % 4 == 0 for side in images.shape[2:])
+        return pointwise(images)
+
+    tiled = logits_of(image, engine, description(volume=True, dims=dims, tile=tile), flips=seed % 3 == 0)
+    np.testing.assert_allclose(tiled, pointwise(image[None].astype(np.float32))[0], atol=1e-5)
+
+
+def test_a_slice_is_shown_with_its_neighbours_and_the_ends_repeat():
+    image = np.arange(3, dtype=np.float16).reshape(1, 3, 1, 1)
+    model = description((0, 1, 2), volume=True, recipe={"neighbours": 1})
+    assert logits_of(image, lambda images: images, model).squeeze().T.tolist() == [
+        [0, 0, 1],
+        [0, 1, 2],
+        [1, 2, 2],
+    ]
+
+
+def test_flips_make_a_lopsided_engine_symmetric():
+    image = np.random.default_rng(0).standard_normal((1, 1, 16, 16)).astype(np.float16)
+
+    def lopsided(images):
+        return pointwise(images.cumsum(3))
+
+    plain, mirrored = (logits_of(x, lopsided, description(), flips=True) for x in (image, image[..., ::-1]))
+    np.testing.assert_allclose(plain, mirrored[..., ::-1], atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_resampling_treats_depth_as_it_does_rows(seed):
+    random = np.random.default_rng(seed)
+    old, new = random.integers(1, 40, 2).tolist()
+    plane = random.standard_normal((old, 5), np.float32)
+    streamed = np.stack(list(resample_depth(iter(plane), old, new)))
+    np.testing.assert_allclose(streamed, resize_plane(plane, (new, 5)), atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_resampling_keeps_the_range_and_commutes_with_mirroring(seed):
+    random = np.random.default_rng(seed)
+    array, shape = (
+        random.random(random.integers(1, 20, 3), np.float32),
+        tuple(random.integers(1, 20, 3).tolist()),
+    )
+    result = resample(array, shape, np.asarray)
+    assert result.shape == shape
+    assert array.min() - 1e-6 <= result.min() and result.max() <= array.max() + 1e-6
+    np.testing.assert_allclose(np.flip(resample(np.flip(array), shape, np.asarray)), result, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_blob_keeps_its_place_as_an_image_and_as_labels(seed):
+    random = np.random.default_rng(seed)
+    blob = np.zeros((30, 30, 30), np.uint8)
+    blob[tuple(slice(start, start + 10) for start in random.integers(4, 16, 3))] = 1
+    shape = tuple(random.integers(12, 60, 3).tolist())
+    expected = (np.array(ndimage.center_of_mass(blob)) + 0.5) * shape / 30 - 0.5
+    np.testing.assert_allclose(ndimage.center_of_mass(resample(blob, shape, np.asarray)), expected, atol=0.1)
+    np.testing.assert_allclose(ndimage.center_of_mass(resample_labels(blob, shape)), expected, atol=0.51)
+
+
+def test_labels_are_the_arg_max_of_the_offset_logits():
+    logits, offsets = np.random.default_rng(0).standard_normal((4, 9, 9), np.float32), (0, 0.5, -1, 0)
+    np.testing.assert_array_equal(choose_labels(logits, offsets), (logits.T + offsets).T.argmax(0))
+
+
+@pytest.mark.parametrize(
+    ("finish", "kept"),
+    [
+        (Finish(), [1, 1, 1, 1, 2, 0, 1, 0, 2]),
+        (Finish(single_object=True), [1, 1, 1, 1, 2, 0, 0, 0, 0]),
+        (Finish(smallest_share=0.5), [1, 1, 1, 1, 2, 0, 0, 0, 2]),
+    ],
+)
+def test_strays_are_removed_only_as_the_finish_says(finish, kept):
+    labels = np.array([[[1, 1, 1, 1, 2, 0, 1, 0, 2]]], np.uint8)
+    remove_strays(labels, finish)
+    assert labels.ravel().tolist() == kept
