@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from nestseg.networks.base import SegmentationNetwork
 from nestseg.networks.layers import conv_norm_relu, double_conv, pool
-from nestseg.networks.nested_blocks import AttentionGate, NestedNode, ResidualUnit, SubpixelHead
+from nestseg.networks.nested_blocks import AttentionGate, LeanNode, NestedNode, ResidualUnit, SubpixelHead
 from nestseg.networks.resnet import ResNet
 
 
@@ -72,6 +72,7 @@ class NestedGrid(SegmentationNetwork):
         dropout: float = 0.5,
         stride: int = 1,
         encoder: str | None = None,
+        lean: bool = False,
         pooling: Sequence[Sequence[int]] | None = None,
     ) -> None:
         super().__init__()
@@ -85,7 +86,9 @@ class NestedGrid(SegmentationNetwork):
                 return ResidualUnit(dims, inputs, outputs, dropout)
             return double_conv(dims, inputs, outputs)
 
-        def node(i: int, j: int) -> NestedNode:
+        def node(i: int, j: int) -> nn.Module:
+            if lean:
+                return LeanNode(dims, widths[i], j, gated=gated, dropout=dropout)
             gates = [AttentionGate(dims, widths[i], widths[i + 1]) for _ in range(j if gated else 0)]
             return NestedNode(unit(j * widths[i] + widths[i + 1], widths[i]), gates)
 

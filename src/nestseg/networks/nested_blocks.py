@@ -71,6 +71,36 @@ class NestedNode(nn.Module):
         return self.unit(torch.cat([*skips, guide], 1))
 
 
+class LeanGate(nn.Module):
+    """An attention gate for a guide that is as wide as the skip tensor, so that neither needs projecting."""
+
+    def __init__(self, dims: int, channels: int) -> None:
+        super().__init__()
+        self.attention = nn.Sequential(conv(dims, channels, 1, 1), nn.Sigmoid())
+
+    def forward(self, skip: Tensor, guide: Tensor) -> Tensor:
+        return skip * self.attention((skip + guide).relu_())
+
+
+class LeanNode(nn.Module):
+    """Eq. 2 with a sum for its concatenation, so that the unit stays narrow and its shortcut is Eq. 1's own."""
+
+    def __init__(self, dims: int, width: int, skips: int, *, gated: bool, dropout: float) -> None:
+        super().__init__()
+        self.narrow = conv_norm(dims, 2 * width, width, 1)
+        self.gates = nn.ModuleList(LeanGate(dims, width) for _ in range(skips if gated else 0))
+        self.main = nn.Sequential(
+            conv_norm_relu(dims, width, width), ByteDropout(dropout), conv_norm(dims, width, width)
+        )
+
+    def forward(self, skips: list[Tensor], below: Tensor) -> Tensor:
+        guide = resize(self.narrow(below), skips[0])
+        if self.gates:
+            skips = [gate(skip, guide) for gate, skip in zip(self.gates, skips, strict=True)]
+        joined = sum(skips, guide)
+        return (self.main(joined) + joined).relu_()
+
+
 class SubpixelHead(nn.Module):
     """Full-resolution logits from a strided grid: each position predicts the block of pixels it covers."""
 

@@ -38,6 +38,7 @@ def impossible_values(name: str, settings: Mapping[str, Any]) -> Iterator[InputE
         "stride": _between(1, 8),
         "attention_ratio": _between(1, 512),
         "dropout": (lambda p: isinstance(p, Real) and 0 <= float(p) < 1, "a share from 0 to below 1"),
+        "lean": (lambda flag: isinstance(flag, bool), "true or false"),
         "attention": (lambda kind: kind in list(ATTENTION), f"one of {', '.join(ATTENTION)}"),
         "encoder": (lambda kind: kind in [None, *LAYOUTS], f"one of {', '.join(LAYOUTS)}, or leave it out"),
         "pooling": (

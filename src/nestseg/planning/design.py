@@ -19,6 +19,7 @@ WIDTH_SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
 def design_network(draft: Draft, profile: Profile) -> None:
     """The nested grid, strided, since the rows at full resolution are what costs."""
     plan = draft.choose("the nested grid can be pruned later", network="ra-unet++")
+    draft.choose("nodes that sum their inputs learn as much in two thirds of the time", lean=True)
     draft.choose("a short run does not overfit", dropout=0.0)
     if plan.dims == 3:
         draft.choose("heads that predict blocks of voxels save seven eighths of the work", stride=2)

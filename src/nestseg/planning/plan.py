@@ -11,7 +11,7 @@ from nestseg.model.description import Record
 Share = Annotated[float, Field(ge=0, le=1)]
 Loss = Literal["ce+dice", "bce+dice", "0.7ce+0.3dice", "ce", "dice", "bce"]
 NETWORK_SETTINGS = (
-    "width", "depth", "stride", "encoder", "dropout", "pooling", "attention", "attention_ratio"
+    "width", "depth", "stride", "encoder", "lean", "dropout", "pooling", "attention", "attention_ratio"
 )  # fmt: skip
 
 
@@ -52,6 +52,7 @@ class Plan(Record):
     stride: PositiveInt | None = None
     encoder: str | None = None
     pretrained: str | None = None
+    lean: bool | None = None
     dropout: Share | None = None
     pooling: tuple[tuple[PositiveInt, ...], ...] | None = None
     attention: str | None = None
