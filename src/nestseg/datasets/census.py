@@ -13,6 +13,8 @@ LOSSY_TOLERANCE = 12
 """How far JPEG moves the values inside a flat region."""
 PATCH = 9
 """Fewer pixels than this may be a slip of the brush."""
+FEW_VALUES = 8
+"""Up to here, comparing with each value is quicker than a histogram."""
 SLAB = 1 << 20
 
 
@@ -66,6 +68,8 @@ def count_values(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     counts[top], foreground = np.count_nonzero(flat == top), np.count_nonzero(flat)
     if foreground == counts[top]:  # the usual mask, and ten times faster to count
         counts[0] = flat.size - foreground
+    elif top <= FEW_VALUES:
+        counts[:top] = [np.count_nonzero(flat == value) for value in range(top)]
     else:
         counts[top] = 0
         for start in range(0, flat.size, SLAB):  # bincount copies its input as int64

@@ -44,13 +44,15 @@ def decode(entry: Entry, label_names: Mapping[int, str], image: Scan) -> tuple[n
     drawing, census = read_drawing(entry, label_names, image)
     upright = to_canonical(image) if image.is_volume else image
     low, high = _finite_range(image.array)
+    # Files keep a volume's first axis fastest, and walking it in that order is several times quicker.
+    values, codes = (array.swapaxes(0, 2) if image.is_volume else array for array in (upright.array, drawing.array))
     return drawing.array, Facts(
         shape=upright.shape,
         spacing=upright.spacing,
         channels=image.channels,
         intensity=(low, high),
-        digest=_digest(upright.array, _narrowest_type(image.array, low, high)),
-        mask_digest=_digest(drawing.array, drawing.array.dtype),
+        digest=_digest(values, _narrowest_type(values, low, high)),
+        mask_digest=_digest(codes, codes.dtype),
         census=census,
         patient=image.patient,
     )
