@@ -29,10 +29,13 @@ def label(source, target):
         ("images/p{}", "masks/p{}/1-1.dcm", "p1"),
         ("p{}/CT", "p{}/seg.dcm", "p1"),
         ("p{}", "p{}/seg.dcm", "p1"),
+        ("p{}", "p{}/mask.nii.gz", "p1"),
+        ("images/p{}/ST0/SE0", "masks/p{}.nii.gz", "p1"),
+        ("p{}/PATIENT_DICOM/PATIENT_DICOM", "p{}/masks/liver.nii.gz", "p1"),
         ("p{}/study/2-CT", "p{}/study/300-Segmentation/1-1.dcm", "p1_study_2-CT"),
     ],
 )
-def test_a_series_finds_its_seg(tmp_path, image, mask, name):
+def test_a_series_finds_its_mask(tmp_path, image, mask, name):
     for number in (1, 2):
         label(patient(tmp_path / image.format(number), number), tmp_path / mask.format(number))
     dataset = open_dataset(tmp_path)

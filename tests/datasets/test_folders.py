@@ -23,6 +23,9 @@ def names(dataset):
         ("train_images/{}.png", "train_masks/mask_{}.png"),
         ("images/{}.jpg", "masks/{}.jpg.png"),
         ("{}.png", "masks/{}.png"),
+        ("Original/{}.png", "Ground Truth/{}.png"),
+        ("Training_Data/Training_Data/{}.jfif", "Training_GroundTruth/Training_GroundTruth/{}_gt.png"),
+        ("images/images/{}.png", "masks/{}.png"),
         ("download1/images/{}.png", "download1/masks/{}.png"),
         *(("{}.png", f"{{}}_{suffix}.png") for suffix in ("mask", "masks", "gt", "seg", "segmentation")),
     ],
@@ -116,6 +119,7 @@ def test_clutter_is_ignored(folder_of, put, square):
     for side in (".", "images", "masks", "__MACOSX/images"):
         for clutter in (".DS_Store", "._0.png", "Thumbs.db", "README", "notes.csv"):
             put(f"{side}/{clutter}", "clutter")
+    put("images/@eaDir/0.png/SYNOPHOTO_THUMB_M.jpg")
     assert names(open_dataset(folder)) == ["0", "1"]
 
 
@@ -156,6 +160,7 @@ def test_subfolders_state_a_split(put, tmp_path, square, layout):
     [
         "image,mask,patient\np1/ct.png,p1/o.png,A\np2/ct.png,p2/o.png,a\n",
         "\ufeffImage ; Mask ; Patient ID\r\np1\\ct.png;p1\\o.png;A\r\n;;\r\n p2\\ct.png ;p2\\o.png;A \r\n",
+        "Image file name,Segmentation,Label,Subject No.\np1/ct.png,p1/o.png,1,3\np2/ct.png,p2/o.png,0,3\n",
         "My study\n\nnotes\timage_path\tmask_path\tpatient\n"
         '"x\ny"\tp1/ct.png\tp1/o.png\t7\n\tp2/ct.png\tp2/o.png\t7',
     ],
@@ -251,3 +256,36 @@ def test_nnunets_ignore_label_is_never_learned_as_a_class(folder_of, put, labels
 def test_a_name_that_a_run_could_not_record_is_refused(folder_of, square):
     with pytest.raises(InputError, match=r"not UTF-8\. Rename"):
         open_dataset(folder_of([square], ["caf\udce9"]))
+
+
+def test_predictions_are_not_taken_for_the_images_beside_them(put, tmp_path, square):
+    for name in "ab":
+        for place in ("masks", "predicted"):
+            put(f"{place}/{name}.png", square)
+        put(f"{name}.png")
+    assert {case.images[0].parent for case in open_dataset(tmp_path).cases} == {tmp_path}
+
+
+def test_nothing_in_a_list_is_passed_over_in_silence(folder_of, put, square):
+    folder = folder_of([square] * 2)
+    put("cases.csv", "image,mask,patient\n0.png,0.png,A\n1.png,1.png,A")
+    assert "cases.csv is not used" in open_dataset(folder).notes[0]
+    put("cases.csv", "image,mask,animal\nimages/0.png,masks/0.png,A")
+    assert "Not used: animal" in open_dataset(folder).notes[0]
+    put("cases.csv", "image,image,mask\nimages/0.png,images/1.png,masks/0.png")
+    with pytest.raises(InputError, match="two columns named image"):
+        open_dataset(folder)
+
+
+def test_images_that_share_a_mask_are_one_patient(folder_of, put, square):
+    folder_of([square] * 2)
+    text = "image,mask\nimages/0.png,masks/0.png\nimages/1.png,masks/0.png"
+    assert [case.group for case in open_dataset(put("cases.csv", text)).cases] == [0, 0]
+
+
+@pytest.mark.parametrize("blank", ["", "n/a", "NaN", "#REF!"])
+def test_a_row_without_its_patient_is_refused(folder_of, put, square, blank):
+    folder_of([square] * 2)
+    text = f"image,mask,patient\nimages/0.png,masks/0.png,A\nimages/1.png,masks/1.png,{blank}"
+    with pytest.raises(InputError, match="line 3: names no patient"):
+        open_dataset(put("cases.csv", text))

@@ -1,3 +1,4 @@
+import nibabel
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageFilter
@@ -44,9 +45,10 @@ def test_every_spelling_gives_the_same_classes_in_the_users_values(folder_of, la
 
 def test_binary_masks_may_be_spelled_differently_within_one_folder(folder_of, square):
     masks = [square, square // 255, square > 0, np.dstack([square] * 3), square * np.uint16(257)]
+    masks.append(square.clip(0, 254))
     dataset = open_dataset(folder_of(masks))
     assert values(dataset) == [0, 255]
-    assert all(np.array_equal(loaded(dataset, at), square // 255) for at in range(5))
+    assert all(np.array_equal(loaded(dataset, at), square // 255) for at in range(6))
 
 
 def test_palette_masks_keep_their_indices_and_colours(folder_of, labels):
@@ -207,3 +209,30 @@ def test_real_instance_masks_are_one_class(real_data, tmp_path):
             (tmp_path / side / mask.name).symlink_to(source)
     dataset = open_dataset(tmp_path)
     assert (values(dataset), dataset.has_instances) == ([0, 1], True)
+
+
+def test_the_same_slip_in_many_masks_is_no_class(folder_of, square):
+    square[40:43, 5:8] = 128
+    assert values(open_dataset(folder_of([square] * 4))) == [0, 255]
+
+
+def test_labels_that_nibabel_has_scaled_are_whole(put, tmp_path, labels):
+    volume = np.dstack([labels] * 2)
+    put("a.nii", shape=volume.shape)
+    nibabel.save(nibabel.Nifti1Image(volume.astype(float), np.eye(4), dtype=np.uint8), tmp_path / "a_gt.nii")
+    assert np.array_equal(loaded(open_dataset(tmp_path)), volume)
+
+
+def test_a_grey_rim_is_a_soft_edge_unless_it_is_wider_or_asked_for(folder_of, square):
+    def rimmed(width):
+        rim = np.array(Image.fromarray(square).filter(ImageFilter.MaxFilter(2 * width + 1)))
+        return folder_of([np.maximum(square, rim // 2)])
+
+    assert values(open_dataset(rimmed(1))) == [0, 255]
+    assert values(open_dataset(rimmed(1), DataOptions(labels="127,255"))) == [0, 127, 255]
+    assert values(open_dataset(rimmed(2))) == [0, 127, 255]
+
+
+def test_a_class_at_the_start_of_a_palette_is_kept(folder_of, labels):
+    dataset = open_dataset(folder_of([with_palette(2 - labels, COLOURS[::-1])]))
+    assert np.array_equal(loaded(dataset), labels)

@@ -40,6 +40,12 @@ def test_alpha_is_dropped(tmp_path, ending, array):
     )
 
 
+def test_an_opaque_fourth_sample_is_alpha_though_the_tiff_does_not_say_so(tmp_path):
+    padded = np.dstack([RGB, np.full_like(GREY, 255)])
+    tifffile.imwrite(tmp_path / "x.tif", padded, photometric="rgb", extrasamples=["unspecified"])
+    np.testing.assert_array_equal(read(tmp_path / "x.tif").array, RGB)
+
+
 @pytest.mark.parametrize(("name", "kind"), [("x.tif", "PNG"), ("x.png", "TIFF"), ("x.jpg", "PNG")])
 def test_content_counts_for_more_than_the_ending(tmp_path, name, kind):
     np.testing.assert_array_equal(read(saved(tmp_path / name, RGB, format=kind)).array, RGB)

@@ -97,3 +97,12 @@ def test_each_kind_of_scan_has_its_kind_of_mask(tmp_path):
     assert mask_path(Path(), sources["g"], dicom_seg=True) == Path("g.dcm")
     with pytest.raises(InputError, match="not DICOM"):
         mask_path(Path(), sources["a"], dicom_seg=True)
+
+
+def test_masks_beside_their_images_and_unread_formats_are_passed_over_aloud(tmp_path, caplog):
+    touch(tmp_path, "1.pgm", "1_gt.pgm", "1_superpixels.png", "volume-7.nii", "segmentation-7.nii")
+    touch(tmp_path, "seg_2.png", "3.webp")
+    with caplog.at_level("INFO", "nestseg"):
+        assert names(tmp_path) == ["1", "seg_2", "volume-7"]
+    assert "3 mask(s)" in caplog.text and "3.webp" in caplog.text
+    assert names(tmp_path / "1.pgm", tmp_path / "1_gt.pgm") == ["1", "1_gt"]

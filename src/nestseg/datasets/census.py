@@ -15,6 +15,8 @@ PATCH = 9
 """Fewer pixels than this may be a slip of the brush."""
 FEW_VALUES = 8
 """Up to here, comparing with each value is quicker than a histogram."""
+DIM = 64
+"""Masks that stay below this value are numbered labels, not pictures that someone looked at and edited."""
 SLAB = 1 << 20
 
 
@@ -26,7 +28,7 @@ class Census:
     solid: list[int]
     """The values that fill regions, rather than lining edges."""
     joined: list[int]
-    """For each value, how many of its pixels touch another of the same value."""
+    """For each value, how many of its pixels touch another of the same value, other than on a soft edge."""
     is_volume: bool = False
     lossy: bool = False
     one_piece_each: bool = False
@@ -77,7 +79,8 @@ def count_values(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(counts), counts[counts > 0]
 
 
-def take_census(codes: np.ndarray, *, lossy: bool = False) -> Census:
+def take_census(codes: np.ndarray, *, lossy: bool = False, has_palette: bool = False) -> Census:
+    """Zero is passed over as the background, except in a palette, where it may be any colour."""
     values, counts = count_values(codes)
     foreground = np.count_nonzero(values)
     is_volume = codes.ndim == 3
@@ -85,8 +88,13 @@ def take_census(codes: np.ndarray, *, lossy: bool = False) -> Census:
         joined, solid = counts, values[counts >= PATCH]
     else:
         alike = _like_neighbours(codes, lossy)
+        if not has_palette:
+            alike *= codes != 0
+        is_joined = alike > 0
+        if codes.dtype == np.uint8 and values[-1] >= DIM and not (lossy or is_volume or has_palette):
+            is_joined &= ~_on_soft_edge(codes)
         inner, joined = (
-            _counts_within(codes, where, values) for where in (alike == 2 * codes.ndim, alike > 0)
+            _counts_within(codes, where, values) for where in (alike == 2 * codes.ndim, is_joined)
         )
         leaders, inner, total = _pooled(values, inner, counts) if lossy else (values, inner, counts)
         solid = leaders[(inner >= PATCH) & (inner >= 0.3 * total)]
@@ -121,6 +129,17 @@ def _like_neighbours(codes: np.ndarray, lossy: bool) -> np.ndarray:
     return alike
 
 
+def _on_soft_edge(greys: np.ndarray) -> np.ndarray:
+    """The pixels of a picture that have both a darker and a brighter one among their eight neighbours."""
+    padded = np.pad(greys, 1, "edge")
+
+    def extreme(pick: np.ufunc) -> np.ndarray:
+        rows = pick(pick(padded[:-2], padded[1:-1]), padded[2:])
+        return pick(pick(rows[:, :-2], rows[:, 1:-1]), rows[:, 2:])
+
+    return (extreme(np.minimum) < greys) & (greys < extreme(np.maximum))
+
+
 def _channels(codes: np.ndarray) -> list[np.ndarray]:
     codes = codes.astype(np.int32)
     if codes.min() >= 0:
@@ -138,7 +157,7 @@ def _pooled(values: np.ndarray, inner: np.ndarray, counts: np.ndarray) -> tuple[
 
 
 def _counts_within(codes: np.ndarray, where: np.ndarray, values: np.ndarray) -> np.ndarray:
-    found, counts = count_values(codes[where & (codes != 0)])
+    found, counts = count_values(codes[where])
     within = np.zeros(len(values), np.int64)
     within[np.searchsorted(values, found)] = counts
     return within

@@ -15,6 +15,7 @@ from nestseg.scans import MaskClass
 MOST_CLASSES = 255
 BINARY_VALUES = {1, WHITE, WHITE_16_BIT}
 """The ways of writing 'the one class'."""
+NEARLY_WHITE = range(250, WHITE)
 
 
 @dataclass(frozen=True)
@@ -183,7 +184,7 @@ def _binary_inks(censuses: Sequence[Census]) -> set[int]:
         [ink] = {*census.values} - {0}
         if ink == WHITE or census.joined[census.values.index(ink)] >= PATCH:  # or else a few stray greys
             inks.add(ink)
-    return inks if inks <= BINARY_VALUES else set()
+    return inks if inks <= {*BINARY_VALUES, *NEARLY_WHITE} else set()
 
 
 def _recoded(census: Census, codes: Mapping[int, int]) -> Census:

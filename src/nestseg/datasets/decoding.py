@@ -45,7 +45,9 @@ def decode(entry: Entry, label_names: Mapping[int, str], image: Scan) -> tuple[n
     upright = to_canonical(image) if image.is_volume else image
     low, high = _finite_range(image.array)
     # Files keep a volume's first axis fastest, and walking it in that order is several times quicker.
-    values, codes = (array.swapaxes(0, 2) if image.is_volume else array for array in (upright.array, drawing.array))
+    values, codes = (
+        array.swapaxes(0, 2) if image.is_volume else array for array in (upright.array, drawing.array)
+    )
     return drawing.array, Facts(
         shape=upright.shape,
         spacing=upright.spacing,

@@ -11,6 +11,9 @@ from nestseg.datasets.listing import Entry
 from nestseg.errors import InputError
 from nestseg.scans import Scan, align, read_mask
 
+ROUNDING = 0.1
+"""nibabel stores floats in 8 bits by scaling them, which turns the label 1 into 1.004."""
+
 
 def read_drawing(entry: Entry, label_names: Mapping[int, str], grid: Scan | None) -> tuple[Scan, Census]:
     """The mask as a scan of codes, on `grid` or, without one, on its own."""
@@ -18,7 +21,7 @@ def read_drawing(entry: Entry, label_names: Mapping[int, str], grid: Scan | None
         return _compose(entry, label_names, grid or read_mask(entry.masks[0]))
     mask = read_mask(entry.masks[0])
     codes = _codes(mask, grid, entry.masks[0])
-    census = take_census(codes, lossy=mask.lossy)
+    census = take_census(codes, lossy=mask.lossy, has_palette=mask.palette is not None)
     census.names = dict(mask.label_names or {})
     if mask.palette is not None:
         colours = colour_codes(np.asarray(mask.palette)).tolist()
@@ -30,7 +33,7 @@ def _codes(mask: Scan, grid: Scan | None, path: Path) -> np.ndarray:
     array = mask.array if grid is None else align(mask, grid)
     if array.dtype.kind == "f":
         whole = np.rint(array)
-        if not np.isfinite(whole).all() or np.abs(array - whole).max() > 1e-3:
+        if not np.isfinite(whole).all() or np.abs(array - whole).max() > ROUNDING:
             raise InputError(
                 path,
                 "holds values that are not whole numbers",

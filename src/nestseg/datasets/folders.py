@@ -5,8 +5,9 @@ from collections import defaultdict
 from pathlib import Path
 
 from nestseg.datasets.listing import SPLITS, Listing
-from nestseg.datasets.pairing import IMAGE_WORDS, MASK_WORDS
-from nestseg.scans import is_scan_file
+from nestseg.datasets.pairing import match_names
+from nestseg.scans import is_scan_file, scan_name
+from nestseg.scans.affixes import IMAGE_WORDS, MASK_WORDS, SUPERPIXELS
 from nestseg.scans.names import entries
 
 ROLES = {
@@ -23,7 +24,7 @@ def contents(folder: Path) -> tuple[list[Path], list[Path]]:
     for path in entries(folder):
         if not is_scan_file(path):
             folders += [path] if path.is_dir() else []
-        elif "_superpixels." not in path.name:  # ISIC ships these beside its images
+        elif f"{SUPERPIXELS}." not in path.name:
             files.append(path)
     return files, folders
 
@@ -33,12 +34,21 @@ def holds_scans(folder: Path) -> bool:
     return bool(files) or any(contents(sub)[0] for sub in folders)
 
 
+def unwrapped(folder: Path) -> Path:
+    """Unpacking `images.zip` often gives `images/images/`."""
+    inner = folder / folder.name
+    return inner if inner.is_dir() and contents(folder) == ([], [inner]) else folder
+
+
 def split_of(folder: Path) -> str | None:
     return next((SPLITS[word] for word in _words(folder) if word in SPLITS), None)
 
 
-def find_sides(folders: list[Path], listing: Listing) -> dict[str | None, tuple[Path, Path]]:
-    """The folder of images and the folder of masks of each stated split."""
+def find_sides(folders: list[Path], listing: Listing, guess: bool) -> dict[str | None, tuple[Path, Path]]:
+    """The folder of images and the folder of masks of each stated split.
+
+    With `guess`, a folder of images need not be named as one.
+    """
     found: dict[str | None, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for folder in folders:
         if role := role_of(folder):
@@ -47,8 +57,11 @@ def find_sides(folders: list[Path], listing: Listing) -> dict[str | None, tuple[
     for split, roles in found.items():
         numbered = roles["instances"] and (listing.instances or not roles["masks"])
         masks = roles["instances" if numbered else "masks"]
-        if roles["images"] and masks:
-            sides[split] = (_the_one(roles["images"], listing), _the_one(masks, listing))
+        images = roles["images"]
+        if guess and masks and not images and (images := _named_like(masks, folders, split)):
+            listing.notes.append(f"The images are taken to be those in {images[0]}.")
+        if images and masks:
+            sides[split] = (_the_one(images, listing), _the_one(masks, listing))
             if numbered and listing.instances is None:
                 listing.instances = True
         else:
@@ -56,6 +69,18 @@ def find_sides(folders: list[Path], listing: Listing) -> dict[str | None, tuple[
     if sides:
         listing.notes += [f"{folder} has no masks and is not used." for folder in unused]
     return sides
+
+
+def _named_like(masks: list[Path], folders: list[Path], split: str | None) -> list[Path]:
+    """Images in a folder such as `CT` or `Original` are known by having the masks' names."""
+    drawn = [file for folder in masks for file in contents(folder)[0]]
+    return [
+        folder
+        for folder in folders
+        if not role_of(folder)
+        and split_of(folder) == split
+        and 2 * len(match_names(map(scan_name, contents(folder)[0]), drawn)[1]) < len(drawn)
+    ]
 
 
 def _words(folder: Path) -> list[str]:

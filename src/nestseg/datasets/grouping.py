@@ -61,6 +61,7 @@ def group_cases(listing: Listing, facts: Sequence[Facts]) -> list[int]:
     for at, (entry, fact, source) in enumerate(zip(entries, facts, sources, strict=True)):
         ties = {
             "image": fact.digest if fact.intensity[0] < fact.intensity[1] else None,  # blanks tell nothing
+            "mask": entry.masks,  # a list may give one mask to several images of a patient
             "stated": entry.patient and folded(entry.patient),
             # Anonymisers often give everyone the same ID, and then the user's word must count.
             "header": None if one_header and entry.patient else fact.patient,

@@ -7,15 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from nestseg.datasets.case_list import read_case_list
-from nestseg.datasets.folders import contents, find_sides, holds_scans, role_of, split_of
+from nestseg.datasets.folders import contents, find_sides, holds_scans, role_of, split_of, unwrapped
 from nestseg.datasets.label_names import read_label_names
 from nestseg.datasets.listing import Entry, Listing
 from nestseg.datasets.options import DataOptions
-from nestseg.datasets.pairing import ANY_AFFIX, MASK_AFFIX, folded, pair
+from nestseg.datasets.pairing import folded, pair
 from nestseg.datasets.references import pair_by_reference
 from nestseg.datasets.structures import name_structures
 from nestseg.errors import InputError
-from nestseg.scans import is_dicom_folder, scan_name
+from nestseg.scans import find_scans, is_dicom_folder, scan_name
+from nestseg.scans.affixes import ANY_AFFIX, MASK_AFFIX
 from nestseg.scans.names import format_of
 from nestseg.scans.reading import KNOWN_FORMATS
 
@@ -31,10 +32,8 @@ def list_cases(path: Path, options: DataOptions) -> Listing:
         path = path.parent
     if path.is_file():
         listing = read_case_list(path)
-    elif (own_list := _own_case_list(path)) is not None:
-        listing = own_list
-    else:
-        listing = Listing(instances=options.instances)
+    elif not (listing := _own_case_list(path)).entries:
+        listing.instances = options.instances
         listing.entries = _walk(path, listing, DEEPEST)
         if not listing.entries:
             listing = pair_by_reference(path) or listing
@@ -57,25 +56,27 @@ def list_cases(path: Path, options: DataOptions) -> Listing:
     return listing
 
 
-def _own_case_list(folder: Path) -> Listing | None:
+def _own_case_list(folder: Path) -> Listing:
     """A list that lies in the folder is obeyed, since it may name patients who must not be split."""
-    lists = {}
+    lists, unused = {}, Listing()
     for path in folder.glob("[!.]*.[cC][sS][vV]"):
         with suppress(InputError):  # most tables beside images are metadata
             if (listing := read_case_list(path)).entries:
                 lists[path] = listing
+            elif listing.problems:
+                unused.notes.append(f"{path.name} is not used as a list of cases. {listing.problems[0]}")
     if len(lists) > 1:
         names = " and ".join(sorted(path.name for path in lists))
         raise InputError(folder, f"holds several lists of cases: {names}", "Give one of them as the data")
     for path, listing in lists.items():
         listing.notes.append(f"The cases are those listed in {path.name}.")
-    return next(iter(lists.values()), None)
+    return next(iter(lists.values()), unused)
 
 
 def _walk(folder: Path, listing: Listing, depth: int) -> list[Entry]:
     files, folders = contents(folder)
     listing.label_names |= read_label_names(folder)
-    if sides := find_sides(folders, listing):
+    if sides := find_sides(folders, listing, guess=not files):
         return _merge(
             {
                 split or "": [
@@ -88,14 +89,18 @@ def _walk(folder: Path, listing: Listing, depth: int) -> list[Entry]:
     images = sorted(set(files) - set(masks))
     if masks and not images:
         images = [sub for sub in folders if is_dicom_folder(sub)]
+    if len(masks) == 1 and {format_of(file) for file in images} == {"dicom"} and is_dicom_folder(folder):
+        return [Entry(scan_name(folder), (folder,), tuple(masks))]  # a mask saved among its slices
     if masks and images:
         if len(masks) == len(images) == 1 and not any(map(str.isdigit, masks[0].name)) and depth < DEEPEST:
             return [Entry(folder.name, tuple(images), tuple(masks))]  # such as ct.nii with label.nii
         return pair(images, masks, listing)
-    if images and [role_of(sub) for sub in folders] == ["masks"] and holds_scans(folders[0]):
-        if len(images) == 1:  # as TotalSegmentator has ct.nii.gz beside segmentations/
+    drawn = [sub for sub in folders if images and role_of(sub) == "masks" and holds_scans(sub)]
+    if len(drawn) == 1:
+        if len(images) == len(folders) == 1:  # as TotalSegmentator has ct.nii.gz beside segmentations/
             return [_with_mask_folder(Entry(scan_name(folder), tuple(images), tuple(folders)))]
-        return pair(images, contents(folders[0])[0], listing)
+        if len(images) > 1:
+            return pair(images, contents(drawn[0])[0], listing)
     if depth == 0:
         return []
     found = {sub: _walk(sub, listing, depth - 1) for sub in folders}
@@ -111,6 +116,7 @@ def _walk(folder: Path, listing: Listing, depth: int) -> list[Entry]:
 
 def _pair_folders(image_folder: Path, mask_folder: Path, listing: Listing) -> list[Entry]:
     case = image_folder.absolute().parent.name
+    image_folder, mask_folder = unwrapped(image_folder), unwrapped(mask_folder)
     images, image_folders = contents(image_folder)
     masks, mask_folders = contents(mask_folder)
     if (
@@ -129,18 +135,34 @@ def _pair_folders(image_folder: Path, mask_folder: Path, listing: Listing) -> li
         return [Entry(case, tuple(images), tuple(masks), file_per_object=True)]
 
     twins = {folded(sub.name): sub for sub in mask_folders}
-    nested = {}
+    nested, buried = {}, {}
     for sub in image_folders:
         if is_dicom_folder(sub) and not _holds_pictures(twins.get(folded(sub.name))):
             images.append(sub)
         elif twin := twins.pop(folded(sub.name), None):
             nested[sub.name] = _placed(_pair_folders(sub, twin, listing), sub, len(image_folders) > 1)
-        elif holds_scans(sub) and split_of(sub) != "test":
+        elif split_of(sub) == "test":
+            continue
+        elif below := _only_scan_in(sub):
+            images.append(sub)
+            buried[(sub,)] = below
+        elif holds_scans(sub):
             listing.refuse(
                 sub, f"has no folder of the same name in {mask_folder}", "Add it, or move this one away"
             )
-    entries = [_with_mask_folder(entry) for entry in pair(images, [*masks, *twins.values()], listing)]
+    entries = [
+        _with_mask_folder(replace(entry, images=buried.get(entry.images, entry.images)))
+        for entry in pair(images, [*masks, *twins.values()], listing)
+    ]
     return _merge({"": entries, **nested})
+
+
+def _only_scan_in(folder: Path) -> tuple[Path, ...]:
+    """The files of a folder's one scan, which an archive's export buries under a study and a series."""
+    with suppress(InputError):
+        if len(sources := find_scans([folder])) == 1:
+            return sources[0].paths
+    return ()
 
 
 def _holds_pictures(folder: Path | None) -> bool:

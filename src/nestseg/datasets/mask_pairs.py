@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nestseg.datasets.census import Census
+from nestseg.datasets.census import DIM, Census
 from nestseg.datasets.coding import BINARY_VALUES, Coding, code_of, decide_coding
 from nestseg.datasets.decoding import read_image
 from nestseg.datasets.drawing import read_drawing
@@ -15,11 +15,11 @@ from nestseg.datasets.folders import contents
 from nestseg.datasets.label_names import read_label_names
 from nestseg.datasets.layouts import list_cases
 from nestseg.datasets.listing import Entry, Listing
-from nestseg.datasets.options import DataOptions, label_terms
-from nestseg.datasets.pairing import MASK_SUFFIX, match_predictions
-from nestseg.datasets.strays import DIM
+from nestseg.datasets.options import DataOptions, label_terms, labelled_values
+from nestseg.datasets.pairing import match_predictions
 from nestseg.errors import InputError, raise_together
 from nestseg.scans import MaskClass, Scan, is_dicom_folder, read_mask, scan_name
+from nestseg.scans.affixes import MASK_SUFFIX
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +99,13 @@ def open_mask_pairs(predicted: Path, reference: Path, options: DataOptions | Non
             listing.problems.append(error.with_traceback(None))
     raise_together(listing.problems)
 
-    truth_coding = decide_coding(truths, reference, names=listing.label_names, instances=listing.instances)
+    truth_coding = decide_coding(
+        truths,
+        reference,
+        names=listing.label_names,
+        instances=listing.instances,
+        known=labelled_values(options.labels),
+    )
     guess_coding = _predicted_coding(guesses, predicted, truth_coding, listing.instances)
     truth_coding, guess_coding = _in_common(truth_coding, guess_coding, options.labels)
     truth_coding.check_size(reference)

@@ -27,6 +27,12 @@ def label_terms(labels: str) -> list[list[str]]:
     return terms
 
 
+def labelled_values(labels: str | None) -> set[int]:
+    """The values that `--labels` asks for. They are classes, even where they look like blemishes."""
+    terms = label_terms(labels) if labels else []
+    return {int(term) for merged in terms for term in merged if term.isdecimal()}
+
+
 def choose_labels(labels: str, classes: Sequence[MaskClass]) -> list[list[MaskClass]]:
     """The foreground `classes` that each class of `--labels` is made of."""
     known = {item.name.casefold(): item for item in classes if item.name} | {c.key: c for c in classes}

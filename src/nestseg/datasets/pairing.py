@@ -8,19 +8,9 @@ from pathlib import Path
 
 from nestseg.datasets.listing import Entry, Listing
 from nestseg.scans import scan_name
+from nestseg.scans.affixes import ANY_AFFIX, MASK_SUFFIX
 from nestseg.scans.names import FORMATS
 
-MASK_WORDS = "masks?|gt|seg|segm|segmentations?|labels?|lbl|annotations?|anno|ground[-_ ]?truth|manual1?"
-IMAGE_WORDS = "images?|img|volumes?|vol|imaging|scans?|raw"
-
-
-def _affix(words: str) -> re.Pattern[str]:
-    return re.compile(rf"^({words})([-_. ]+|(?=\d)|$)|([-_. ]+|(?<=\d))({words})$", re.IGNORECASE)
-
-
-MASK_AFFIX = _affix(MASK_WORDS)
-MASK_SUFFIX = re.compile(rf"[-_. ]+({MASK_WORDS})$", re.IGNORECASE)
-ANY_AFFIX = _affix(f"{MASK_WORDS}|{IMAGE_WORDS}|pred|prediction|train|training|validation|test")
 CHANNEL = re.compile(r"_\d{4}$")
 INNER_ENDING = re.compile(f"(?:{'|'.join(map(re.escape, FORMATS))})(?![a-z\\d])")
 """Labelling tools save the mask of `a.jpg` as `a.jpg.png` or `a.jpg_mask.png`."""

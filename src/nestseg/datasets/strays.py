@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from nestseg.datasets.census import PATCH, Census, colour_of, totals
+from nestseg.datasets.census import DIM, PATCH, Census, colour_of, totals
 from nestseg.errors import InputError
 
 WHITE, WHITE_16_BIT = 255, 65535
 FAR_FROM_BLENDS = 96
 SMEARED = 16
 """More values than this that fill no region come from smoothing, not from thin classes."""
-DIM = 64
-"""Masks that stay below this value are numbered labels, not pictures that someone looked at and edited."""
+SHORT_LINE, LONG_LINE, LEAST_LINE_SHARE = 16, 100, 0.01
+"""A thin class has a long line of pixels, or short ones that make this share of the foreground."""
 
 
 def drawn_values(censuses: Sequence[Census], background: int, known: Collection[int]) -> list[int]:
@@ -47,11 +47,18 @@ def drawn_values(censuses: Sequence[Census], background: int, known: Collection[
     if len(drawn) == 1:
         drawn += [value for value in values if _distance(value, background) > top // 2][:1]
     thin = [value for value in values if is_new(value)]
-    lines = [value for value in thin if joined[value] >= PATCH]
+    foreground = counts.total() - counts[background]
+    lines = [] if smeared else [value for value in thin if _is_line(value, censuses, foreground)]
     # A blended edge takes three greys or more, or has odd ones at its corners.
-    if not smeared and lines and (min(lines) < 0 or len(lines) == len(thin) <= 2):
+    if lines and (min(lines) < 0 or len(lines) == len(thin) <= 2):
         drawn += lines
     return drawn
+
+
+def _is_line(value: int, censuses: Sequence[Census], foreground: int) -> bool:
+    """A few pixels are a slip of the brush, however many masks have one."""
+    lengths = [census.joined[census.values.index(value)] for census in censuses if value in census.values]
+    return max(lengths) >= (SHORT_LINE if sum(lengths) >= LEAST_LINE_SHARE * foreground else LONG_LINE)
 
 
 def _are_exact(

@@ -17,7 +17,7 @@ from nestseg.datasets.decoding import Facts, decode, read_image
 from nestseg.datasets.grouping import check_stated_splits, group_cases, name_patients
 from nestseg.datasets.layouts import list_cases
 from nestseg.datasets.listing import Entry, Listing
-from nestseg.datasets.options import DataOptions
+from nestseg.datasets.options import DataOptions, labelled_values
 from nestseg.errors import InputError, raise_together
 from nestseg.scans import MaskClass, Scan, read_mask
 
@@ -181,7 +181,13 @@ def _decide_classes(path: Path, options: DataOptions, listing: Listing, facts: l
     if not facts:
         return undecided
     try:
-        coding = decide_coding(censuses, path, names=listing.label_names, instances=listing.instances)
+        coding = decide_coding(
+            censuses,
+            path,
+            names=listing.label_names,
+            instances=listing.instances,
+            known=labelled_values(options.labels),
+        )
         if options.labels:
             coding = coding.keeping(options.labels)
         coding.check_size(path)

@@ -9,13 +9,16 @@ from types import ModuleType
 from nestseg.errors import InputError
 
 ENDINGS = {
-    "picture": (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".pbm", ".pgm", ".ppm", ".pnm"),
+    "picture": (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".pbm", ".pgm", ".ppm", ".pnm"),
     "tiff": (".tif", ".tiff"),
     "nifti": (".nii", ".nii.gz", ".hdr"),
     "itk": (".nrrd", ".nhdr", ".mha", ".mhd"),
     "dicom": (".dcm", ".dicom", ".ima"),
 }
 FORMATS = {ending: name for name, endings in ENDINGS.items() for ending in endings}
+UNREAD_ENDINGS = (".webp", ".heic", ".avif", ".jp2", ".svs", ".ndpi", ".czi", ".nd2", ".lif", ".mgz", ".mnc")
+"""Images that a user may expect to be read, unlike other files that lie among scans."""
+SYSTEM_STARTS = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 # Old DICOM files have no preamble, and begin with one of the first elements of group 2 or 8.
 DICOM_START = re.compile(
     rb".{128}DICM|[\x02\x08]\x00[\x00\x01\x05\x08\x16]\x00(UL|OB|CS|UI|.\0\0\0)", re.DOTALL
@@ -57,7 +60,7 @@ def is_scan_file(path: Path) -> bool:
 def entries(folder: Path) -> list[Path]:
     """A folder's content in order, without what operating systems hide in it."""
     try:
-        visible = (entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
+        visible = (entry for entry in folder.iterdir() if not entry.name.startswith(SYSTEM_STARTS))
         return sorted(visible, key=str)
     except OSError as error:
         raise InputError(folder, f"cannot be listed ({error.strerror})", "Check its permissions") from error

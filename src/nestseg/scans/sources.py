@@ -1,5 +1,6 @@
 """From the files and folders that a user names to the scans in them."""
 
+import logging
 import os
 import re
 from collections import defaultdict
@@ -8,7 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nestseg.errors import InputError, raise_together
+from nestseg.scans.affixes import companions
 from nestseg.scans.names import (
+    UNREAD_ENDINGS,
     dicom_files,
     entries,
     format_module,
@@ -18,6 +21,8 @@ from nestseg.scans.names import (
     scan_name,
 )
 from nestseg.scans.reading import KNOWN_FORMATS, read
+
+log = logging.getLogger(__name__)
 
 CHANNEL_NAME = re.compile(r"(.+)_(\d{4})")
 MASK_FOLDER = re.compile(r"(masks|labels|labelled)(_dicom)?", re.IGNORECASE)
@@ -43,7 +48,11 @@ def find_scans(inputs: Sequence[Path], channels: int = 1) -> list[ScanSource]:
     found: dict[Path, ScanSource] = {}
     errors = []
     for path in map(Path, inputs):
-        sources = list(_in_folder(path)) if path.is_dir() else [ScanSource(scan_name(path), (path,))]
+        sources = (
+            _without_masks(path, list(_in_folder(path)))
+            if path.is_dir()
+            else [ScanSource(scan_name(path), (path,))]
+        )
         if not path.exists():
             errors.append(InputError(path, "does not exist", "Check the path"))
         elif not sources:
@@ -59,6 +68,12 @@ def find_scans(inputs: Sequence[Path], channels: int = 1) -> list[ScanSource]:
             errors.append(InputError(scan.paths[0], cause, "Rename one, or give them in separate runs"))
     raise_together(errors)
     return scans
+
+
+def _without_masks(folder: Path, sources: list[ScanSource]) -> list[ScanSource]:
+    if masks := companions([source.name for source in sources]):
+        log.info("%s: passed over %d mask(s) of other files, such as %s.", folder, len(masks), min(masks))
+    return [source for source in sources if source.name not in masks]
 
 
 def _in_folder(folder: Path, trail: tuple[str, ...] = ()) -> Iterator[ScanSource]:
@@ -79,6 +94,8 @@ def _in_folder(folder: Path, trail: tuple[str, ...] = ()) -> Iterator[ScanSource
             yield from _in_folder(entry, (*trail, entry.name))
         elif not trail and is_scan_file(entry) and format_of(entry) != "dicom":
             yield ScanSource(scan_name(entry), (entry,))
+        elif not trail and entry.suffix.lower() in UNREAD_ENDINGS:
+            log.warning("%s is passed over, as it is in no format that nestseg reads.", entry)
 
 
 def _join_channels(sources: list[ScanSource], channels: int) -> Iterator[ScanSource]:

@@ -75,7 +75,7 @@ def _check_whole(tiff: Any, parts: list[Any]) -> None:
 
 
 def _colours(array: np.ndarray, page: Any, as_mask: bool) -> tuple[np.ndarray, Any]:
-    if tuple(page.extrasamples) in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,)):
+    if _has_alpha(array, page):
         array = picture.without_alpha(array, as_mask)
     elif array.shape[-1] == 1:
         array = array[..., 0]
@@ -87,6 +87,14 @@ def _colours(array: np.ndarray, page: Any, as_mask: bool) -> tuple[np.ndarray, A
     if array.dtype.kind == "f":
         return array.astype(np.float32, copy=False), None
     return true_values(array), None
+
+
+def _has_alpha(array: np.ndarray, page: Any) -> bool:
+    if tuple(page.extrasamples) in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,)):
+        return True
+    # OpenCV does not say what its fourth sample is.
+    is_padded = page.photometric == PHOTOMETRIC.RGB and array.shape[-1] == 4
+    return is_padded and array[..., 3].min() == 2**page.bitspersample - 1
 
 
 def _spacing(imagej: dict[str, Any], page: Any) -> tuple[tuple[float, float] | None, float]:
