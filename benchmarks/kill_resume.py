@@ -2,14 +2,16 @@
 
     python benchmarks/kill_resume.py
 
-The data is synthetic. Checkpoints are brought closer than in real runs, so that most kills have one behind them.
+The data is synthetic. Checkpoints are closer than in real runs, so that most kills have one behind them.
+The unbroken run has an interpreter of its own. The others are forked from one that has done the imports,
+during which nothing is written.
 """
 
 import argparse
-import itertools
+import importlib
+import multiprocessing
 import random
 import signal
-import subprocess
 import sys
 import tempfile
 import time
@@ -22,83 +24,99 @@ from nestseg.datasets.synthetic import write_synthetic
 from nestseg.files import PARTIAL_PREFIX
 
 STAGES = ("start-up", "training", "saving", "finish")
-PLAN = {"network": "ra-unet++", "width": 8, "depth": 2, "stride": 2, "dropout": 0.2, "patch": (32, 32), "batch": 4}
-CHECKPOINT_STEPS = 10
-STEPS_PER_KILL = 16
+PLAN = {"network": "ra-unet++", "width": 8, "depth": 2, "stride": 2, "dropout": 0.2, "patch": (32, 32)}
+IMPORTS = ["nestseg.workflows.train", "nestseg.datasets.synthetic", "torch._dynamo"]
+CHECKPOINT_STEPS = 4
+STEPS_PER_KILL = 6
 
 
-def train(data, out, steps):
-    """The process that is killed. It prints each step, from the one that it starts at."""
-    import nestseg
+def train(data, out, steps, pipe, is_doomed):
+    """The process that is killed. It tells its stages, and each step."""
+    workflow, *_ = map(importlib.import_module, IMPORTS)
     from nestseg.training.budget import Budget
     from nestseg.training.loop import Training
 
     def announced(training, watch, until_done=Training.until_done):
-        print(training.progress.step, flush=True)
+        pipe.send("training")
         until_done(training, watch)
-        print("finish", flush=True)
+        pipe.send("finish")
 
     Training.until_done = announced
     Budget.checkpoint_is_due = lambda _, done, *__: round(done * steps) % CHECKPOINT_STEPS == 0
-    nestseg.train(data, out, resume=True, steps=steps, watch=lambda at: print(at.step, flush=True), **PLAN)
-    print("end", flush=True)
+    if is_doomed:  # it waits before the file that marks a finished run, so that no kill comes too late
+        workflow.write_text = lambda *_: pipe.recv()
+    pipe.send("start-up")
+    workflow.train(data, out, resume=True, steps=steps, watch=lambda _: pipe.send("step"), **PLAN)
+    pipe.send("end")
 
 
-class Attempt(subprocess.Popen):
-    def __init__(self, data, out, steps):
-        command = [sys.executable, __file__, "--train", data, out, str(steps)]
-        super().__init__(command, stdout=subprocess.PIPE, text=True)
+class Attempt:
+    def __init__(self, method, data, out, steps, is_doomed=False):
+        self.pipe, theirs = multiprocessing.Pipe()
+        self.process = multiprocessing.get_context(method).Process(
+            target=train, args=(data, out, steps, theirs, is_doomed), daemon=True
+        )
+        self.process.start()
+        theirs.close()
+        self.said = Counter()
+        self.wait_for("start-up")
 
-    def wait_for(self, word=None, lines=1):
-        """The seconds until it has printed so many lines, or that word."""
+    def wait_for(self, word, times=1):
+        """The seconds until it has said the word so many times, or has gone past saying it."""
         began = time.monotonic()
-        said = (line for line in self.stdout if word in (None, line.strip()))
-        if len(list(itertools.islice(said, lines))) < lines:
-            sys.exit(f"The run ended by itself, with status {self.wait()}.")
+        while self.said[word] < times and not (word == "step" and self.said["finish"]):
+            try:
+                self.said[self.pipe.recv()] += 1
+            except EOFError:
+                sys.exit("The run ended by itself.")
         return time.monotonic() - began
+
+    def kill(self):
+        self.process.kill()
+        self.process.join()
+        if self.process.exitcode != -signal.SIGKILL:
+            sys.exit(f"The run ended by itself, with status {self.process.exitcode}.")
 
 
 def unbroken(data, out, steps):
     """The seconds of its start-up, a step and its finish."""
-    with Attempt(data, out, steps) as attempt:
-        return attempt.wait_for(), attempt.wait_for("finish") / steps, attempt.wait_for("end")
+    attempt = Attempt("spawn", data, out, steps)
+    start_up, training, finish = map(attempt.wait_for, ("training", "finish", "end"))
+    attempt.process.join()
+    return {"start-up": start_up, "training": training / steps, "finish": finish}
 
 
-def kill_in(stage, attempt, out, seconds, chance):
-    start_up, step, finish = seconds
-    if stage == "start-up":  # towards its end, since nothing is written during the imports
-        time.sleep(start_up * chance.triangular(0.3, 1, 1))
-    elif stage == "finish":
+def wait_for_a_moment(stage, attempt, out, seconds, chance):
+    if stage == "finish":
         attempt.wait_for("finish")
-        time.sleep(finish * chance.uniform(0, 0.7))
-    else:
-        attempt.wait_for(lines=1 + CHECKPOINT_STEPS + chance.randrange(CHECKPOINT_STEPS // 2))
-        time.sleep(chance.uniform(0, step))
-    if stage == "saving":
-        name = chance.choice(["checkpoint", "weights"])
-        while attempt.poll() is None and not any(out.glob(f"{PARTIAL_PREFIX}*-{name}.safetensors")):
-            time.sleep(1e-4)
-    attempt.kill()
-    if attempt.wait() != -signal.SIGKILL:
-        sys.exit(f"The run ended by itself, with status {attempt.returncode}.")
+    elif stage != "start-up":
+        attempt.wait_for("step", CHECKPOINT_STEPS + chance.randrange(CHECKPOINT_STEPS))
+    if stage != "saving":
+        time.sleep(chance.uniform(0, seconds[stage]))
+        return
+    pattern = f"{PARTIAL_PREFIX}*-{chance.choice(['checkpoint', 'weights'])}.safetensors"
+    latest = time.monotonic() + 2 * CHECKPOINT_STEPS * seconds["training"]
+    while time.monotonic() < latest and not any(out.glob(pattern)):
+        time.sleep(1e-4)
 
 
 def main(kills, seed):
+    multiprocessing.set_forkserver_preload(IMPORTS)
     chance, steps, each = random.Random(seed), kills * STEPS_PER_KILL, kills // len(STAGES)
     stages = chance.sample(STAGES[:-1] * each, 3 * each) + ["finish"] * (kills - 3 * each)
-    counts = {stage: Counter() for stage in STAGES}
+    counts = {stage: Counter(kills=0, behind=0, half_written=0) for stage in STAGES}
     with tempfile.TemporaryDirectory() as folder:
         data, whole, broken = (Path(folder) / name for name in ("data", "whole", "broken"))
-        write_synthetic(data, 40, seed=0)
+        write_synthetic(data, 12, seed=0, size=48)
         seconds = unbroken(data, whole, steps)
         for stage in stages:
-            with Attempt(data, broken, steps) as attempt:
-                kill_in(stage, attempt, broken, seconds, chance)
+            attempt = Attempt("forkserver", data, broken, steps, is_doomed=True)
+            wait_for_a_moment(stage, attempt, broken, seconds, chance)
+            attempt.kill()
             behind = (broken / "checkpoint.safetensors").exists()
-            half_written = any(broken.glob(f"{PARTIAL_PREFIX}{attempt.pid}-*"))
+            half_written = any(broken.glob(f"{PARTIAL_PREFIX}{attempt.process.pid}-*"))
             counts[stage].update(kills=1, behind=behind, half_written=half_written)
-        with Attempt(data, broken, steps) as attempt:
-            attempt.wait_for("end")
+        Attempt("forkserver", data, broken, steps).wait_for("end")
         files = ("weights.safetensors", "model.json", "validation.json")
         equal = all((whole / name).read_bytes() == (broken / name).read_bytes() for name in files)
     print(f"{hardware()}; {steps} steps on synthetic data\n")
@@ -112,9 +130,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--train", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.train:
-        train(*options.train[:2], int(options.train[2]))
-    else:
-        main(options.kills, options.seed)
+    main(options.kills, options.seed)
