@@ -8,6 +8,7 @@ from nestseg.inference.torch_engine import untrained_network
 from nestseg.model.description import Familiar, Finish, ModelDescription, Preprocessing, Tiling, Window
 from nestseg.model.run_folder import RunFolder, write_record
 from nestseg.scans import MaskClass
+from nestseg.workflows.export import export
 
 
 def blobs(rows=48, columns=80):
@@ -61,6 +62,13 @@ def make_run(tmp_path_factory):
 @pytest.fixture(scope="session")
 def picture_run(make_run):
     return make_run(familiar=Familiar(low=(50.0,) * 5, high=(60.0,) * 5))
+
+
+@pytest.fixture(scope="session")
+def exported(picture_run, tmp_path_factory):
+    file = tmp_path_factory.mktemp("exported") / "spots.onnx"
+    export(picture_run, file)
+    return file
 
 
 @pytest.fixture(scope="session")

@@ -1,3 +1,4 @@
+import json
 import os
 import socket
 import subprocess
@@ -10,18 +11,20 @@ from nestseg.errors import InputError
 from nestseg.viewer.server import open_viewer
 
 
-def test_view_serves_on_loopback_without_torch_and_cleans_up_when_ended(picture, tmp_path_factory):
+def test_view_segments_on_loopback_without_torch_and_cleans_up_when_ended(
+    exported, picture, tmp_path_factory
+):
     temporary = tmp_path_factory.mktemp("temporary")
     without_torch = "import sys; sys.modules['torch'] = None; from nestseg.cli.app import main; main()"
-    command = [sys.executable, "-c", without_torch, "view", picture, "--no-browser"]
+    command = [sys.executable, "-c", without_torch, "view", exported, picture, "--no-browser"]
     environment = os.environ | {"TMPDIR": str(temporary)}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as viewer:
         try:
             url = viewer.stdout.readline().strip()
             assert url.startswith("http://127.0.0.1:")
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            with direct.open(f"{url}cases/1") as answer:
-                assert b'"shape":[1,48,80]' in answer.read()
+            with direct.open(f"{url}cases/1/result?model=0") as answer:
+                assert len(json.load(answer)["objects"]) == 2
             assert [folder.stat().st_mode & 0o777 for folder in temporary.iterdir()] == [0o700]
         finally:
             viewer.terminate()

@@ -45,6 +45,7 @@ def test_touching_objects_stay_apart_and_keep_their_numbers(model):
     [
         ({}, ["X(0,0) → X(0,1)", "X(0,0) → X(0,2)", "X(0,1) → X(0,2)", "X(1,0) → X(1,1)"]),
         ({"settings": {"width": 4, "depth": 1, "stride": 2}}, ["X(0,0) → X(0,1)"]),
+        ({"settings": {"width": 4, "depth": 1, "stride": 2, "lean": True}}, ["X(0,0) → X(0,1)"]),
         ({"network": "attention-unet", "settings": {"width": 2}}, [f"level {n}" for n in (1, 2, 3, 4)]),
     ],
 )

@@ -1,3 +1,4 @@
+import base64
 import io
 import threading
 
@@ -41,10 +42,8 @@ def settled(page):
 
 
 def canvas(page):
-    shot = settled(page).evaluate(
-        "async () => [...new Uint8Array(await (await new Promise(r => canvas.toBlob(r))).arrayBuffer())]"
-    )
-    return np.asarray(Image.open(io.BytesIO(bytes(shot)))).astype(int)
+    encoded = settled(page).evaluate("canvas.toDataURL()").partition(",")[2]
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(encoded)))).astype(int)
 
 
 def outline(pixels):
@@ -67,6 +66,9 @@ def test_a_picked_picture_is_outlined_adjusted_and_downloaded(visit, picture_run
         assert not np.array_equal(before, after), label
         before = after
     assert page.input_value("#map") == "gate/3"
+    assert page.get_by_label("Opacity").is_disabled()
+    page.get_by_label("Map", exact=True).select_option("gate/0")
+    assert settled(page).locator("#ramp span").all_inner_texts() == ["0.50", "1.00"]
 
     page.get_by_label("Threshold").fill("0.8")
     with settled(page).expect_download() as download:

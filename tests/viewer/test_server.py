@@ -16,7 +16,6 @@ from nestseg.viewer import uploads
 from nestseg.viewer.app import create_app
 from nestseg.viewer.session import Session
 from nestseg.workflows import view
-from nestseg.workflows.export import export
 from nestseg.workflows.predict import predict
 
 SLICE = "plane=0&slice=0&channel=0&model=0"
@@ -111,11 +110,8 @@ def test_a_picture_model_goes_through_a_stack_picture_by_picture(connect, make_r
     assert numbers(client, f"gate/0?{SLICE}", "u1")[spots.argmax()] > 250
 
 
-def test_an_exported_model_is_offered_by_name_and_has_gate_maps(
-    connect, picture_run, picture, tmp_path, monkeypatch
-):
-    export(picture_run, tmp_path / "spots.onnx")
-    monkeypatch.setattr(loading, "READY_MADE", tmp_path)
+def test_an_exported_model_is_offered_by_name_and_has_gate_maps(connect, exported, picture, monkeypatch):
+    monkeypatch.setattr(loading, "READY_MADE", exported.parent)
     client = connect(None, picture)
     assert client.get("/t/session").json["models"] == ["spots (ready-made)"]
     result = client.get("/t/cases/1/result?model=0").json

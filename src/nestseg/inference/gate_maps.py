@@ -80,21 +80,22 @@ def _title(path: str) -> str | None:
 
 
 def _in_run(folder: Path) -> Openers:
+    from torch import nn
+
     from nestseg.inference.torch_engine import TorchEngine, load_network
     from nestseg.networks.device import Device
-    from nestseg.networks.nested_blocks import AttentionGate
 
     device = Device.best()
     network = device.place(load_network(RunFolder(folder))[0])
 
-    def shares(gate: AttentionGate, images: np.ndarray) -> np.ndarray:
+    def shares(attention: nn.Module, images: np.ndarray) -> np.ndarray:
         seen = []
-        with gate.attention.register_forward_hook(lambda _, inputs, output: seen.append(output)):
+        with attention.register_forward_hook(lambda _, inputs, output: seen.append(output)):
             TorchEngine(network, device)(images)
         return seen[0].float().cpu().numpy()
 
-    gates = {path: part for path, part in network.named_modules() if isinstance(part, AttentionGate)}
-    return {path: partial(partial, shares, gate) for path, gate in gates.items()}
+    parts = network.named_modules()
+    return {path: partial(partial, shares, part) for path, part in parts if path.endswith(".attention")}
 
 
 def _in_exported(file: Path) -> Openers:

@@ -32,9 +32,15 @@ function coloured(values, shape, colourOf) {
   });
 }
 
-export function heat(shares, shape) {
+/** The lowest and the highest of some bytes. */
+export function extremes(bytes) {
+  return [bytes.reduce((one, other) => Math.min(one, other)), bytes.reduce((one, other) => Math.max(one, other))];
+}
+
+/** The ramp runs from the share `low` to the share `high`. */
+export function heat(shares, shape, low, high) {
   return coloured(shares, shape, (share) => {
-    const place = (share / 256) * (RAMP.length - 1);
+    const place = (Math.min(Math.max(share - low, 0), high - low) / (high - low + 1)) * (RAMP.length - 1);
     const [from, to] = RAMP.slice(Math.floor(place));
     return [...from.map((start, colour) => start + (to[colour] - start) * (place % 1)), 175];
   });

@@ -3,7 +3,7 @@
 import { acceptFiles } from "./dropping.js";
 import { showObjects, showProfile, showSummary } from "./findings.js";
 import { listen } from "./gestures.js";
-import { RAMP } from "./layers.js";
+import { RAMP, extremes } from "./layers.js";
 import { $, busy, className, complain, figure, numbered, offer } from "./page.js";
 import { address, ask, layer, oneAtATime } from "./server.js";
 import { Stage } from "./stage.js";
@@ -96,7 +96,10 @@ const showSlice = oneAtATime(() =>
     ]).catch((error) => (scan === asked ? Promise.reject(error) : []));
     if (scan !== asked) return;
     const geometry = { shape: asked.planes[axis].shown, grid: inPlane(asked.shape, axis), steps: inPlane(asked.spacing, axis) };
-    stage.slice = { ...geometry, unit: asked.unit, values, codes, shares, classes: found?.classes };
+    // Many a gate varies by only a few hundredths, which the whole ramp would not show.
+    const ramp = shares && map.startsWith("gate") ? extremes(shares) : [0, 255];
+    $("ramp").querySelectorAll("span").forEach((end, at) => (end.textContent = (ramp[at] / 255).toFixed(2)));
+    stage.slice = { ...geometry, unit: asked.unit, values, codes, shares, ramp, classes: found?.classes };
     restyle();
     probe(pointer);
   }),
@@ -183,6 +186,7 @@ function setThreshold(value) {
 
 function describeMap() {
   $("ramp").hidden = !$("map").value;
+  $("opacity").disabled = Boolean($("map").value); // the mask is not filled over a map
   $("map-hint").textContent = $("map").value.startsWith("gate") ? GATE_HINT : (result?.noGates ?? "");
 }
 

@@ -7,8 +7,8 @@ const MARGIN = 22;
 const MOST_ZOOM = 40;
 
 export class Stage {
-  /** { shape, grid, steps, unit, values, codes, classes, shares }. `shape` is that of the arrays, which is
-   *  smaller than the slice's `grid` for a huge picture. Pairs are rows first. */
+  /** { shape, grid, steps, unit, values, codes, classes, shares, ramp }. `shape` is that of the arrays,
+   *  which is smaller than the slice's `grid` for a huge picture. Pairs are rows first. */
   slice = null;
   /** { window, opacity, showMask, ring } */
   look = {};
@@ -72,7 +72,7 @@ export class Stage {
     context.imageSmoothingQuality = "high";
     context.imageSmoothingEnabled = this.zoom < 4; // close up, the pixels are the point
     paint(this.#once(windowed, slice.values, slice.shape, look.window));
-    if (slice.shares) paint(this.#once(heat, slice.shares, slice.shape));
+    if (slice.shares) paint(this.#once(heat, slice.shares, slice.shape, ...slice.ramp));
     if (slice.codes && look.showMask) {
       context.imageSmoothingEnabled = false;
       context.globalAlpha = slice.shares ? 0 : look.opacity; // a fill would falsify the map's colours
