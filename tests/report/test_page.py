@@ -7,7 +7,7 @@ from nestseg.metrics.intervals import Estimate
 from nestseg.report.charts import BOTTOM, LEFT, MOST_POINTS, RIGHT, TOP, line_chart
 from nestseg.report.error_maps import outlines_and_errors
 from nestseg.report.page import write_report
-from nestseg.report.sections import Facts, Figure, Gallery, Paragraph, Table
+from nestseg.report.sections import Facts, Figure, Gallery, Paragraph, Table, cell_text
 from nestseg.scans import Scan
 
 MARKUP = '<b>x</b>"'
@@ -40,6 +40,14 @@ def test_a_chart_spans_round_ticks_and_leaves_out_nan():
     chart = line_chart("Step", {"loss": [(0, 1), (50, np.nan), (100, 0)]})
     assert list(chart.y_ticks) == ["0", "0.2", "0.4", "0.6", "0.8", "1"]
     assert chart.lines["loss"] == [[LEFT, TOP], [RIGHT, BOTTOM]]
+
+
+def test_a_chart_of_one_check_can_span_the_whole_run():
+    assert line_chart("Step", {"dice": [(120, 0.6)]}, (0, 120)).x_ticks["0"] == LEFT
+
+
+def test_an_interval_has_the_decimals_of_its_mean():
+    assert cell_text(Estimate(13.6, 4.58, 25.4)) == "13.6 (4.6 to 25.4)"
 
 
 @pytest.mark.parametrize("count", [0, 1, 5000])

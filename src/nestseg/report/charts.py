@@ -17,11 +17,16 @@ class LineChart:
     lines: dict[str, list[list[float]]]
 
 
-def line_chart(x_label: str, series: Mapping[str, Sequence[tuple[float, float]]]) -> LineChart:
-    """Lay out named lists of (x, y). Points that are not finite are left out; long lines are averaged."""
+def line_chart(
+    x_label: str, series: Mapping[str, Sequence[tuple[float, float]]], x_covers: Sequence[float] = ()
+) -> LineChart:
+    """Lay out named lists of (x, y). Points that are not finite are left out; long lines are averaged.
+
+    The x axis also covers `x_covers`, so that charts side by side can share it.
+    """
     lines = {name: _thinned(points) for name, points in series.items()}
     everything = np.concatenate([np.empty((0, 2)), *lines.values()])
-    x_ticks, y_ticks = (_ticks(values) for values in everything.T)
+    x_ticks, y_ticks = _ticks(np.append(everything[:, 0], x_covers)), _ticks(everything[:, 1])
     x_places, y_places = np.linspace(LEFT, RIGHT, len(x_ticks)), np.linspace(BOTTOM, TOP, len(y_ticks))
     placed = {
         name: np.c_[np.interp(line[:, 0], x_ticks, x_places), np.interp(line[:, 1], y_ticks, y_places)]
@@ -48,7 +53,7 @@ def _ticks(values: np.ndarray) -> np.ndarray:
     low, high = (values.min(), values.max()) if len(values) else (0, 1)
     if np.isclose(low, high):
         low, high = low - 0.1 * (abs(low) or 1), high + 0.1 * (abs(high) or 1)
-    rough = (high - low) / 5
+    rough = (high - low) / 6
     steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(rough))
     step = steps[steps >= rough][0]
     return np.arange(np.floor(low / step), np.ceil(high / step) + 1) * step + 0.0  # never "-0"

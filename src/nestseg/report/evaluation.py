@@ -1,6 +1,6 @@
 """The sections of a report that say how good a set of masks is."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from importlib.metadata import version
 
 import numpy as np
@@ -17,18 +17,21 @@ LoadCase = Callable[[str], tuple[Scan, np.ndarray, np.ndarray]]
 """From a case's name to its image, and its predicted and reference class indices."""
 
 CASE_COLUMNS = ("dice", "iou", "sensitivity", "precision", "hd95", "surface_dice", "lesion_f1")
+FEW_CASES = 10
 
 
 def evaluation_sections(
     evaluation: Evaluation, load: LoadCase | None = None, training_methods: str = ""
 ) -> list[Section]:
     """Scores for each class, pictures of up to three cases with `load`, the table of cases, and methods."""
+    caution = f" From fewer than {FEW_CASES} cases, as here, the intervals come out too narrow."
     sections: list[Section] = [
         Paragraph(
             "Scores",
             "Means are over cases, with 95% bootstrap intervals. Pooled scores add up the voxels or lesions "
             "of all cases first. The background is never averaged in. A case in which only one mask holds "
-            "the class gets the worst score; one in which neither does is left out.",
+            "the class gets the worst score; one in which neither does is left out."
+            + (caution if len(evaluation.cases) < FEW_CASES else ""),
         )
     ]
     for summary in evaluation.classes.values():
@@ -67,18 +70,25 @@ def _case_table(evaluation: Evaluation) -> Table:
     return Table("Every case", ["Case", "Class", *(names[key] for key in CASE_COLUMNS)], rows, sortable=True)
 
 
-def _examples(evaluation: Evaluation, load: LoadCase) -> Iterator[Section]:
+def _examples(evaluation: Evaluation, load: LoadCase) -> list[Section]:
     ranked = sorted((case.dice, case.name) for case in evaluation.cases if case.dice is not None)
     if not ranked:
-        return
-    yield Paragraph(
-        "Best, median and worst",
-        "Outlines show the reference in blue and the prediction in other colours. In the error maps, "
-        f"{LEGEND}. A volume is shown by the axial slice with the most errors.",
-    )
+        return []
     ranks = {len(ranked) // 2: "Median", len(ranked) - 1: "Best", 0: "Worst" if ranked[1:] else "Only"}
+    galleries, has_images = [], False
     for rank in sorted(ranks, reverse=True):
         dice, name = ranked[rank]
-        outlines, errors = outlines_and_errors(*load(name))
+        image, predicted, reference = load(name)
+        has_images |= bool(image.array.any())
+        outlines, errors = outlines_and_errors(image, predicted, reference)
         caption = f"{ranks[rank]} case: {name}, Dice {dice:.3f}"
-        yield Gallery("", [Figure(caption, outlines), Figure("Its errors", errors)])
+        where = ", in the axial slice that has the most" if image.is_volume else ""
+        galleries.append(Gallery("", [Figure(caption, outlines), Figure(f"Its errors{where}", errors)]))
+    legend = (
+        "Outlines show the reference in blue and the prediction in other colours. In the error maps, "
+        f"{LEGEND}."
+    )
+    remedy = (
+        "" if has_images else " To see the images beneath them, give evaluate their folder with --images."
+    )
+    return [Paragraph("Best, median and worst", legend + remedy), *galleries]

@@ -33,7 +33,6 @@ def _sort_value(cell: Cell) -> Cell:
 
 def _data_url(picture: Image.Image) -> str:
     encoded = io.BytesIO()
-    picture.convert("RGB").save(
-        encoded, "JPEG", quality=90, subsampling=0
-    )  # full colour keeps outlines sharp
+    # Colour at full resolution keeps the outlines sharp.
+    picture.convert("RGB").save(encoded, "JPEG", quality=90, subsampling=0)
     return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"

@@ -50,10 +50,16 @@ Section = Paragraph | Facts | Table | Gallery
 
 def cell_text(cell: Cell) -> str:
     if isinstance(cell, Estimate):
-        spread = "" if cell.low == cell.high else f" ({cell_text(cell.low)} to {cell_text(cell.high)})"
-        return cell_text(cell.mean) + spread
+        mean, low, high = (_decimal(value, like=cell.mean) for value in cell)
+        return mean if cell.low == cell.high else f"{mean} ({low} to {high})"
     if isinstance(cell, float):
-        return f"{cell:.3f}" if abs(cell) < 10 else f"{cell:,.1f}"
+        return _decimal(cell, like=cell)
     if isinstance(cell, int):
         return f"{cell:,}"
     return "–" if cell is None else str(cell)
+
+
+def _decimal(value: float | None, like: float | None) -> str:
+    if value is None or like is None:
+        return cell_text(None)
+    return f"{value:.3f}" if abs(like) < 10 else f"{value:,.1f}"

@@ -72,11 +72,12 @@ def write_run_report(training: Training, outcome: Outcome, dataset: Dataset, spl
         "Seconds": round(training.budget.spent),
         "Device": str(training.learner.device),
     }
+    steps = 0, progress.step
     curves = [
-        Figure("Training loss", line_chart("Step", {"Loss": progress.history.losses})),
+        Figure("Training loss", line_chart("Step", {"Loss": progress.history.losses}, steps)),
         Figure(
             "Validation Dice, before thresholds were tuned",
-            line_chart("Step", {"Dice": progress.history.dice}),
+            line_chart("Step", {"Dice": progress.history.dice}, steps),
         ),
     ]
     methods = methods_paragraph(plan, model, split, progress.step, outcome.name)
