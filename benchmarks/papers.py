@@ -13,13 +13,14 @@ from pathlib import Path
 import numpy as np
 from measuring import hardware, print_table
 from PIL import Image
+from scipy.stats import spearmanr
 
 import nestseg
 from nestseg.datasets import DataOptions, open_dataset
 from nestseg.files import replacing, write_csv
 from nestseg.metrics.overlap import Counts, count_classes
-from nestseg.report.comparison_tables import summary_tables
-from nestseg.report.table_files import as_markdown
+from nestseg.report.comparison import caveats
+from nestseg.report.sections import cell_text
 from nestseg.scans import Scan, to_canonical
 from nestseg.workflows.compare import compare
 
@@ -36,6 +37,14 @@ TABLES = {
     "attention": ("liver", {"networks": "seu2net", "vary": {"attention": ["none", "se", "cbam", "bam"]}}),
 }
 PARTS = [*TABLES, "protocol"]
+PUBLISHED_DICE = {
+    "skin": [86.58, 87.81, 87.79, 87.81, 87.93, 88.54, 88.59],
+    "nuclei": [62.65, 81.26, 82.17, 76.49, 73.51, 81.17, 85.91],
+    "angiograms": [68.34, 69.40, 69.17, 69.84, 70.02, 70.47, 72.48],
+    "seeds": [70.02, 70.47, 72.48],
+    "liver": [86.08, 86.35, 77.49, 84.70, 89.30, 90.93, 85.63, 78.58, 81.91],
+}
+"""In per cent, in the order of each table's networks. The liver's is pooled."""
 
 
 def recipe(task, arguments):
@@ -51,6 +60,29 @@ def compared(name, task, grid, arguments):
     }
     data, out = arguments.data / task, arguments.out
     return compare(data / "train", out / name, test=data / "test", runs=out / "runs", **grid, **shared)
+
+
+def print_beside_paper(part, comparison):
+    (key,), published = comparison.classes, PUBLISHED_DICE.get(part)
+    columns = {
+        "Variant": [f"`{variant}`" for variant in comparison.runs],
+        "Dice (95% interval)": [comparison.score(variant, key) for variant in comparison.runs],
+        "SD over seeds": [comparison.deviation(variant, key) for variant in comparison.runs],
+        "IoU": [comparison.score(variant, key, "iou").mean for variant in comparison.runs],
+        "Pooled Dice": [comparison.pooled(variant, key)["dice"] for variant in comparison.runs],
+        "The paper's Dice": [dice / 100 for dice in published or []],
+        "Width": [runs[0].width for runs in comparison.runs.values()],
+        "Steps": [runs[0].steps for runs in comparison.runs.values()],
+    }
+    columns = {name: cells for name, cells in columns.items() if set(cells) - {None}}
+    print_table(list(columns), (map(cell_text, row) for row in zip(*columns.values(), strict=True)))
+    print()
+    if published:
+        ours = columns["Pooled Dice"] if part == "liver" else [d.mean for d in columns["Dice (95% interval)"]]
+        print(f"Spearman's correlation with the paper's ranking: {spearmanr(ours, published).statistic:.2f}.")
+    real = [f"`{d.test.first}` over `{d.test.second}`" for d in comparison.differences if d.is_significant]
+    print(f"Significant, of {len(comparison.differences)} differences: {'; '.join(real) or 'none'}.")
+    print(*caveats(comparison), sep="\n", flush=True)
 
 
 def axial_slices(folder):
@@ -136,9 +168,8 @@ def main():
             if part == "protocol":
                 protocol(arguments)
             else:
-                tables = summary_tables(compared(part, *TABLES[part], arguments))
-                print("\n".join(map(as_markdown, tables.values())), flush=True)
-        except nestseg.InputError as error:
+                print_beside_paper(part, compared(part, *TABLES[part], arguments))
+        except (nestseg.InputError, RuntimeError) as error:  # one failed run must not cost the later parts
             print(f"{error}\nThe tables of any runs that finished are in {arguments.out / part}.", flush=True)
             failed = True
     raise SystemExit(failed)

@@ -4,7 +4,7 @@ python benchmarks/scale.py [--ct-run RUN] [--picture-run RUN] [--only PART...] [
 
 Without a run, the planner's default model is trained for a few steps. The picture's objects are small, so
 that model works at full resolution, which costs most. A CT run must have learned from Hounsfield units.
-Needs Linux, and 3 GB in the temporary folder.
+Needs Linux, 4 GB of memory to write the CT, and 4 GB in the temporary folder.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import os
 import re
 import resource
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -147,7 +148,9 @@ def main():
     rows = []
     for name in options.only:
         with tempfile.TemporaryDirectory() as work:
-            rows += parts[name](Path(work))
+            for row in parts[name](Path(work)):
+                print(*row, sep=": ", file=sys.stderr)  # a later part that fails loses nothing
+                rows.append(row)
     print(f"Synthetic data, on {hardware()}\n")
     print_table(("", "Measured", "Target"), rows)
 

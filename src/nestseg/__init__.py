@@ -9,13 +9,27 @@ from nestseg.errors import InputError
 if TYPE_CHECKING:
     from nestseg.networks import build_network
     from nestseg.scans import Scan, read
+    from nestseg.workflows.compare import compare
     from nestseg.workflows.evaluate import evaluate
     from nestseg.workflows.inspect import inspect
     from nestseg.workflows.load import load
     from nestseg.workflows.predict import predict
+    from nestseg.workflows.prune import prune
     from nestseg.workflows.train import train
 
-__all__ = ["InputError", "Scan", "build_network", "evaluate", "inspect", "load", "predict", "read", "train"]
+__all__ = [
+    "InputError",
+    "Scan",
+    "build_network",
+    "compare",
+    "evaluate",
+    "inspect",
+    "load",
+    "predict",
+    "prune",
+    "read",
+    "train",
+]
 
 IMPORTED_AT = monotonic()
 """The command line counts `--time` from here."""

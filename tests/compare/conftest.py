@@ -1,6 +1,7 @@
 import pytest
 
 from nestseg.datasets.synthetic import write_synthetic
+from nestseg.report.sections import Paragraph
 
 
 @pytest.fixture(scope="session")
@@ -21,4 +22,4 @@ def tiny():
 @pytest.fixture
 def no_run_reports(monkeypatch):
     """Each run's own page takes longer than its training, and is tested elsewhere."""
-    monkeypatch.setattr("nestseg.workflows.run_report.evaluation_sections", lambda *_: [])
+    monkeypatch.setattr("nestseg.workflows.run_report.evaluation_sections", lambda *_: [Paragraph("", "")])

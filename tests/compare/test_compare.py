@@ -6,7 +6,7 @@ import sys
 import nibabel
 import numpy as np
 import pytest
-from browser import browser  # noqa: F401
+from browser import browser, watched_page  # noqa: F401
 
 import nestseg
 from nestseg.model.run_folder import RunFolder
@@ -73,13 +73,11 @@ def test_tables_and_figures_are_written(finished):
 
 
 def test_the_page_fits_a_phone_loads_nothing_and_ends_with_the_methods(browser, finished):  # noqa: F811
-    page, requests, complaints = browser.new_page(viewport={"width": 360, "height": 700}), [], []
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("console", complaints.append)
+    page, requests, complaints = watched_page(browser, width=360)
     page.goto(address := (finished[1] / "report.html").as_uri())
     assert (requests, complaints) == ([address], [])
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 3 + 3 * 3
+    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 3 + 3 * 2
     assert page.locator("b").count() == 0
     assert MARKUP in page.locator("td").all_inner_texts()
     methods = page.locator("main > :last-child").inner_text()

@@ -86,6 +86,12 @@ def test_seeds_and_losses_get_one_size_however_the_timing_falls(pictures, tmp_pa
     assert rehearsal.size(choices | {"network": "segnet"}, tmp_path)["width"] == 8
 
 
+def test_batch_sizes_are_compared_at_one_width(pictures, tmp_path, monkeypatch):
+    rehearsal = Rehearsal(open_cases(pictures / "train", None, Plan(), [None]), varies_batch=True)
+    monkeypatch.setattr(Rehearsal, "_plan", lambda _, choices: Plan(width=128 // choices.get("batch", 8)))
+    assert [rehearsal.size({"time": 60.0, "batch": n}, tmp_path)["width"] for n in (2, 16)] == [16, 16]
+
+
 def test_a_test_image_that_is_also_trained_on_is_refused(pictures, tmp_path):
     test = shutil.copytree(pictures / "test", tmp_path / "test")
     for kind in ("images", "masks"):

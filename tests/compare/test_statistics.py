@@ -65,6 +65,14 @@ def test_the_correction_counts_every_class():
     assert r"\<0.001 | 0.001 | yes" in as_markdown(difference_table(comparison))
 
 
+@pytest.mark.parametrize(("variants", "needed"), [(2, 6), (4, 8), (9, 11)])
+def test_too_few_patients_for_the_number_of_tests_are_pointed_out(variants, needed):
+    for patients in (needed - 1, needed):
+        comparison = compared(**{str(n): [run(DICE[:patients] * (1 + n / 50))] for n in range(variants)})
+        warned = any(f"need {needed} patients" in caveat for caveat in caveats(comparison))
+        assert warned == (patients < needed) != any(d.is_significant for d in comparison.differences)
+
+
 def test_text_stays_text_in_every_format(tmp_path):
     table = Table(
         "50% & $", ["Variant", "Dice"], [["=a|b_<i>\\", Estimate(0.5, 0.25, 0.75)], ["[x]", Estimate()]]

@@ -23,14 +23,26 @@ def logits_of(image, engine, model, **options):
     return np.stack(list(logit_planes(image, engine, model, **options)), 1)
 
 
+@pytest.mark.parametrize("least", [1, 256])
 @pytest.mark.parametrize("tile", [4, 8, 20, 512])
-def test_spans_cover_any_length_with_weights_that_sum_to_one(tile):
+def test_spans_cover_any_length_with_weights_that_sum_to_one(tile, least):
     for length in [*range(1, 70), 511, 513, 961, 6748]:
         total = np.zeros(length)
-        for span, weights in blended_spans(length, tile):
-            assert len(weights) == min(tile, length) and weights.min() > 0
+        for span, weights in blended_spans(length, tile, least, 4):
+            assert min(least, tile, length) <= len(weights) <= tile and weights.min() > 0
             total[span] += weights
         np.testing.assert_allclose(total, 1, rtol=1e-6)
+
+
+def test_a_picture_just_over_the_tile_costs_little_more_than_its_own_pixels():
+    seen = []
+
+    def engine(images):
+        seen.append(images.size)
+        return pointwise(images)
+
+    logits_of(np.zeros((1, 1, 520, 696), np.float16), engine, description(tile=512))
+    assert sum(seen) < 1.3 * 520 * 696
 
 
 @pytest.mark.parametrize("dims", [2, 3])

@@ -2,7 +2,6 @@
 
 import importlib
 import logging
-import pkgutil
 import sys
 
 import typer
@@ -11,6 +10,9 @@ from nestseg.cli import commands
 from nestseg.cli.console import messages
 from nestseg.errors import InputError
 
+COMMANDS = (
+    "demo", "inspect", "train", "predict", "evaluate", "view", "prune", "export", "compare", "networks"
+)  # fmt: skip
 TRAIN_EXTRA = {"filelock", "huggingface_hub", "onnx", "torch"}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -21,8 +23,8 @@ def _about() -> None:
     """Medical image segmentation in minutes. Research software, not a medical device."""
 
 
-for _module in pkgutil.iter_modules(commands.__path__):
-    app.command()(getattr(importlib.import_module(f"{commands.__name__}.{_module.name}"), _module.name))
+for _name in COMMANDS:
+    app.command()(getattr(importlib.import_module(f"{commands.__name__}.{_name}"), _name))
 
 
 class _ToStandardError(logging.Handler):

@@ -76,10 +76,17 @@ class Quantiser:
         """Runtimes use an integer kernel where its result is rounded too. Logits and gates stay exact."""
         readers = self._readers[node.output[0]]
         if [reader.op_type for reader in readers] == ["Relu"]:
-            return [{readers[0].output[0]}]
+            return [{readers[0].output[0]}, *self._summed_with(readers[0].output[0])]
         if [reader.op_type for reader in readers] == ["Add"]:
             return [{node.output[0]}, *self._results(readers[0])]
         return []
+
+    def _summed_with(self, name: str) -> list[set[str]]:
+        """A sum is fused into the kernel before it, which would write floats if the other term were one."""
+        readers = self._readers[name]
+        if [reader.op_type for reader in readers] != ["Add"]:
+            return []
+        return [{term} for term in readers[0].input if term != name]
 
 
 def _step_and_zero(members: list[Activity]) -> tuple[float, int]:

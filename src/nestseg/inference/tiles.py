@@ -12,6 +12,8 @@ from nestseg.model.description import ModelDescription
 BATCH_VOXELS = 2**17
 """Small tiles go to the engine in batches of about this size, which still fits the processor's caches."""
 MOST_OVERLAP = 64
+LEAST_FITTED_TILE = {2: 256, 3: 64}
+"""Tiles are never shrunk below this side, so that they keep their context."""
 
 
 def logit_planes(
@@ -27,7 +29,7 @@ def logit_planes(
             slices = np.arange(start, min(start + slab_depth, depth))
             yield from _tiled(with_neighbours(image, slices, model.preprocessing.neighbours), engine, model)
         return
-    slabs = blended_spans(depth, model.tiling.size[0])
+    slabs = _spans(depth, 0, model)
     carried = np.zeros((model.outputs, 0, height, width), np.float32)
     for (span, weights), finished in zip(slabs, [span.start for span, _ in slabs[1:]] + [depth], strict=True):
         slab = _tiled(image[None, :, span], engine, model)[0] * weights[:, None, None]
@@ -42,12 +44,18 @@ def with_neighbours(image: np.ndarray, slices: np.ndarray, neighbours: int) -> n
     return image[:, near].swapaxes(0, 1).reshape(len(slices), -1, *image.shape[2:])
 
 
-def blended_spans(length: int, tile: int) -> list[tuple[slice, np.ndarray]]:
-    """Overlapping spans that cover an axis, with weights that fade at their ends and sum to 1."""
-    if length <= tile:
+def blended_spans(length: int, largest: int, least: int, multiple: int) -> list[tuple[slice, np.ndarray]]:
+    """Overlapping spans that cover an axis, with weights that fade at their ends and sum to 1.
+
+    They are as few as `largest` allows, and then as short: 520 takes two of 304, not two of 512.
+    """
+    if length <= largest:
         return [(slice(0, length), np.ones(length, np.float32))]
-    overlap = min(tile // 4, MOST_OVERLAP)
-    starts = np.linspace(0, length - tile, math.ceil((length - overlap) / (tile - overlap))).round()
+    overlap = min(largest // 4, MOST_OVERLAP)
+    count = math.ceil((length - overlap) / (largest - overlap))
+    needed = max(overlap + math.ceil((length - overlap) / count), least)
+    tile = min(needed + -needed % multiple, largest)
+    starts = np.linspace(0, length - tile, count).round()
     spans = [slice(start, start + tile) for start in starts.astype(int).tolist()]
     fade = np.minimum(np.arange(tile), np.arange(tile)[::-1]).clip(max=overlap).astype(np.float32) + 0.5
     total = np.zeros(length, np.float32)
@@ -56,14 +64,19 @@ def blended_spans(length: int, tile: int) -> list[tuple[slice, np.ndarray]]:
     return [(span, fade / total[span]) for span in spans]
 
 
+def _spans(length: int, axis: int, model: ModelDescription) -> list[tuple[slice, np.ndarray]]:
+    least = LEAST_FITTED_TILE[model.preprocessing.dims]
+    return blended_spans(length, model.tiling.size[axis], least, model.tiling.multiple[axis])
+
+
 def _tiled(images: np.ndarray, engine: Engine, model: ModelDescription) -> np.ndarray:
     grid = images.shape[2:]
-    axes = [blended_spans(length, tile) for length, tile in zip(grid, model.tiling.size, strict=True)]
+    axes = [_spans(length, axis, model) for axis, length in enumerate(grid)]
     tiles = list(itertools.product(*axes))
     if len(tiles) == 1:
         return _padded(images, engine, model.tiling.multiple)
     logits = np.zeros((len(images), model.outputs, *grid), np.float32)
-    together = max(BATCH_VOXELS // (len(images) * math.prod(model.tiling.size)), 1)
+    together = max(BATCH_VOXELS // (len(images) * math.prod(len(weights) for _, weights in tiles[0])), 1)
     for first in range(0, len(tiles), together):
         batch = tiles[first : first + together]
         places = [(..., *(span for span, _ in tile)) for tile in batch]

@@ -1,5 +1,6 @@
 """Several variants, each trained several times, summed up and tested against each other on the same cases."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +14,8 @@ from pydantic import BaseModel
 from nestseg.metrics.intervals import RESAMPLES, Estimate
 from nestseg.metrics.overlap import Counts
 from nestseg.metrics.paired import PairedTest, holm, paired_tests
+
+SIGNIFICANCE = 0.05
 
 
 class ScoredCase(BaseModel):
@@ -62,7 +65,7 @@ class Difference:
 
     @property
     def is_significant(self) -> bool:
-        return self.test.p_holm < 0.05
+        return self.test.p_holm < SIGNIFICANCE
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,11 @@ class Comparison:
             Difference(key, replace(test, p_holm=p), *self._wins(test.first, test.second, key))
             for (key, test), p in zip(tests, corrected, strict=True)
         ]
+
+    @property
+    def patients_needed(self) -> int:
+        """For any of the differences to be significant: with n patients, Wilcoxon's p is at least 2/2ⁿ."""
+        return math.floor(math.log2(2 * len(self.differences) / SIGNIFICANCE)) + 1
 
     def _patient_dice(self, variant: str, key: str) -> list[float | None]:
         """None for a patient in whom neither the reference nor any run shows the class."""

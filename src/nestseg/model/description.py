@@ -104,7 +104,7 @@ class ModelDescription(Record):
             if stored["format_version"] > FORMAT_VERSION:
                 raise InputError(
                     source,
-                    f"has format version {stored['format_version']}, and this nestseg reads up to {FORMAT_VERSION}",
+                    f"has format version {stored['format_version']}, newer than {FORMAT_VERSION}",
                     "Upgrade nestseg",
                 )
             return cls.model_validate(stored)

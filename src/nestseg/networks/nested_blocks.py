@@ -83,7 +83,7 @@ class LeanGate(nn.Module):
 
 
 class LeanNode(nn.Module):
-    """Eq. 2 with a sum for its concatenation, so that the unit stays narrow and its shortcut is Eq. 1's own."""
+    """Eq. 2 with a sum for its concatenation, so that the unit stays narrow and its shortcut is Eq. 1's."""
 
     def __init__(self, dims: int, width: int, skips: int, *, gated: bool, dropout: float) -> None:
         super().__init__()

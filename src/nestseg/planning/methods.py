@@ -32,8 +32,9 @@ def methods_paragraph(plan: Plan, model: ModelDescription, split: Split, steps: 
             f"Images were {_resolution(plan)} and {_intensity(model)}.",
             f"Training ran for {steps:,} steps on batches of {plan.batch} patches of "
             f"{_by(plan.patch)}, {_augmentation(plan)}.",
-            f"It minimised {LOSSES[plan.loss]} over all supervised outputs with {OPTIMISERS[plan.optimiser]}, "
-            f"at a peak learning rate of {plan.learning_rate:g} on a {plan.schedule} schedule.",
+            f"It minimised {LOSSES[plan.loss]} over all supervised outputs with "
+            f"{OPTIMISERS[plan.optimiser]}, at a peak learning rate of {plan.learning_rate:g} on a "
+            f"{plan.schedule} schedule.",
             f"On the validation cases we chose the {weights} weights{_finish(model)}.",
         ]
     )
@@ -79,6 +80,8 @@ def _augmentation(plan: Plan) -> str:
         f"rotations of up to {plan.rotation:g}°": plan.rotation and plan.warp_share,
         f"zooms of up to {plan.zoom:g}×": plan.zoom > 1 and plan.warp_share,
         "changes of brightness and contrast": plan.contrast,
+        "tone curves": plan.tone,
+        "shifts of the labelled regions' intensity": plan.object_contrast,
         "changes of colour": plan.colour,
         "inversions": plan.invert_share,
         "noise": plan.noise,
@@ -89,10 +92,9 @@ def _augmentation(plan: Plan) -> str:
 
 def _finish(model: ModelDescription) -> str:
     finish = model.finish
+    offsets = ", ".join(f"{offset:g}" for offset in finish.offsets[1:])
     choices = {
-        f"offsets of {', '.join(f'{offset:g}' for offset in finish.offsets[1:])} for the classes' logits": any(
-            finish.offsets
-        ),
+        f"offsets of {offsets} for the classes' logits": any(finish.offsets),
         "keeping only the largest connected piece": finish.single_object,
         f"removing pieces under {finish.smallest_share:.0%} of the largest": finish.smallest_share,
     }

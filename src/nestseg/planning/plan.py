@@ -69,6 +69,8 @@ class Plan(Record):
     rotation: Annotated[float, Field(ge=0, le=180)] = 0.0
     zoom: Annotated[float, Field(ge=1, le=4)] = 1.0
     contrast: Share = 0.0
+    tone: Share = 0.0
+    object_contrast: Annotated[float, Field(ge=0, le=3)] = 0.0
     colour: Share = 0.0
     invert_share: Share = 0.0
     noise: Share = 0.0

@@ -24,6 +24,8 @@ SECONDS_PER_VALIDATION_CASE = 4
 PUBLISHED_STEPS, DESIGNED_STEPS = 900, 4000
 """The steps that a network should get before a larger one is worth its cost."""
 LEAST_TRAINING_SHARE = 0.2
+ORGAN_MILLIMETRES = 25
+"""Anything thinner may be a lesion, which its density alone gives away."""
 
 
 def begin_plan(choices: Mapping[str, Any]) -> Draft:
@@ -97,6 +99,10 @@ def _choose_augmentation(draft: Draft, profile: Profile) -> None:
         draft.choose("the intensities are calibrated", contrast=0.1)
     else:
         draft.choose("brightness differs from case to case", contrast=0.2)
+    if all(profile.windows) and len(profile.extent) == 3:
+        draft.choose("the same tissue differs between scanners and phases of contrast", tone=0.5)
+        if profile.pieces <= 2 and profile.thickness.max() >= ORGAN_MILLIMETRES:
+            draft.choose("an organ's density differs between patients", object_contrast=1.4)
 
 
 def _choose_pretrained(draft: Draft) -> None:

@@ -24,8 +24,7 @@ REPORT, FIGURES = "report.html", "figures"
 TABLE_FILES = (
     "tables.md", "tables.tex", "scores.csv", "pooled.csv", "tests.csv", "costs.csv", "runs.csv", "cases.csv"
 )  # fmt: skip
-FEWEST_PATIENTS = 6
-"""With fewer, Wilcoxon's test cannot reach 0.05."""
+UNSET = "A dash means that the field is not set, which leaves a network as published."
 
 
 def write_comparison(
@@ -48,7 +47,7 @@ def write_comparison(
             "GFLOPs are those of predicting one patch. Steps and seconds are the means of a training run, "
             "and milliseconds are those of predicting the median case.",
         ),
-        *([plans] if plans.header[1:] else []),
+        *([plans, Paragraph("", UNSET)] if set(plans.header[1:]) - {"network"} else []),
         *_plots(out / FIGURES, comparison),
         *_masks(out / FIGURES, comparison, tiles_of),
         runs,
@@ -72,8 +71,14 @@ def caveats(comparison: Comparison) -> Iterator[str]:
             "With one seed, the tests compare these trained models and not the methods: another seed may "
             "reverse a difference. Repeat the command with --seeds 3 to add two more."
         )
-    if comparison.differences and max(d.test.cases for d in comparison.differences) < FEWEST_PATIENTS:
-        yield f"With under {FEWEST_PATIENTS} patients no difference can be significant. Try --folds 5."
+    patients = max((difference.test.cases for difference in comparison.differences), default=0)
+    if comparison.differences and patients < comparison.patients_needed:
+        remedy = "Score more cases" if comparison.scored_on == "test" else "Score every case with --folds 5"
+        yield (
+            f"No difference can be significant, however large: {len(comparison.differences)} corrected "
+            f"test(s) need {comparison.patients_needed} patients, and these have {patients}. {remedy}, or "
+            "compare fewer variants."
+        )
 
 
 def methods(comparison: Comparison) -> str:
@@ -143,4 +148,15 @@ def _masks(folder: Path, comparison: Comparison, tiles_of: Callable[[str], Tiles
     )
     for rank, tiles in shown.items():
         yield Paragraph("", f"The {ranks[rank]} case: {ranked[rank]}")
-        yield Gallery("", [Figure(caption, tile) for caption, tile in tiles.items()])
+        yield Gallery("", list(_in_pairs(tiles)))
+
+
+def _in_pairs(tiles: Tiles) -> Iterator[Figure]:
+    """Two to a figure, so that they stand side by side on a phone too."""
+    captions, (width, height) = list(tiles), next(iter(tiles.values())).size
+    pitch = width + width // 30
+    for pair in (captions[start : start + 2] for start in range(0, len(captions), 2)):
+        picture = Image.new("RGB", (pitch + width, height), "white")
+        for place, caption in enumerate(pair):
+            picture.paste(tiles[caption], (place * pitch, 0))
+        yield Figure(" | ".join(pair), _landscape(picture))

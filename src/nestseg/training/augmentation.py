@@ -24,7 +24,12 @@ def augment(
     both = torch.cat([images.float(), labels[:, None] == classes], 1)
     warped = F.grid_sample(both, grid, padding_mode="reflection", align_corners=False)
     patches, shares = warped.split([images.shape[1], outputs - 1], 1)
-    return _relight(patches, plan, random), torch.cat([1 - shares.sum(1, keepdim=True), shares], 1)
+    foreground = shares.sum(1, keepdim=True)
+    if plan.object_contrast:
+        patches = _shift_objects(patches, foreground, plan.object_contrast, random)
+    if plan.tone:
+        patches = _bend_tones(patches, plan.tone, random)
+    return _relight(patches, plan, random), torch.cat([1 - foreground, shares], 1)
 
 
 def _warp(plan: Plan, random: np.random.Generator) -> np.ndarray:
@@ -44,6 +49,22 @@ def _warp(plan: Plan, random: np.random.Generator) -> np.ndarray:
     return matrix
 
 
+def _shift_objects(patches: Tensor, foreground: Tensor, most: float, random: np.random.Generator) -> Tensor:
+    """Brighten or darken all that is labelled in half of the samples, as fat or a contrast agent does."""
+    blur = F.avg_pool2d if patches.ndim == 4 else F.avg_pool3d
+    shifts = random.uniform(-most, most, len(patches)) * (random.random(len(patches)) < 0.5)
+    return patches + _for_samples(patches, shifts) * blur(foreground, 3, 1, 1, count_include_pad=False)
+
+
+def _bend_tones(patches: Tensor, most: float, random: np.random.Generator) -> Tensor:
+    """A smooth curve that keeps the order of the intensities, but not the gaps between them."""
+    height, frequency, phase = (
+        _for_samples(patches, random.uniform(low, high, len(patches)))
+        for low, high in ((-most, most), (0.4, 0.8), (0, 2 * math.pi))
+    )
+    return patches + height * torch.sin(patches * frequency + phase)
+
+
 def _relight(patches: Tensor, plan: Plan, random: np.random.Generator) -> Tensor:
     batch, channels = patches.shape[:2]
     slices = 2 * plan.neighbours + 1
@@ -59,6 +80,10 @@ def _relight(patches: Tensor, plan: Plan, random: np.random.Generator) -> Tensor
     if plan.noise:
         patches += torch.randn_like(patches) * _on(patches, random.uniform(0, plan.noise, batch)).view(shape)
     return patches
+
+
+def _for_samples(patches: Tensor, values: np.ndarray) -> Tensor:
+    return _on(patches, values).view(-1, *[1] * (patches.ndim - 1))
 
 
 def _on(like: Tensor, values: np.ndarray) -> Tensor:

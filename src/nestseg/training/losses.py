@@ -10,6 +10,9 @@ from nestseg.networks.base import SegmentationNetwork
 from nestseg.planning.plan import Loss
 from nestseg.training.edge_losses import edge_loss
 
+LEAST_PIXELS = 4
+"""A patch with no more of a class than this only grazes it."""
+
 
 def supervised_loss(
     name: Loss, network: SegmentationNetwork, outputs: list[Tensor], target: Tensor
@@ -26,9 +29,17 @@ def supervised_loss(
 
 
 def cross_entropy_and_dice(logits: Tensor, target: Tensor) -> Tensor:
-    """The default. Dice pools the batch, so that a patch without a class is no special case."""
+    """The default. Half of its Dice pools the batch, which also sees false alarms in empty patches.
+
+    The other half is the mean over the patches that hold a class, so that small objects count as large ones.
+    """
     log_p = logits.log_softmax(1)
-    return _cross_entropy(log_p, target) + _dice_loss(log_p[:, 1:].exp(), target[:, 1:], 1, pool_batch=True)
+    p, truth = log_p[:, 1:].exp().flatten(2), target[:, 1:].flatten(2)
+    shared, sizes = (p * truth).sum(2), truth.sum(2)
+    totals, holds = p.sum(2) + sizes, sizes > LEAST_PIXELS
+    pooled = 1 - (2 * shared.sum(0) + 1) / (totals.sum(0) + 1)
+    each = ((1 - (2 * shared + 1) / (totals + 1)) * holds).sum(0) / holds.sum(0).clamp(min=1)
+    return _cross_entropy(log_p, target) + (pooled + each).mean() / 2
 
 
 def bce_and_dice(logits: Tensor, target: Tensor) -> Tensor:
@@ -52,8 +63,8 @@ def _cross_entropy(log_p: Tensor, target: Tensor) -> Tensor:
     return -(log_p * target).mean() * target.shape[1]
 
 
-def _dice_loss(p: Tensor, target: Tensor, smoothing: float, *, pool_batch: bool = False) -> Tensor:
-    axes = [0] * pool_batch + list(range(2, p.ndim))
+def _dice_loss(p: Tensor, target: Tensor, smoothing: float) -> Tensor:
+    axes = list(range(2, p.ndim))
     return (
         1 - ((2 * (p * target).sum(axes) + smoothing) / (p.sum(axes) + target.sum(axes) + smoothing)).mean()
     )

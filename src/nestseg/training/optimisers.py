@@ -35,7 +35,13 @@ def build_optimisers(network: SegmentationNetwork, plan: Plan, device: Device) -
         return [torch.optim.SGD(parameters, momentum=0.9, nesterov=True, weight_decay=decay, fused=True)]
     if plan.optimiser == "adam":
         return [torch.optim.Adam(parameters, weight_decay=decay, fused=True)]
-    kernels = [p for p in parameters if p.ndim > 2 and len(p) in MUON_FILTERS and p.shape[1] >= 8]
+    # Pretrained kernels need small changes only, which Adam makes as well in far less time.
+    kernels = [
+        p
+        for name, p in network.named_parameters()
+        if p.ndim > 2 and len(p) in MUON_FILTERS and p.shape[1] >= 8
+        if not ((plan.pretrained or plan.init) and "resnet." in name)
+    ]
     if plan.optimiser == "adamw" or not kernels:
         return [torch.optim.AdamW(parameters, weight_decay=decay, fused=True)]
     taken = set(kernels)

@@ -55,7 +55,7 @@ class Validator:
 
 
 def improves(new: np.ndarray, old: np.ndarray) -> bool:
-    """Whether per-case scores are better. With few cases the gain must pass a t-test, or luck would decide."""
+    """Whether per-case scores are better. With few cases the gain must pass a t-test, or luck decides."""
     gains = new - old
     if not 1 < len(gains) < ENOUGH_CASES:
         return bool(gains.mean() > 0)

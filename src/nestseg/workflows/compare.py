@@ -10,8 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch.distributed
-
 from nestseg.errors import InputError, raise_together
 from nestseg.files import refuse_to_overwrite, write_text
 from nestseg.metrics.comparison import Comparison, RunResult
@@ -25,6 +23,7 @@ from nestseg.workflows.comparing.grid import Cell, list_cells, list_variants
 from nestseg.workflows.comparing.rehearsal import Rehearsal
 from nestseg.workflows.comparing.runs import Runs
 from nestseg.workflows.load import load
+from nestseg.workflows.predict_ranks import gathered
 
 logger = logging.getLogger(__name__)
 
@@ -60,13 +59,13 @@ def compare(
     logger.info("Checking %s", data)
     folds = list(dict.fromkeys(cell.choices.get("fold") for cell in cells))
     cases = open_cases(Path(data), Path(test) if test else None, begin_plan(cells[0].choices).plan, folds)
-    store = Runs(root, cases, Rehearsal(cases))
+    store = Runs(root, cases, Rehearsal(cases, varies_batch="batch" in (vary or {})))
     store.rehearsal.check(variants)
     if not overwrite:
         _refuse_other_tables(out, cases, [store.folder(cell) for cell in cells])
 
     _finish_runs(store, [cell for cell in ranks.share(cells) if not store.result(cell)], ranks, watch)
-    _wait_for_all(ranks)
+    gathered([], ranks)  # waits for the other processes
 
     finished, failed = defaultdict(list), []
     for cell in cells:
@@ -125,13 +124,6 @@ def _finish_runs(
         store.finish(cell, ranks, partial(show, before))
 
 
-def _wait_for_all(ranks: Ranks) -> None:
-    if ranks.size > 1:
-        torch.distributed.init_process_group("gloo", timeout=timedelta(days=20))
-        torch.distributed.barrier()
-        torch.distributed.destroy_process_group()
-
-
 def _summed_up(results: Mapping[str, list[RunResult]], failed: Sequence[Cell], cases: Cases) -> Comparison:
     """A variant that lacks a fold has not seen what the others have, so it is left out."""
     whole = {
@@ -154,7 +146,7 @@ def _write(out: Path, comparison: Comparison, cases: Cases) -> None:
     names = [run.folder.name for runs in comparison.runs.values() for run in runs]
     write_text(out / RECORD, json.dumps({"cases": cases.scored.fingerprint, "runs": names}, indent=2) + "\n")
     facts: dict[str, str | int] = {
-        "Data": cases.training.path.resolve().name,
+        "Data": "/".join(cases.training.path.resolve().parts[1:][-2:]),
         "Training cases": len(cases.first_split.train),
         "Validation cases": len(cases.first_split.validation),
         "Test cases": len(cases.test),

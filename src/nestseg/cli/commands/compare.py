@@ -98,17 +98,19 @@ def _print_summary(comparison: "Comparison") -> None:
         names = ("Dice (95% interval)", "Parameters", "Steps")
         numbers = (Column(name, justify="right", no_wrap=True) for name in names)
         table = Table(Column("Variant", overflow="fold"), *numbers, box=box.SIMPLE_HEAD)
-        for variant, (run, *_) in comparison.runs.items():
+        for variant, runs in comparison.runs.items():
+            steps = round(sum(run.steps for run in runs) / len(runs))
             table.add_row(
-                variant, *map(cell_text, (comparison.score(variant, key), run.parameters, run.steps))
+                variant, *map(cell_text, (comparison.score(variant, key), runs[0].parameters, steps))
             )
         results.print(table)
         differences = [difference for difference in comparison.differences if difference.key == key]
-        real = [difference.test for difference in differences if difference.is_significant]
+        real = [difference for difference in differences if difference.is_significant]
         if differences:
             results.print(f"Significant after correction: {len(real)} of {len(differences)} difference(s).")
-        for test in real:
+        for difference in real:
+            test, wins = difference.test, f"won {difference.won} of {difference.repeats} run(s)"
             gain = f"+{cell_text(test.difference)}, p {PValue(test.p_holm):.3f}"
-            results.print(f"  {test.first} over {test.second}: {gain}", soft_wrap=True)
+            results.print(f"  {test.first} over {test.second}: {gain}, {wins}", soft_wrap=True)
     for caveat in caveats(comparison):
         results.print(caveat)

@@ -32,8 +32,8 @@ LIGHT_FIELDS = {
 
 
 class Rehearsal:
-    def __init__(self, cases: Cases) -> None:
-        self.cases, self.device = cases, Device.best()
+    def __init__(self, cases: Cases, *, varies_batch: bool = False) -> None:
+        self.cases, self.varies_batch, self.device = cases, varies_batch, Device.best()
         self.profile = profile_cases(cases.training, cases.first_split.train)
 
     def check(self, variants: Mapping[str, Choices]) -> None:
@@ -49,6 +49,8 @@ class Rehearsal:
         """Timed once and kept in `folder`. Timed for each run, chance would make seeds differ in width."""
         if "time" not in choices:
             return {}
+        if self.varies_batch:  # or a larger batch would also get a narrower network
+            choices = {name: value for name, value in choices.items() if name != "batch"}
         heavy = {name: value for name, value in choices.items() if name not in LIGHT_FIELDS}
         kept = folder / f"{digest(heavy, self.cases.training.fingerprint)}.json"
         with FileLock(kept.with_suffix(".lock")):
@@ -61,7 +63,9 @@ class Rehearsal:
         model = describe_model(plan, self.cases.training, self.profile)
         with torch.device("meta"):  # shapes without weights
             channels = model.preprocessing.network_channels
-            build_network(plan.network, channels, model.outputs, **plan.network_settings)
+            network = build_network(plan.network, channels, model.outputs, **plan.network_settings)
+        # A process's first optimiser takes seconds to import, which the first run alone would pay.
+        torch.optim.SGD(network.parameters())
         if self.cases.test:
             check_kind(self.cases.load(self.cases.test[0])[0], model.preprocessing)
 

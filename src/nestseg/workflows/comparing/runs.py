@@ -61,7 +61,8 @@ class Runs:
         """Leave a result or a failure. Only an interruption, or a full disk, stops the other runs."""
         try:
             self._failure_file(cell).unlink(missing_ok=True)
-            choices = cell.choices | self.rehearsal.size(cell.choices, self.root / ".sizes")
+            is_begun = RunFolder(self.folder(cell)).plan.exists()  # and so has its size
+            size = {} if is_begun else self.rehearsal.size(cell.choices, self.root / ".sizes")
             run = train(
                 self.cases.training.path,
                 self.folder(cell),
@@ -69,7 +70,7 @@ class Runs:
                 watch=watch,
                 ranks=Ranks(local_rank=ranks.local_rank),
                 # To `train`, None would mean that the planner is to choose.
-                **{name: "none" if value is None else value for name, value in choices.items()},
+                **{name: "none" if value is None else value for name, value in (size | cell.choices).items()},
             )
             write_text(self._result_file(cell), self._score(RunFolder(run.path), run.plan).model_dump_json())
         except Exception as error:
