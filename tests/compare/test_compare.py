@@ -128,11 +128,11 @@ def test_volumes_are_scored_by_class_on_the_test_cases_that_a_list_states(tiny, 
     mask = np.zeros((16, 16, 6), np.uint8)
     mask[2:14, 2:14, 1:5], mask[5:10, 5:10, 2:4] = 1, 2
     lines = ["image,mask,split"]
-    nibabel.save(nibabel.Nifti1Image(mask, np.eye(4)), tmp_path / "mask.nii")
     for number, side in enumerate(["train", "train", "validation", "test"]):
         image = np.random.default_rng(number).normal(mask, 0.1).astype(np.float32)
         nibabel.save(nibabel.Nifti1Image(image, np.eye(4)), tmp_path / f"{number}.nii")
-        lines.append(f"{number}.nii,mask.nii,{side}")
+        nibabel.save(nibabel.Nifti1Image(mask, np.eye(4)), tmp_path / f"{number}_mask.nii")
+        lines.append(f"{number}.nii,{number}_mask.nii,{side}")
     (tmp_path / "cases.csv").write_text("\n".join(lines))
     compare(tmp_path / "cases.csv", tmp_path / "out", networks="unet", **tiny)
     assert [(row["case"], row["class"]) for row in rows(tmp_path / "out/cases.csv")] == [

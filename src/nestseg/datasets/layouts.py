@@ -135,7 +135,8 @@ def _pair_folders(image_folder: Path, mask_folder: Path, listing: Listing) -> li
         return [Entry(case, tuple(images), tuple(masks), file_per_object=True)]
 
     twins = {folded(sub.name): sub for sub in mask_folders}
-    nested, buried = {}, {}
+    nested = {}
+    buried: dict[tuple[Path, ...], tuple[Path, ...]] = {}
     for sub in image_folders:
         if is_dicom_folder(sub) and not _holds_pictures(twins.get(folded(sub.name))):
             images.append(sub)

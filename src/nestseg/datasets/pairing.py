@@ -35,7 +35,7 @@ def match_names(names: Iterable[str], files: Iterable[Path]) -> tuple[dict[str, 
     for name in matched:
         for level, spelling in zip(owners, _spellings(name), strict=True):
             level[spelling].append(name)
-    strays = []
+    strays: list[Path] = []
     for file in files:
         own = scan_name(file)
         spellings = _spellings(own)
@@ -60,7 +60,7 @@ def match_predictions(
             trail = (*image.absolute().parent.parts, scan_name(image))
             for start in range(len(trail)):
                 owners[folded("_".join(trail[start:]))].add(entry.name)
-    strays = []
+    strays: list[Path] = []
     for file in unmatched:
         names = owners[folded(scan_name(file))]
         (matched[min(names)] if len(names) == 1 else strays).append(file)

@@ -82,7 +82,8 @@ class RunCases:
     @cached_property
     def calibration(self) -> list[np.ndarray]:
         """Network inputs cut from training cases, every other one around a labelled voxel."""
-        random, recipe, crops = np.random.default_rng(0), self.model.preprocessing, []
+        random, recipe = np.random.default_rng(0), self.model.preprocessing
+        crops: list[np.ndarray] = []
         chosen = random.permutation(len(self.train))[:CALIBRATION_CROPS]
         for index in chosen:
             scan, labels = self.dataset.load(self.train[index])
@@ -99,7 +100,7 @@ class RunCases:
         grid = np.array(batch.shape[2:])
         sides = np.minimum(grid, self.model.tiling.size).clip(max=CROP_SIDE[recipe.dims])
         starts = (centre[-recipe.dims :] - sides // 2).clip(0, grid - sides)
-        return batch[(..., *map(slice, starts, starts + sides))].astype(np.float32, order="C")
+        return batch[:, :, *map(slice, starts, starts + sides)].astype(np.float32, order="C")
 
     def _seconds(self, engine: Engine) -> float:
         began = time.perf_counter()

@@ -39,7 +39,7 @@ class Quantiser:
         result = onnx.ModelProto()
         result.CopyFrom(self.graph)
         edit = _Edit(result.graph)
-        ranges = {}
+        ranges: dict[str, tuple[float, int]] = {}
         for group in self._groups(layers):
             members = [self._activities[name] for name in group]
             ranges |= dict.fromkeys(group, _step_and_zero(members))

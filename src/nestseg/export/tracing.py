@@ -15,7 +15,10 @@ from nestseg.inference.engine import INPUT, OUTPUT, Engine
 
 OPSET = 17
 TRACED_SIDE = 32
-CHECKED_GRIDS = {2: [(64, 96), (45, 70)], 3: [(16, 32, 24), (9, 21, 14)]}
+CHECKED_GRIDS: dict[int, list[tuple[int, ...]]] = {
+    2: [(64, 96), (45, 70)],
+    3: [(16, 32, 24), (9, 21, 14)],
+}
 TOLERANCE = 1e-3
 """As a share of the largest logit."""
 

@@ -11,6 +11,7 @@ from nestseg.model.description import ModelDescription
 
 BATCH_VOXELS = 2**17
 """Small tiles go to the engine in batches of about this size, which still fits the processor's caches."""
+EVERY_PLANE = np.s_[:, :]
 MOST_OVERLAP = 64
 LEAST_FITTED_TILE = {2: 256, 3: 64}
 """Tiles are never shrunk below this side, so that they keep their context."""
@@ -79,7 +80,7 @@ def _tiled(images: np.ndarray, engine: Engine, model: ModelDescription) -> np.nd
     together = max(BATCH_VOXELS // (len(images) * math.prod(len(weights) for _, weights in tiles[0])), 1)
     for first in range(0, len(tiles), together):
         batch = tiles[first : first + together]
-        places = [(..., *(span for span, _ in tile)) for tile in batch]
+        places = [(*EVERY_PLANE, *(span for span, _ in tile)) for tile in batch]
         results = _padded(np.concatenate([images[place] for place in places]), engine, model.tiling.multiple)
         for tile, place, result in zip(batch, places, np.split(results, len(batch)), strict=True):
             logits[place] += result * math.prod(np.ix_(*(weights for _, weights in tile)))
@@ -90,7 +91,7 @@ def _padded(images: np.ndarray, engine: Engine, multiple: Sequence[int]) -> np.n
     grid = images.shape[2:]
     padding = [(0, -length % step) for length, step in zip(grid, multiple, strict=True)]
     logits = engine(np.pad(images.astype(np.float32), [(0, 0), (0, 0), *padding], "symmetric"))
-    return logits[(..., *map(slice, grid))]
+    return logits[:, :, *map(slice, grid)]
 
 
 def _flip_averaged(engine: Engine, mirror_axes: Sequence[int]) -> Engine:

@@ -29,7 +29,9 @@ def resample_depth(planes: Iterable[np.ndarray], depth: int, new_depth: int) -> 
         held = {index: plane for index, plane in held.items() if index >= near[0]}
         weights = 1 - np.abs(near - centre) / reach
         weights /= weights.sum()
-        yield np.sum([held[index] * float(weight) for index, weight in zip(near, weights, strict=True)], 0)
+        yield np.sum(
+            [held[int(index)] * float(weight) for index, weight in zip(near, weights, strict=True)], 0
+        )
 
 
 def resample(

@@ -32,7 +32,7 @@ def describe_model(plan: Plan, dataset: Dataset, profile: Profile) -> ModelDescr
         windows = tuple(
             found
             if found and found.unit == "8-bit" and low < 0
-            else Window(low=low, high=high, unit=found and found.unit)
+            else Window(low=low, high=high, unit=found.unit if found else None)
             for found in windows
         )
     settings = default_settings(plan.network) | plan.network_settings
@@ -78,7 +78,7 @@ def inherit(draft: Draft, dataset: Dataset) -> None:
         raise InputError(source, f"learned from {kind}, unlike {dataset.path}", "Leave out --init")
     fixed = dict.fromkeys(NETWORK_SETTINGS) | earlier.settings
     fixed |= {"network": earlier.network, "dims": recipe.dims, "neighbours": recipe.neighbours}
-    wanted = Plan(**fixed)
+    wanted = Plan.model_validate(fixed)
     for name in FIXED_BY_INIT:
         if name in draft and draft.fields[name] != getattr(wanted, name):
             raise InputError(

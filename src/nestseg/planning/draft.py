@@ -30,4 +30,4 @@ class Draft:
 
     @property
     def plan(self) -> Plan:
-        return Plan(**self.fields | {"reasons": self.reasons})
+        return Plan.model_validate(self.fields | {"reasons": self.reasons})

@@ -27,7 +27,8 @@ def choose_size(
     device: Device,
 ) -> None:
     """Take the last rung that gets `wanted_steps` in the time left, or else the first."""
-    chosen, steps = {}, 0.0
+    chosen: Mapping[str, Any] = {}
+    steps = 0.0
     for rung in ladder:
         rung = {name: value for name, value in rung.items() if name not in draft}
         if not rung or rung == chosen:

@@ -47,9 +47,10 @@ def working_sizes(plan: Plan, profile: Profile) -> np.ndarray:
     return extent / plan.spacing[-plan.dims :] if plan.spacing else extent * plan.scale
 
 
-def volume_axes(slice_axis: int) -> tuple[int, ...]:
+def volume_axes(slice_axis: int) -> tuple[int, int, int]:
     """The RAS axes that become depth, height and width."""
-    return (slice_axis, *(axis for axis in (2, 1, 0) if axis != slice_axis))
+    height, width = (axis for axis in (2, 1, 0) if axis != slice_axis)
+    return slice_axis, height, width
 
 
 def network_axes(plan: Plan, profile: Profile) -> tuple[int, ...]:

@@ -47,7 +47,7 @@ def write_comparison(
             "GFLOPs are those of predicting one patch. Steps and seconds are the means of a training run, "
             "and milliseconds are those of predicting the median case.",
         ),
-        *([plans, Paragraph("", UNSET)] if set(plans.header[1:]) - {"network"} else []),
+        *((plans, Paragraph("", UNSET)) if set(plans.header[1:]) - {"network"} else ()),
         *_plots(out / FIGURES, comparison),
         *_masks(out / FIGURES, comparison, tiles_of),
         runs,

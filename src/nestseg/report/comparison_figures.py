@@ -31,7 +31,7 @@ def spread_figure(comparison: Comparison, key: str) -> Figure:
     for place, variant in enumerate(comparison.runs):
         colour, scores = COLOURS[place % len(COLOURS)], comparison.run_dice(variant, key)
         mean, low, high = comparison.score(variant, key)
-        if mean is not None:
+        if mean is not None and low is not None and high is not None:
             axes.plot([low, high], [place] * 2, color=colour, alpha=0.25, linewidth=9, solid_capstyle="butt")
             axes.plot(mean, place, "|", color=colour, markersize=15)
         axes.plot(scores, [place] * len(scores), "o", color=colour, markersize=4)

@@ -37,7 +37,7 @@ class Sampler:
             centre = np.array(np.unravel_index(random.choice(case.spots[row]), case.labels.shape), float)
             centre[-dims:] += random.uniform(-0.4, 0.4, dims) * self.patch
         else:
-            case = self.cases[random.integers(len(self.cases))]
+            case = self.cases[int(random.integers(len(self.cases)))]
             centre = random.random(3) * case.labels.shape
         shape = np.array(case.labels.shape[-dims:])
         # Patches may overhang a little, so that the edges of a case are seen as often as its middle.
@@ -50,8 +50,8 @@ class Sampler:
         dims = self.plan.dims
         start = centre[-dims:] - self.window // 2
         stop = start + self.window
-        inside = (..., *map(slice, start.clip(min=0), stop))
-        image, labels = case.image[inside], case.labels[inside]
+        inside = (slice(None),) * (3 - dims) + tuple(map(slice, start.clip(min=0), stop))
+        image, labels = case.image[:, *inside], case.labels[inside]
         if dims == 2:
             image, labels = with_neighbours(image, centre[:1], self.plan.neighbours)[0], labels[centre[0]]
         padding = np.stack([-start, stop - case.labels.shape[-dims:]], 1).clip(min=0).tolist()

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
+from os import PathLike
 from pathlib import Path
 
 from nestseg.errors import InputError
@@ -46,7 +47,7 @@ def predict(
     errors: list[InputError] = []
     try:
         loaded = load(model, *ensemble, level=level)
-        paths = [Path(each) for each in (inputs if isinstance(inputs, list | tuple) else [inputs])]
+        paths = [Path(each) for each in ([inputs] if isinstance(inputs, str | PathLike) else inputs)]
         sources = find_scans(paths, loaded.description.preprocessing.channels)
         folder = PredictionFolder(Path(out), loaded.description, dicom_seg, probabilities, overlays)
         folder.check(sources, overwrite)

@@ -23,7 +23,7 @@ NAMED_CASES = 5
 
 
 class CaseRows(NamedTuple):
-    objects: list[tuple[object, ...]]
+    objects: Sequence[tuple[object, ...]]
     doubt: tuple[str, float, str]
 
 

@@ -66,12 +66,12 @@ def prune(run: str | PathLike[str], *, data: str | PathLike[str] | None = None) 
 def _draw(pruning: Pruning) -> None:
     """Figure 17 of Li et al. (2022): time, Dice and parameters at each level."""
     levels = pruning.levels
-    curves = {
+    curves: dict[str, tuple[str, list[tuple[float, float]]]] = {
         "Dice against time, from level 1 up": ("Milliseconds", [(e.milliseconds, e.dice) for e in levels]),
         "Dice": ("Level", [(each.level, each.dice) for each in levels]),
         "Milliseconds": ("Level", [(each.level, each.milliseconds) for each in levels]),
         "Millions of parameters": ("Level", [(each.level, each.parameters / 1e6) for each in levels]),
     }
     figures = [Figure(title, line_chart(axis, {title: points})) for title, (axis, points) in curves.items()]
-    sections = [Paragraph("", pruning.summary), Table("", HEADER, pruning.rows), Gallery("", figures)]
+    sections = Paragraph("", pruning.summary), Table("", HEADER, pruning.rows), Gallery("", figures)
     write_report(pruning.figure, "Pruning", sections)

@@ -98,7 +98,10 @@ def write_run_report(training: Training, outcome: Outcome, dataset: Dataset, spl
 
 
 def _grids(cases: Sequence[Case]) -> dict[str, Cell]:
-    known = {"Size": [c.shape for c in cases], "Spacing (mm)": [c.spacing for c in cases if c.spacing]}
+    known: dict[str, list[Sequence[float]]] = {
+        "Size": [c.shape for c in cases],
+        "Spacing (mm)": [c.spacing for c in cases if c.spacing],
+    }
     return {name: " × ".join(map(_span, zip(*grids, strict=True))) for name, grids in known.items() if grids}
 
 

@@ -209,5 +209,5 @@ def _begin(run: RunFolder, plan: Plan, dataset: Dataset, split: Split) -> None:
 
 
 def _record_data(run: RunFolder, dataset: Dataset, split: Split) -> None:
-    names = {side: [case.name for case in cases] for side, cases in split._asdict().items()}
+    names = {side: tuple(case.name for case in cases) for side, cases in split._asdict().items()}
     write_record(run.data, DataRecord(path=dataset.path.resolve(), fingerprint=dataset.fingerprint, **names))

@@ -100,9 +100,8 @@ def _print_summary(comparison: "Comparison") -> None:
         table = Table(Column("Variant", overflow="fold"), *numbers, box=box.SIMPLE_HEAD)
         for variant, runs in comparison.runs.items():
             steps = round(sum(run.steps for run in runs) / len(runs))
-            table.add_row(
-                variant, *map(cell_text, (comparison.score(variant, key), runs[0].parameters, steps))
-            )
+            score = cell_text(comparison.score(variant, key))
+            table.add_row(variant, score, cell_text(runs[0].parameters), cell_text(steps))
         results.print(table)
         differences = [difference for difference in comparison.differences if difference.key == key]
         real = [difference for difference in differences if difference.is_significant]

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -52,8 +52,13 @@ def train(
     from nestseg.workflows.train import train
 
     leads = Ranks.of_this_process().leads  # the others take its options, and leave the talking to it
-    options = {"time": time, "steps": steps, "epochs": epochs, "network": network, "seed": seed, "init": init}
-    options |= {
+    options: dict[str, Any] = {
+        "time": time,
+        "steps": steps,
+        "epochs": epochs,
+        "network": network,
+        "seed": seed,
+        "init": init,
         "labels": labels,
         "group": group,
         "instances": instances,

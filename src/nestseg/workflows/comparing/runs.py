@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from time import perf_counter
+from typing import Any
 
 import torch
 from pydantic import BaseModel
@@ -19,6 +20,7 @@ from nestseg.metrics.case import score_case
 from nestseg.metrics.comparison import RunResult, ScoredCase
 from nestseg.metrics.geometry import steps_of
 from nestseg.model.run_folder import RunFolder
+from nestseg.networks import default_settings
 from nestseg.networks.complexity import count_flops, count_parameters
 from nestseg.planning.methods import methods_paragraph
 from nestseg.planning.plan import Plan
@@ -63,14 +65,17 @@ class Runs:
             self._failure_file(cell).unlink(missing_ok=True)
             is_begun = RunFolder(self.folder(cell)).plan.exists()  # and so has its size
             size = {} if is_begun else self.rehearsal.size(cell.choices, self.root / ".sizes")
+            # To `train`, None would mean that the planner is to choose.
+            fields: dict[str, Any] = {
+                name: "none" if value is None else value for name, value in (size | cell.choices).items()
+            }
             run = train(
                 self.cases.training.path,
                 self.folder(cell),
                 resume=True,
                 watch=watch,
                 ranks=Ranks(local_rank=ranks.local_rank),
-                # To `train`, None would mean that the planner is to choose.
-                **{name: "none" if value is None else value for name, value in (size | cell.choices).items()},
+                **fields,
             )
             write_text(self._result_file(cell), self._score(RunFolder(run.path), run.plan).model_dump_json())
         except Exception as error:
@@ -98,7 +103,7 @@ class Runs:
             plan=plan.model_dump(mode="json", exclude={"reasons", "seed", "fold"}),
             methods=methods_paragraph(plan, description, split, history["steps"], history["weights"]),
             device=str(self.rehearsal.device),
-            width=description.settings["width"],
+            width=plan.width or default_settings(plan.network)["width"],
             parameters=count_parameters(network),
             flops=count_flops(network, (1, description.preprocessing.network_channels, *plan.patch)),
             steps=history["steps"],

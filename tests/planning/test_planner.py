@@ -1,0 +1,145 @@
+"""The plan follows the data's measured properties, the budget and the user's choices."""
+
+import nibabel
+import numpy as np
+import pytest
+from PIL import Image
+
+from nestseg import InputError
+from nestseg.datasets import open_dataset
+from nestseg.networks.device import Device
+from nestseg.planning import planner, sizing
+from nestseg.planning.choices import gather_choices, parse_assignments, parse_duration, preset_names
+from nestseg.planning.describing import describe_model
+from nestseg.planning.profile import profile_cases
+
+
+@pytest.fixture(autouse=True)
+def steady_machine(monkeypatch):
+    monkeypatch.setattr(planner, "find_weights", lambda source: source)
+    monkeypatch.setattr(sizing, "step_seconds", lambda plan, *_: plan.batch * plan.width / 4000)
+
+
+def pictures(folder, draw, side=128):
+    for kind in ("images", "masks"):
+        (folder / kind).mkdir(parents=True)
+    for number in range(8):
+        random = np.random.default_rng(number)
+        mask = np.uint8(draw(*np.mgrid[:side, :side], random))
+        Image.fromarray(mask).save(folder / f"masks/{number}.png")
+        Image.fromarray(60 * mask + random.integers(0, 90, mask.shape, np.uint8)).save(
+            folder / f"images/{number}.png"
+        )
+    return folder
+
+
+def lines(rows, columns, random):
+    return (rows + columns + random.integers(32)) % 32 < 4
+
+
+def blob(rows, columns, random):
+    return np.hypot(rows - 256 - random.integers(-40, 40), columns - 256 - random.integers(-40, 40)) < 150
+
+
+def volumes(folder, shape, spacing, radius, *, hounsfield):
+    for kind in ("images", "masks"):
+        (folder / kind).mkdir(parents=True)
+    offsets = (np.moveaxis(np.indices(shape), 0, -1) - np.divide(shape, 2)) * spacing
+    mask = np.uint8(np.linalg.norm(offsets, axis=-1) < radius)
+    for number in range(3):
+        image = np.random.default_rng(number).normal(1100.0 * mask - 1000 * hounsfield, 15)
+        for kind, array in (("images", image.astype(np.int16)), ("masks", mask)):
+            nibabel.save(nibabel.Nifti1Image(array, np.diag([*spacing, 1])), folder / kind / f"{number}.nii")
+    return folder
+
+
+def planned(folder, spent=0, **options):
+    dataset = open_dataset(folder)
+    profile = profile_cases(dataset, dataset.cases)
+    draft = planner.begin_plan(gather_choices(None, options))
+    plan = planner.complete_plan(draft, dataset, profile, Device.best(), spent)
+    return plan, describe_model(plan, dataset, profile)
+
+
+def test_thin_structures_keep_their_resolution_and_a_framed_object_does_not(tmp_path):
+    thin, _ = planned(pictures(tmp_path / "thin", lines))
+    framed, _ = planned(pictures(tmp_path / "framed", blob, 512))
+    assert (thin.scale, thin.size, thin.stride) == (1, None, 2)
+    assert framed.size[0] <= 160
+    assert framed.stride == 4
+
+
+def test_a_longer_budget_buys_a_larger_model(tmp_path):
+    data = pictures(tmp_path, lines)
+    short, long = (planned(data, time=time)[0] for time in ("1m", "2h"))
+    assert long.width > short.width
+    assert long.batch > short.batch
+
+
+def test_choices_stand_and_every_other_change_has_a_reason(tmp_path):
+    plan, _ = planned(pictures(tmp_path, lines), batch=3, patch=(48, 32), stride=1, encoder="none")
+    assert (plan.batch, plan.patch, plan.stride, plan.encoder, plan.pretrained) == (
+        3,
+        (48, 32),
+        1,
+        None,
+        None,
+    )
+    assert plan.model_dump(exclude_defaults=True).keys() - {"reasons"} <= plan.reasons.keys()
+
+
+def test_a_named_network_is_as_published_but_for_its_width(tmp_path):
+    plan, _ = planned(pictures(tmp_path, lines), network="ra-unet++")
+    assert plan.network_settings.keys() == {"width"}
+    assert plan.pretrained is None
+
+
+def test_weights_that_cannot_be_had_are_recorded_as_absent(tmp_path, monkeypatch):
+    monkeypatch.setattr(planner, "find_weights", lambda source: None)
+    plan, _ = planned(pictures(tmp_path, lines))
+    assert plan.pretrained is None
+    assert "from scratch" in plan.reasons["pretrained"]
+
+
+def test_small_mri_is_seen_whole_and_thick_slices_are_not_pooled_first(tmp_path):
+    plan, model = planned(volumes(tmp_path, (40, 40, 16), (1, 1, 4), 12, hounsfield=False))
+    assert (plan.dims, plan.flips, plan.pooling[0]) == (3, (), (1, 2, 2))
+    assert model.preprocessing.windows == (None,)
+
+
+@pytest.mark.parametrize(("radius", "is_organ"), [(40, True), (6, False)])
+def test_large_ct_is_windowed_and_only_an_organ_s_density_is_varied(tmp_path, radius, is_organ):
+    plan, model = planned(volumes(tmp_path, (160, 160, 40), (2, 2, 4), radius, hounsfield=True))
+    (window,) = model.preprocessing.windows
+    assert (plan.dims, plan.neighbours, window.unit) == (2, 1, "hounsfield")
+    assert -200 < window.low < 100 < window.high < 400
+    assert bool(plan.object_contrast) == is_organ
+
+
+def test_a_budget_that_checking_has_used_up_is_refused(tmp_path):
+    with pytest.raises(InputError, match="too little of --time"):
+        planned(pictures(tmp_path, lines), spent=55, time="1m")
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("90s", 90), ("5m", 300), ("1h30m", 5400), ("2 min", 120)])
+def test_durations(text, seconds):
+    assert parse_duration(text) == seconds
+
+
+@pytest.mark.parametrize(
+    ("assignments", "message"),
+    [
+        (["bach=4"], "nearest is batch"),
+        (["batch=0"], "cannot be 0"),
+        (["time=5x"], "not a duration"),
+        (["steps=5", "epochs=5"], "only one"),
+    ],
+)
+def test_bad_choices_name_their_remedy(assignments, message):
+    with pytest.raises(InputError, match=message):
+        gather_choices(None, parse_assignments(assignments))
+
+
+@pytest.mark.parametrize("preset", preset_names())
+def test_an_option_replaces_a_preset_s_budget(preset):
+    assert gather_choices(preset, {"time": "2m"}).keys() & {"time", "steps", "epochs"} == {"time"}

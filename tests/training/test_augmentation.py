@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+import torch
+
+from nestseg.planning.plan import Plan
+from nestseg.training.augmentation import augment
+
+
+def window(dims):
+    labels = torch.zeros(6, *[24] * dims, dtype=torch.uint8)
+    labels[:, 6:12, 8:18], labels[:, 12:17, 6:11] = 1, 2
+    return torch.stack([labels == 1, labels == 2], 1).half(), labels
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("dims", [2, 3])
+def test_images_and_labels_are_warped_alike(dims, seed):
+    plan = Plan(dims=dims, patch=(16,) * dims, flips=range(dims), transpose=True, rotation=40, zoom=1.3)
+    images, target = augment(*window(dims), plan, 3, np.random.default_rng(seed))
+    torch.testing.assert_close(images, target[:, 1:])
+    torch.testing.assert_close(target.sum(1), torch.ones(6, *plan.patch))
+    assert not torch.allclose(target[0], target[1])
+
+
+def test_without_augmentation_the_patch_is_the_window_s_middle():
+    images, labels = window(2)
+    patches, _ = augment(images, labels, Plan(patch=(16, 8)), 3, np.random.default_rng(0))
+    torch.testing.assert_close(patches, images[..., 4:20, 8:16].float())
+
+
+def test_tone_curves_keep_the_order_of_intensities():
+    ramp = torch.linspace(-6, 6, 24).expand(6, 1, 24, 24)
+    patches, _ = augment(ramp, window(2)[1], Plan(patch=(24, 24), tone=1), 3, np.random.default_rng(0))
+    assert (patches.diff(dim=-1) > 0).all()
+    assert (patches - ramp).abs().max() > 0.3
+
+
+def test_an_organ_and_its_lesion_shift_together_and_the_background_stays():
+    labels, plan = window(2)[1], Plan(patch=(24, 24), object_contrast=1)
+    patches, _ = augment(torch.zeros(6, 1, 24, 24), labels, plan, 3, np.random.default_rng(0))
+    torch.testing.assert_close(patches[..., 8, 12], patches[..., 14, 8])
+    assert patches[..., 8, 12].abs().max() > 0.1
+    assert patches[..., :4, :].abs().max() < 1e-5

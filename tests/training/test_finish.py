@@ -1,0 +1,45 @@
+"""What the validation cases decide."""
+
+import numpy as np
+from scipy import ndimage
+
+from nestseg.model.description import ModelDescription, Preprocessing, Tiling
+from nestseg.scans import MaskClass
+from nestseg.training.finish import Outcome, choose_finish
+from nestseg.training.prepared import Prepared
+from nestseg.training.validation import Validator, improves
+
+MODEL = ModelDescription(
+    network="unet",
+    settings={},
+    classes=[MaskClass(value=0), MaskClass(value=1)],
+    preprocessing=Preprocessing(volume=False, channels=1, windows=[None]),
+    tiling=Tiling(size=(64, 64), multiple=(1, 1)),
+)
+SQUARE, SPECK = np.zeros((2, 1, 40, 40), np.uint8)
+SQUARE[0, 5:20, 5:20], SPECK[0, 30:34, 30:34] = 1, 1
+
+
+def finish_for(evidence, truth, trained_on):
+    validator = Validator([Prepared(None, truth, None)] * 12, MODEL, None, None)
+    logits = [np.stack([0 * evidence, evidence])] * 12
+    outcome = Outcome("last", {}, logits, validator.dice(logits))
+    return choose_finish(validator, outcome, [Prepared(None, trained_on, None)])
+
+
+def test_strays_are_removed_only_where_no_training_mask_has_such_pieces():
+    with_stray = 8.0 * (SQUARE + SPECK) - 4
+    assert finish_for(with_stray, SQUARE, trained_on=SQUARE).single_object
+    careful = finish_for(with_stray, SQUARE, trained_on=SQUARE + SPECK)
+    assert not careful.single_object
+    assert careful.smallest_share < SPECK.sum() / SQUARE.sum()
+
+
+def test_the_threshold_moves_against_a_model_that_draws_too_large():
+    too_large = 4.0 * ndimage.gaussian_filter(SQUARE.astype(float), (0, 2, 2)) - 1
+    assert finish_for(too_large, SQUARE, SQUARE).offsets[1] < 0
+
+
+def test_with_few_cases_one_lucky_case_decides_nothing():
+    assert not improves(np.array([0.9, 0.69, 0.7]), np.array([0.7, 0.7, 0.7]))
+    assert improves(np.array([0.72, 0.73, 0.72]), np.array([0.7, 0.7, 0.7]))
