@@ -116,6 +116,20 @@ def test_large_ct_is_windowed_and_only_an_organ_s_density_is_varied(tmp_path, ra
     assert bool(plan.object_contrast) == is_organ
 
 
+@pytest.mark.parametrize(("sides", "are_lesions"), [((2, 4, 8), True), ((5, 5, 6), False)])
+def test_a_dark_class_in_an_organ_is_lesions_only_if_its_bulk_varies(tmp_path, sides, are_lesions):
+    volumes(tmp_path, (64, 64, 32), (2, 2, 4), 40, hounsfield=True)
+    for number, side in enumerate(sides):
+        for kind, change in (("images", -60), ("masks", 1)):
+            file = nibabel.load(tmp_path / kind / f"{number}.nii", mmap=False)
+            array = np.asarray(file.dataobj)
+            array[28 : 28 + side, 28 : 28 + side, 14:18] += change
+            nibabel.save(nibabel.Nifti1Image(array, file.affine), file.get_filename())
+    plan, _ = planned(tmp_path)
+    assert plan.lesion_classes == ((1, 2) if are_lesions else None)
+    assert max(plan.lesion_contrast) < 0
+
+
 def test_a_budget_that_checking_has_used_up_is_refused(tmp_path):
     with pytest.raises(InputError, match="too little of --time"):
         planned(pictures(tmp_path, lines), spent=55, time="1m")

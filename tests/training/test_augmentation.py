@@ -41,3 +41,17 @@ def test_an_organ_and_its_lesion_shift_together_and_the_background_stays():
     torch.testing.assert_close(patches[..., 8, 12], patches[..., 14, 8])
     assert patches[..., 8, 12].abs().max() > 0.1
     assert patches[..., :4, :].abs().max() < 1e-5
+
+
+@pytest.mark.parametrize(("dims", "neighbours"), [(2, 0), (2, 1), (3, 0)])
+def test_synthetic_lesions_stay_in_the_organ_and_are_dark_where_they_are_labelled(dims, neighbours):
+    torch.manual_seed(0)
+    labels = (window(dims)[1] > 0).byte()
+    plan = Plan(dims=dims, neighbours=neighbours, patch=(24,) * dims, lesion_share=1, lesion_classes=(1, 2))
+    blank = torch.zeros(6, 2 * neighbours + 1, *plan.patch)
+    patches, target = augment(blank, labels, plan, 3, np.random.default_rng(0))
+    torch.testing.assert_close(target[:, 1:].sum(1), labels.float())
+    assert (target[:, 2].flatten(1).sum(1) > 2).all()
+    middle = patches[:, neighbours]
+    assert middle[target[:, 2] > 0.5].mean() < middle[target[:, 1] > 0.5].mean() - 0.3
+    assert middle[labels == 0].abs().max() < 1e-4

@@ -12,7 +12,7 @@ from nestseg.planning.profile import Profile
 from nestseg.planning.view import THICK_SLICES, working_steps
 
 STEP_PIXELS = 2**15
-LARGE_OBJECT_PIXELS = 20
+LARGE_OBJECT_PIXELS = 26
 WIDTH_SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
 
 
@@ -27,7 +27,7 @@ def design_network(draft: Draft, profile: Profile) -> None:
         return
     plan = draft.choose("it comes pretrained", encoder="resnet18")
     thickest = profile.thickness.max() / working_steps(plan, profile).mean()
-    if thickest >= LARGE_OBJECT_PIXELS or max(plan.patch) > 96:
+    if thickest >= LARGE_OBJECT_PIXELS or max(plan.patch) > 64:
         plan = draft.choose(f"objects {thickest:.0f} pixels across need reach more than detail", stride=4)
     else:
         plan = draft.choose(f"objects {thickest:.0f} pixels across need detail more than reach", stride=2)

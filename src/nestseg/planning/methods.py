@@ -85,6 +85,7 @@ def _augmentation(plan: Plan) -> str:
         "changes of colour": plan.colour,
         "inversions": plan.invert_share,
         "noise": plan.noise,
+        "synthetic lesions": plan.lesion_share,
     }
     used = [name for name, is_used in changes.items() if is_used]
     return f"augmented with random {', '.join(used)}" if used else "without augmentation"

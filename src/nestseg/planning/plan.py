@@ -74,6 +74,9 @@ class Plan(Record):
     colour: Share = 0.0
     invert_share: Share = 0.0
     noise: Share = 0.0
+    lesion_share: Share = 0.0
+    lesion_classes: tuple[PositiveInt, PositiveInt] | None = None
+    lesion_contrast: tuple[float, float] = (-1.8, -0.45)
 
     # Optimisation.
     loss: Loss = "ce+dice"

@@ -4,8 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from nestseg.datasets import Dataset
 from nestseg.errors import InputError
 from nestseg.networks import default_settings
@@ -16,16 +14,15 @@ from nestseg.planning.draft import Draft
 from nestseg.planning.plan import Plan
 from nestseg.planning.pretrained import PUBLISHED, find_weights
 from nestseg.planning.profile import Profile
+from nestseg.planning.samples import choose_augmentation, choose_lesions, choose_sampling
 from nestseg.planning.sizing import choose_size
-from nestseg.planning.view import choose_view, network_axes, working_sizes
+from nestseg.planning.view import choose_view
 
 DEFAULT_SECONDS = 300.0
 SECONDS_PER_VALIDATION_CASE = 4
-PUBLISHED_STEPS, DESIGNED_STEPS = 900, 4000
+PUBLISHED_STEPS, DESIGNED_STEPS = 900, 2500
 """The steps that a network should get before a larger one is worth its cost."""
 LEAST_TRAINING_SHARE = 0.2
-ORGAN_MILLIMETRES = 25
-"""Anything thinner may be a lesion, which its density alone gives away."""
 
 
 def begin_plan(choices: Mapping[str, Any]) -> Draft:
@@ -48,8 +45,9 @@ def complete_plan(draft: Draft, dataset: Dataset, profile: Profile, device: Devi
         given.encoder or given.neighbours or given.size or ("patch" in draft and len(given.patch) == 2)
     )
     choose_view(draft, profile, can_be_3d=designed and not asked_for_2d)
-    _choose_sampling(draft, profile)
-    _choose_augmentation(draft, profile)
+    choose_sampling(draft, profile)
+    choose_augmentation(draft, profile)
+    choose_lesions(draft, profile, len(dataset.classes))
     if designed:
         design_network(draft, profile)
     choose_pooling(draft, profile)
@@ -69,40 +67,6 @@ def complete_plan(draft: Draft, dataset: Dataset, profile: Profile, device: Devi
         draft.choose("only --time fits the size", **ladder[0 if designed else -1])
     _choose_pretrained(draft)
     return draft.plan
-
-
-def _choose_sampling(draft: Draft, profile: Profile) -> None:
-    plan = draft.plan
-    sizes = working_sizes(plan, profile)
-    if plan.dims == len(profile.extent) and np.prod(np.minimum(plan.patch / sizes, 1)) > 0.7:
-        draft.choose("a patch holds most of a case anyway", foreground_share=0.0)
-    else:
-        draft.choose("these patches lie on a class, and rare classes get as many", foreground_share=0.67)
-
-
-def _choose_augmentation(draft: Draft, profile: Profile) -> None:
-    plan = draft.plan
-    if len(profile.extent) == 3:
-        draft.choose("anatomy has a left and a right, and scans lie alike", flips=(), rotation=12, zoom=1.12)
-    else:
-        flips = tuple(
-            n for n, axis in enumerate(network_axes(plan, profile)) if axis not in profile.sided_axes
-        )
-        reason = (
-            "not along an axis where a class keeps to one side"
-            if profile.sided_axes
-            else "no class keeps to one side"
-        )
-        draft.choose(reason, flips=flips, transpose=len(flips) == 2 and plan.patch[0] == plan.patch[1])
-        draft.choose("views differ by about this much", rotation=20, zoom=1.2, warp_share=0.5)
-    if all(profile.windows):
-        draft.choose("the intensities are calibrated", contrast=0.1)
-    else:
-        draft.choose("brightness differs from case to case", contrast=0.2)
-    if all(profile.windows) and len(profile.extent) == 3:
-        draft.choose("the same tissue differs between scanners and phases of contrast", tone=0.5)
-        if profile.pieces <= 2 and profile.thickness.max() >= ORGAN_MILLIMETRES:
-            draft.choose("an organ's density differs between patients", object_contrast=1.4)
 
 
 def _choose_pretrained(draft: Draft) -> None:

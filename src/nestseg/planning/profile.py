@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from nestseg.datasets import Case, Dataset
 from nestseg.model.description import Window
+from nestseg.planning.lesions import Lesions, Surroundings, find_lesions, surroundings
 from nestseg.scans import to_canonical
 
 SAMPLED_PICTURES, SAMPLED_VOLUMES = 40, 12
@@ -34,6 +35,7 @@ class Profile:
     sided_axes: tuple[int, ...]
     """The axes along which a class keeps to one side of another class, or of the image."""
     windows: tuple[Window | None, ...]
+    lesions: Lesions | None
 
 
 class _Measured(NamedTuple):
@@ -44,6 +46,7 @@ class _Measured(NamedTuple):
     inside: np.ndarray
     """A sample of the foreground's values, (values, channels)."""
     ranges: np.ndarray
+    surroundings: dict[int, Surroundings]
 
 
 def profile_cases(dataset: Dataset, cases: Sequence[Case]) -> Profile:
@@ -59,6 +62,7 @@ def profile_cases(dataset: Dataset, cases: Sequence[Case]) -> Profile:
         pieces=float(np.median([each.pieces for each in measured])),
         sided_axes=_sided_axes(np.array([each.centres[trained] for each in measured])),
         windows=tuple(_window(dataset, measured, channel) for channel in range(dataset.channels)),
+        lesions=find_lesions([each.surroundings for each in measured]),
     )
 
 
@@ -79,8 +83,11 @@ def _measure(dataset: Dataset, case: Case) -> _Measured:
     spacing = np.array(scan.spacing if scan.is_volume else (1, 1), float)
     thickness = np.full(len(dataset.classes) - 1, np.nan)
     centres = np.full((len(thickness), labels.ndim), np.nan)
+    may_hold_lesions, around = scan.is_volume and scan.channels == 1 and len(thickness) > 1, {}
     for row, box in enumerate(ndimage.find_objects(labels)):
         if box:
+            if may_hold_lesions:
+                around[row + 1] = surroundings(labels, scan.array, row + 1, box)
             inside = np.pad(labels[box] == row + 1, 1)
             faces = [np.count_nonzero(np.diff(inside, axis=axis)) for axis in range(labels.ndim)]
             # Faces of voxels overstate a round boundary by 4/π in a plane and by 3/2 in space.
@@ -99,7 +106,8 @@ def _measure(dataset: Dataset, case: Case) -> _Measured:
         [np.fmin.reduce(coarse, tuple(range(labels.ndim))), np.fmax.reduce(coarse, tuple(range(labels.ndim)))]
     )
     pieces = ndimage.label(foreground, np.ones((3,) * labels.ndim))[1]
-    return _Measured(thickness, centres, pieces, inside[:: len(inside) // SAMPLED_VALUES + 1].copy(), ranges)
+    sample = inside[:: len(inside) // SAMPLED_VALUES + 1].copy()
+    return _Measured(thickness, centres, pieces, sample, ranges, around)
 
 
 def _sided_axes(centres: np.ndarray) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ WORKING_THICKNESS = 32
 """The thinnest class keeps this many pixels across. More would not move a boundary enough to matter."""
 WHOLE_VOLUME_VOXELS = 64**3
 VOLUME_PATCH_VOXELS = 48**3
-SMALLEST_PATCH, LARGEST_PATCH = 64, 128
+SMALLEST_PATCH, LARGEST_PATCH, ORIENTING_PATCH = 64, 96, 128
 THICK_SLICES = 1.5
 MOST_PLANE_SIDE = 256
 
@@ -108,10 +108,10 @@ def _choose_patch(draft: Draft, profile: Profile) -> None:
     elif plan.size:
         draft.choose("the whole picture", patch=_rounded(sizes, 16))
     else:
-        side = np.clip(4 * profile.thickness.max() / steps.mean(), SMALLEST_PATCH, LARGEST_PATCH)
+        side = np.clip(3 * profile.thickness.max() / steps.mean(), SMALLEST_PATCH, LARGEST_PATCH)
         reason = "a few times the thickness of the largest class"
-        if profile.sided_axes and len(profile.thickness) > 1:
-            side, reason = LARGEST_PATCH, "the classes are told apart by where they lie"
+        if profile.sided_axes and len(profile.thickness) - bool(profile.lesions) > 1:
+            side, reason = ORIENTING_PATCH, "the classes are told apart by where they lie"
         draft.choose(reason, patch=_rounded(np.minimum(sizes, round(side / 32) * 32), 16))
 
 

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from nestseg.planning.plan import Plan
+from nestseg.training.lesions import paint_lesions
 
 
 def augment(
@@ -29,7 +30,10 @@ def augment(
         patches = _shift_objects(patches, foreground, plan.object_contrast, random)
     if plan.tone:
         patches = _bend_tones(patches, plan.tone, random)
-    return _relight(patches, plan, random), torch.cat([1 - foreground, shares], 1)
+    patches, target = _relight(patches, plan, random), torch.cat([1 - foreground, shares], 1)
+    if plan.lesion_share:
+        paint_lesions(patches, target, plan, random)
+    return patches, target
 
 
 def _warp(plan: Plan, random: np.random.Generator) -> np.ndarray:

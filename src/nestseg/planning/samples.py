@@ -1,0 +1,71 @@
+"""Where samples are cut, and how they are varied."""
+
+import numpy as np
+
+from nestseg.errors import InputError
+from nestseg.model.preprocessing import WINDOW_SPAN
+from nestseg.planning.draft import Draft
+from nestseg.planning.profile import Profile
+from nestseg.planning.view import network_axes, working_sizes
+
+ORGAN_MILLIMETRES = 25
+"""Anything thinner may be a lesion, which its density alone gives away."""
+LEAST_LESION_CONTRAST = 0.25
+
+
+def choose_sampling(draft: Draft, profile: Profile) -> None:
+    plan = draft.plan
+    sizes = working_sizes(plan, profile)
+    if plan.dims == len(profile.extent) and np.prod(np.minimum(plan.patch / sizes, 1)) > 0.7:
+        draft.choose("a patch holds most of a case anyway", foreground_share=0.0)
+    else:
+        draft.choose("these patches lie on a class, and rare classes get as many", foreground_share=0.67)
+
+
+def choose_augmentation(draft: Draft, profile: Profile) -> None:
+    plan = draft.plan
+    if len(profile.extent) == 3:
+        draft.choose("anatomy has a left and a right, and scans lie alike", flips=(), rotation=12, zoom=1.12)
+    else:
+        flips = tuple(
+            n for n, axis in enumerate(network_axes(plan, profile)) if axis not in profile.sided_axes
+        )
+        reason = (
+            "not along an axis where a class keeps to one side"
+            if profile.sided_axes
+            else "no class keeps to one side"
+        )
+        draft.choose(reason, flips=flips, transpose=len(flips) == 2 and plan.patch[0] == plan.patch[1])
+        if plan.size and len(flips) == 2:
+            draft.choose("a framed object may lie at any angle", rotation=45)
+        draft.choose("views differ by about this much", rotation=20, zoom=1.2, warp_share=0.5)
+        if len(profile.windows) == 3:
+            draft.choose("stains and lamps differ in colour", colour=0.1)
+    if all(profile.windows):
+        draft.choose("the intensities are calibrated", contrast=0.1)
+    else:
+        draft.choose("brightness differs from case to case", contrast=0.2)
+    if all(profile.windows) and len(profile.extent) == 3:
+        draft.choose("the same tissue differs between scanners and phases of contrast", tone=0.5)
+        if profile.pieces <= 2 and profile.thickness.max() >= ORGAN_MILLIMETRES:
+            draft.choose("an organ's density differs between patients", object_contrast=1.4)
+
+
+def choose_lesions(draft: Draft, profile: Profile, classes: int) -> None:
+    if (found := profile.lesions) and (window := profile.windows[0]):
+        low, high = draft.plan.window or (window.low, window.high)
+        contrast = found.contrast * WINDOW_SPAN / max(high - low, 1)
+        if abs(contrast) >= LEAST_LESION_CONTRAST:
+            draft.choose(
+                "one class lies as lesions inside another, and synthetic ones add variety",
+                lesion_share=0.35,
+                lesion_classes=(found.organ, found.lesion),
+                lesion_contrast=(round(0.6 * contrast, 2), round(2.6 * contrast, 2)),
+            )
+    plan = draft.plan
+    if plan.lesion_share and (not plan.lesion_classes or max(plan.lesion_classes) >= classes):
+        raise InputError(
+            "lesion_share",
+            f"needs lesion_classes, two of the data's {classes - 1} class(es)",
+            "Give the organ's place among the classes and then the lesion's, such as lesion_classes=[1,2]",
+        )
