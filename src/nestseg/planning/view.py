@@ -11,7 +11,8 @@ WORKING_THICKNESS = 32
 """The thinnest class keeps this many pixels across. More would not move a boundary enough to matter."""
 WHOLE_VOLUME_VOXELS = 64**3
 VOLUME_PATCH_VOXELS = 48**3
-SMALLEST_PATCH, LARGEST_PATCH, ORIENTING_PATCH = 64, 96, 128
+SMALL_PATCH, USUAL_PATCH, ORIENTING_PATCH = 64, 96, 128
+MANY_PIECES = 10
 THICK_SLICES = 1.5
 MOST_PLANE_SIDE = 256
 
@@ -108,11 +109,12 @@ def _choose_patch(draft: Draft, profile: Profile) -> None:
     elif plan.size:
         draft.choose("the whole picture", patch=_rounded(sizes, 16))
     else:
-        side = np.clip(3 * profile.thickness.max() / steps.mean(), SMALLEST_PATCH, LARGEST_PATCH)
-        reason = "a few times the thickness of the largest class"
+        side, reason = USUAL_PATCH, "large or long objects need this much around them"
+        if profile.pieces >= MANY_PIECES and 3 * profile.thickness.max() / steps.mean() <= SMALL_PATCH:
+            side, reason = SMALL_PATCH, "many small objects are best learned from many small patches"
         if profile.sided_axes and len(profile.thickness) - bool(profile.lesions) > 1:
             side, reason = ORIENTING_PATCH, "the classes are told apart by where they lie"
-        draft.choose(reason, patch=_rounded(np.minimum(sizes, round(side / 32) * 32), 16))
+        draft.choose(reason, patch=_rounded(np.minimum(sizes, side), 16))
 
 
 def _rounded(sizes: np.ndarray, multiple: int) -> tuple[int, ...]:
