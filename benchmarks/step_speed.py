@@ -1,17 +1,14 @@
 """nestseg's training step beside the same network in plain float32 PyTorch, on the best device.
 
-    python benchmarks/step_speed.py [--memory DATA/liver/train]
-
-`--memory` also trains `seu2net` on that folder, for the peak of its resident memory.
+python benchmarks/step_speed.py
 """
 
 import argparse
 import statistics
-import tempfile
 from time import perf_counter
 
 import torch
-from measuring import NESTSEG, hardware, print_table, run
+from measuring import hardware, print_table
 from torch import nn
 
 from nestseg.networks import build_network
@@ -80,19 +77,9 @@ def report(shapes):
     print_table(header, (compare(network, shape, device) for network, shape in shapes.items()))
 
 
-def report_memory(data, time):
-    with tempfile.TemporaryDirectory() as out:
-        cost = run(*NESTSEG, "train", data, "--out", out, "--network", "seu2net", "--time", time)
-    print(f"Training seu2net on {data} for {time} peaks at {cost.peak_gigabytes:.2f} GB.\n")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--network", default="ra-unet++")
     parser.add_argument("--shape", type=int, nargs=4, default=(4, 3, 96, 96), metavar="N")
-    parser.add_argument("--memory", metavar="DATA")
-    parser.add_argument("--time", default="5m", help="of the run that --memory measures")
     options = parser.parse_args()
-    if options.memory:  # first, since a child's peak starts from its parent's
-        report_memory(options.memory, options.time)
     report({options.network: options.shape})

@@ -1,0 +1,129 @@
+"""segmentation_models.pytorch's U-Net on a pretrained ResNet-18, with settings tuned for each task.
+
+    python benchmarks/peers/smp_unet.py TASK SECONDS OUT
+
+It trains on every training case, in bfloat16, and reading the data is not counted. Masks go to OUT.
+"""
+
+import math
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import segmentation_models_pytorch as smp
+import torch
+import torch.nn.functional as F
+
+from nestseg.datasets import open_dataset
+from nestseg.scans import write_mask
+
+
+class Settings(NamedTuple):
+    shrink: int
+    patch: tuple[int, int]
+    batch: int
+    mirrors: bool
+
+
+TUNED = {
+    "angiograms": Settings(1, (64, 64), 8, False),
+    "nuclei": Settings(1, (64, 64), 8, True),
+    "skin": Settings(2, (96, 128), 4, True),
+    "liver": Settings(2, (128, 128), 4, False),
+    "hippocampus": Settings(1, (64, 32), 16, False),
+}
+PEAK_RATE, WARMUP = 1e-3, 20
+
+
+def planes_of(scan, channels, shrink):
+    """(planes, channels, height, width), normalised and shrunk."""
+    values = torch.from_numpy(scan.array.astype(np.float32))
+    if scan.is_volume:
+        planes = values.permute(2, 1, 0)[:, None]
+    else:
+        planes = values.reshape(1, *scan.shape, -1).movedim(-1, 1).expand(-1, channels, -1, -1)
+    is_windowed_ct = scan.is_volume and shrink > 1
+    planes = planes / 64 - 1.5 if is_windowed_ct else (planes - planes.mean()) / planes.std()
+    return F.avg_pool2d(planes, shrink)
+
+
+def training_planes(dataset, shrink):
+    for scan, labels in map(dataset.load, dataset.cases):
+        labels = torch.from_numpy(np.array(labels.T if scan.is_volume else labels[None]))
+        planes = planes_of(scan, dataset.channels, shrink)
+        height, width = planes.shape[2:]
+        yield from zip(planes, labels[:, ::shrink, ::shrink][:, :height, :width], strict=True)
+
+
+def warped_patch(image, labels, settings, random):
+    sides, patch = np.array(labels.shape[::-1]), np.array(settings.patch[::-1])
+    turn = np.exp(complex(random.uniform(-0.2, 0.2), random.uniform(-0.3, 0.3)))
+    signs = random.choice([-1, 1], 2) if settings.mirrors else 1
+    matrix = np.array([[turn.real, -turn.imag], [turn.imag, turn.real]]) * signs * patch / sides[:, None]
+    shift = random.uniform(-1, 1, (2, 1)) * (1 - 0.8 * patch / sides).clip(min=0.05)[:, None]
+    theta = torch.from_numpy(np.hstack([matrix, shift])[None]).float()
+    grid = F.affine_grid(theta, [1, 1, *settings.patch], align_corners=False)
+    image = F.grid_sample(image[None], grid, "bilinear", "reflection", align_corners=False)
+    labels = F.grid_sample(labels[None, None].float(), grid, "nearest", "reflection", align_corners=False)
+    return image * random.uniform(0.8, 1.2) + random.uniform(-0.2, 0.2), labels[0].long()
+
+
+def logits_of(network, images):
+    with torch.autocast("cpu", torch.bfloat16):
+        return network(images.contiguous(memory_format=torch.channels_last)).float()
+
+
+def trained(dataset, settings, seconds):
+    torch.manual_seed(0)
+    random, classes = np.random.default_rng(0), len(dataset.classes)
+    everything = list(training_planes(dataset, settings.shrink))
+    pools = everything, [pair for pair in everything if pair[1].max() == classes - 1]
+    network = smp.Unet(
+        "tu-resnet18.a1_in1k", encoder_weights=True, in_channels=dataset.channels, classes=classes
+    ).to(memory_format=torch.channels_last)
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.01, fused=True)
+    dice_loss = smp.losses.DiceLoss("multiclass", classes=list(range(1, classes)), smooth=1)
+    began, step = time.monotonic(), 0
+    while (spent := time.monotonic() - began) < seconds:
+        step += 1
+        rate = PEAK_RATE * min(step / WARMUP, 1) * math.cos(math.pi / 2 * spent / seconds) ** 2
+        optimiser.param_groups[0]["lr"] = rate
+        chosen = (pools[side] for side in random.integers(2, size=settings.batch))
+        patches = [warped_patch(*pool[random.integers(len(pool))], settings, random) for pool in chosen]
+        images, labels = map(torch.cat, zip(*patches, strict=True))
+        logits = logits_of(network, images)
+        (F.cross_entropy(logits, labels) + dice_loss(logits.contiguous(), labels)).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+    print(f"{step} steps")
+    return network.eval()
+
+
+@torch.no_grad()
+def predicted(network, scan, channels, shrink):
+    planes = planes_of(scan, channels, shrink)
+    height, width = planes.shape[2:]
+    padded = F.pad(
+        planes, (0, -width % 32, 0, -height % 32), "reflect" if min(height, width) > 32 else "replicate"
+    )
+    logits = torch.cat([logits_of(network, some)[..., :height, :width] for some in padded.split(8)])
+    size = scan.shape[1::-1] if scan.is_volume else scan.shape
+    labels = F.interpolate(logits, size, mode="bilinear").argmax(1).byte().numpy()
+    return labels.T if scan.is_volume else labels[0]
+
+
+def main():
+    task, seconds, out = Path(sys.argv[1]), float(sys.argv[2]), Path(sys.argv[3])
+    settings, training, test = TUNED[task.name], open_dataset(task / "train"), open_dataset(task / "test")
+    network = trained(training, settings, seconds)
+    ending = ".nii.gz" if test.is_volume else ".png"
+    for case in test.cases:
+        scan, _ = test.load(case)
+        labels = predicted(network, scan, training.channels, settings.shrink)
+        write_mask(out / f"{case.name}{ending}", labels, scan, training.classes)
+
+
+if __name__ == "__main__":
+    main()
