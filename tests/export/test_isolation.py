@@ -55,7 +55,9 @@ def test_the_base_install_predicts_evaluates_and_inspects(exported, nested_run, 
         ["predict", nested_run.path, squares / "images", "--out", "more"],
         ["export", nested_run.path, "--out", "model.onnx"],
     ]
-    seen, messages = watched(commands, tmp_path, ["filelock", "huggingface_hub", "onnx", "torch"])
+    seen, messages = watched(
+        commands, tmp_path, ["filelock", "huggingface_hub", "matplotlib", "onnx", "SimpleITK", "torch"]
+    )
     assert seen["statuses"] == [0, 0, 0, 2, 2, 2] and messages.count("`train` extra") == 3
 
 

@@ -214,7 +214,5 @@ def test_starting_and_reading_a_png_load_no_heavy_library(tmp_path):
     loaded = subprocess.check_output(
         [sys.executable, "-c", script, saved(tmp_path / "x.png", GREY)], text=True
     )
-    heavy = (
-        "pydicom highdicom SimpleITK tifffile nibabel imagecodecs scipy skimage matplotlib torch onnxruntime"
-    )
+    heavy = "pydicom highdicom nrrd tifffile nibabel imagecodecs scipy skimage matplotlib torch onnxruntime"
     assert not set(heavy.split()) & set(loaded.split())

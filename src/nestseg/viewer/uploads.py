@@ -1,6 +1,5 @@
 """The files that are dropped on the page, kept in a private temporary folder."""
 
-import mmap
 import re
 import shutil
 import threading
@@ -11,14 +10,13 @@ from typing import IO
 
 from nestseg.errors import InputError
 from nestseg.scans import ScanSource, find_scans
-from nestseg.scans.names import format_of
+from nestseg.scans.damage import refusing_damage
+from nestseg.scans.names import format_module, format_of
 
 MOST_BYTES = 4 * 2**30
 MOST_FILES = 20_000
 LOOSE, FOLDERS = "scan", "folders"
 """An upload's two parts. The first is also the name of a DICOM series that came without its folder."""
-DATA_FILE_FIELD = re.compile(rb"data ?file[\s:=]+([^\r\n]*)", re.IGNORECASE)
-PLAIN_NAME = re.compile(r"(?!LIST)[^/\\:%~]{1,255}")  # LIST and % stand for several files
 
 
 @dataclass
@@ -96,10 +94,9 @@ def scans_in(upload: Upload, channels: int) -> list[ScanSource]:
 
 def _refuse_outside_data(header: Path) -> None:
     """A NRRD or MetaImage header may name any file on the machine as its voxels."""
-    with header.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        names = [name.decode(errors="replace").strip() for name in DATA_FILE_FIELD.findall(content)]
-    beside = {entry.name for entry in header.parent.iterdir() if PLAIN_NAME.fullmatch(entry.name)}
-    if any(name.upper() != "LOCAL" and name not in beside for name in names):
+    with refusing_damage(header):
+        name = format_module("itk").data_file(header)
+    if name is not None and name not in {entry.name for entry in header.parent.iterdir()}:
         raise InputError(
             header,
             "keeps its voxels in a file that was not dropped beside it",
