@@ -3,7 +3,7 @@
 python benchmarks/deployment.py DATA --run TASK=RUN... --nested-skin RUN [--only PART...]
 
 DATA holds TASK/test/images and TASK/test/masks. Each --run is a default run on that task's training set, and
---nested-skin is a run of `--network ra-unet++` on skin, which has the paper's four levels.
+--nested-skin is a run on skin with the paper's four levels.
 
   networks  the papers' networks at full size, untrained: PyTorch, ONNX Runtime and OpenVINO
   pruning   time and test Dice of the levels of --nested-skin

@@ -86,19 +86,12 @@ def test_the_layer_that_int8_harms_most_is_found():
 
 
 @pytest.mark.skipif(not exported.has_openvino(), reason="OpenVINO is not installed")
-@pytest.mark.parametrize(
-    ("flops", "agreed", "chosen"),
-    [
-        (10**6, True, "OpenVinoEngine"),
-        (10**6, False, "OnnxRuntimeEngine"),
-        (10**4, True, "OnnxRuntimeEngine"),
-    ],
-)
-def test_openvino_runs_heavy_int8_graphs_to_the_same_result(flops, agreed, chosen):
+@pytest.mark.parametrize(("agreed", "chosen"), [(True, "OpenVinoEngine"), (False, "OnnxRuntimeEngine")])
+def test_openvino_runs_int8_graphs_to_the_same_result(agreed, chosen):
     images = noise(2, 1, 21, 30)
     quantiser = Quantiser(trace(tiny("ra-unet++", stride=2), 1, 2), [images])
     proto = quantiser.quantised(quantiser.layers)
-    facts = GraphFacts(precision="int8", flops_per_voxel=flops, openvino_agrees=agreed)
+    facts = GraphFacts(precision="int8", openvino_agrees=agreed)
     engine = fastest_engine(proto.SerializeToString(), facts)
     assert type(engine).__name__ == chosen
     np.testing.assert_allclose(engine(images), engine_of(proto)(images), atol=0.02)

@@ -146,6 +146,7 @@ def test_an_unknown_name_lists_the_ready_made_models(cli, ready_made, pictures, 
 
 
 def test_ready_made_models_are_small_and_run():
+    assert list(loading.ready_made()) == ["nuclei", "skin"]
     for name, file in loading.ready_made().items():
         assert file.stat().st_size <= 5e6
         assert nestseg.load(name).predict(square()).shape == square().shape

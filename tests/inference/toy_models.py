@@ -38,7 +38,7 @@ def toy_file(path, values=(0, 255), lines=BRIGHT, **options):
         [helper.make_node("Conv", ["images", "w", "b"], ["logits"])], "toy", *ends, constants
     )
     proto = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-    facts = GraphFacts(flops_per_voxel=4, openvino_agrees=False)
+    facts = GraphFacts(openvino_agrees=False)
     helper.set_model_props(proto, {MODEL_KEY: model.model_dump_json(), GRAPH_KEY: facts.model_dump_json()})
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(proto.SerializeToString())

@@ -12,11 +12,8 @@ from nestseg.inference.engine import Engine
 from nestseg.inference.exported import GRAPH_KEY, MODEL_KEY, GraphFacts, fastest_engine, has_openvino
 from nestseg.inference.onnx_engine import OnnxRuntimeEngine
 from nestseg.model.description import ModelDescription
-from nestseg.networks.complexity import count_flops
 
 logger = logging.getLogger(__name__)
-
-COUNTED_SIDE = 64
 
 
 @dataclass(frozen=True)
@@ -33,12 +30,8 @@ class Graph:
         content = proto.SerializeToString()
         if not agrees(OnnxRuntimeEngine(content), network, channels, dims):
             raise RuntimeError(f"The ONNX graph of {model.network} differs from PyTorch, so it was not kept")
-        flops = count_flops(network, (1, channels, *[COUNTED_SIDE] * dims))
-        facts = GraphFacts(
-            flops_per_voxel=flops // COUNTED_SIDE**dims,
-            openvino_agrees=has_openvino() and _openvino_agrees(content, network, channels, dims),
-        )
-        return cls(proto, model, facts)
+        suits_openvino = has_openvino() and _openvino_agrees(content, network, channels, dims)
+        return cls(proto, model, GraphFacts(openvino_agrees=suits_openvino))
 
     def in_int8(self, proto: onnx.ModelProto) -> "Graph":
         return Graph(proto, self.model, self.facts.model_copy(update={"precision": "int8"}))

@@ -14,13 +14,9 @@ from nestseg.model.description import ModelDescription, Record
 MODEL_KEY, GRAPH_KEY = "nestseg.model", "nestseg.graph"
 """Keys of the file's metadata: the JSON of a `ModelDescription`, and that of `GraphFacts`."""
 
-HEAVY_FLOPS_PER_VOXEL = 300_000
-"""OpenVINO takes a second or more to compile an INT8 graph, which a lighter network does not win back."""
-
 
 class GraphFacts(Record):
     precision: Literal["float32", "int8"] = "float32"
-    flops_per_voxel: int
     openvino_agrees: bool
     """Whether OpenVINO was seen to compute what PyTorch does. It is not used otherwise."""
 
@@ -32,12 +28,10 @@ def has_openvino() -> bool:
 
 def fastest_engine(graph: bytes, facts: GraphFacts, opened: OnnxRuntimeEngine | None = None) -> Engine:
     """The choice follows the model and the machine alone, so a mask never depends on its batch."""
-    is_int8 = facts.precision == "int8"
-    may_gain = not is_int8 or facts.flops_per_voxel >= HEAVY_FLOPS_PER_VOXEL
-    if may_gain and facts.openvino_agrees and has_openvino():
+    if facts.openvino_agrees and has_openvino():
         from nestseg.inference.openvino_engine import OpenVinoEngine, has_bfloat16
 
-        if is_int8 or has_bfloat16():
+        if facts.precision == "int8" or has_bfloat16():
             return OpenVinoEngine(graph)
     return opened or OnnxRuntimeEngine(graph)
 
