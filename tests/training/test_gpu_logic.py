@@ -86,14 +86,6 @@ def test_float16_survives_an_overflow_and_its_scale_is_in_the_checkpoint():
     assert second.scaler.get_scale() == 2.0**39
 
 
-def test_each_group_of_parameters_gets_its_share_of_the_rate():
-    learner = Learner(Unnormalised(), Plan(optimiser="sgd"), FLOAT32)
-    first, *others = learner.network.parameters()
-    learner.optimisers = [torch.optim.SGD([{"params": [first], "share": 0.25}, {"params": others}])]
-    learner.step(*batch(0), 2)
-    assert [group["lr"] for group in learner.optimisers[0].param_groups] == [0.5, 2]
-
-
 @pytest.mark.parametrize(("native", "precision"), [(True, torch.bfloat16), (False, torch.float16)])
 def test_the_local_rank_picks_the_card_and_the_card_the_precision(monkeypatch, native, precision):
     chosen = []

@@ -8,6 +8,7 @@ from training.tiny_runs import contents, predicts, same_weights, signal_at, trai
 
 import nestseg
 from nestseg import InputError
+from nestseg.datasets.synthetic import write_synthetic
 from nestseg.training import budget, loop
 from nestseg.training.checkpoint import Progress, read_checkpoint
 from nestseg.training.learner import Learner
@@ -157,6 +158,17 @@ def test_slow_checkpoints_cost_a_long_run_under_two_per_cent(clock, seconds, ste
                 clock[0] += 8
                 saves += 1
     assert 0 < 8 * saves < 0.02 * spending.spent
+
+
+def test_a_pessimistic_guess_at_the_validation_time_does_not_cut_training_short(tmp_path, clock):
+    def two_seconds_a_step(progress):
+        clock[0] += 2
+
+    write_synthetic(data := tmp_path / "data", cases=16, seed=0, size=24)
+    train(data, tmp_path, steps=None, time="100s", checks=4, validation_share=0.5, watch=two_seconds_a_step)
+    history = json.loads((tmp_path / "history.json").read_text())
+    assert 92 <= history["seconds"] <= 100
+    assert len(history["dice"]) == 4
 
 
 def test_a_long_check_brings_the_checkpoint_forward(clock):

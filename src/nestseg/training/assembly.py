@@ -43,17 +43,17 @@ def assemble(
     # An epoch shows each picture, each slice or, in 3-D, each volume once.
     samples = sum(len(case.labels) if plan.dims == 2 else 1 for case in cases)
     scored_voxels = sum(math.prod(case.shape) for case in split.validation)
+    validator = Validator(held_out, model, TorchEngine(network, device), run.path)
     budget = Budget(
         started,
         seconds=plan.time,
         steps=plan.steps,
         batches=plan.epochs and plan.epochs * math.ceil(samples / plan.batch),
-        validation_batches=sum(case.labels.size for case in held_out) / (plan.batch * math.prod(plan.patch)),
+        validation_batches=validator.voxels / (plan.batch * math.prod(plan.patch)),
         scoring_seconds=REPORT_SECONDS
         + SCORING_SECONDS_PER_CASE * len(held_out)
         + SCORING_SECONDS_PER_VOXEL * scored_voxels,
     )
-    validator = Validator(held_out, model, TorchEngine(network, device), run.path)
     learner = Learner(network, plan, device, team.ranks.size)
     return Training(run, model, learner, Sampler(cases, plan), validator, budget, team)
 

@@ -65,18 +65,25 @@ class Budget:
 
     @property
     def _validation_seconds(self) -> float:
-        return self._check_seconds or FORWARD_SHARE * self.validation_batches * self._step_seconds
+        guess = FORWARD_SHARE * self.validation_batches * self._step_seconds
+        return guess if self._check_seconds is None else self._check_seconds
 
     def affords_check(self) -> bool:
         wanted = self._checking_seconds + self._validation_seconds
         return not self.seconds or wanted < CHECK_SHARE * self.seconds
 
+    def needs_trial_check(self) -> bool:
+        """Whether checks are refused on a guess alone, which would also cut the training short."""
+        return self._check_seconds is None and not self.affords_check()
+
     @contextmanager
-    def checking(self) -> Iterator[None]:
+    def checking(self, share: float = 1.0) -> Iterator[None]:
+        """Around a check of this `share` of the validation voxels."""
         began = monotonic()
         yield
-        self._check_seconds = monotonic() - began
-        self._checking_seconds += self._check_seconds
+        took = monotonic() - began
+        self._check_seconds = took / share
+        self._checking_seconds += took
 
     def checkpoint_is_due(self, done: float, before_check: bool) -> bool:
         is_short = (self.seconds or self.spent / max(done, 1e-9)) <= SHORT_RUN_SECONDS

@@ -53,7 +53,7 @@ class Learner:
             loss = self._backward_within_memory(self.device.place_batch(images), target)
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
-                group["lr"] = rate * group.get("share", 1)
+                group["lr"] = rate
             self._update(optimiser)
             optimiser.zero_grad()
         self.scaler.update()

@@ -1,7 +1,7 @@
 """The training loop."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -32,6 +32,8 @@ from nestseg.training.validation import Validator, improves
 AVERAGE_FROM = 0.75
 AVERAGE_EVERY = 4
 LOSS_POINTS = 200
+TRIAL_EVERY, LARGEST_TRIAL_SHARE = 8, 0.3
+"""A check that seems too slow is timed on every eighth case, unless those are much of the whole."""
 
 Watcher = Callable[[Progress], None]
 
@@ -147,6 +149,8 @@ class Training:
         progress = self.progress
         if not self._check_is_due():
             return
+        if self.budget.needs_trial_check():
+            self._time_trial_check(interrupts)
         if self.budget.affords_check():
             self._require_sound()
             with self.budget.checking():
@@ -157,6 +161,12 @@ class Training:
             if not progress.best_dice or improves(dice, np.array(progress.best_dice)):
                 progress.best_dice, self.kept["best"] = dice.tolist(), self.weights()
         progress.checks = max(progress.checks + 1, int(progress.done * self.learner.plan.checks))
+
+    def _time_trial_check(self, interrupts: Interrupts) -> None:
+        trial = replace(self.validator, cases=self.validator.cases[::TRIAL_EVERY])
+        if (share := trial.voxels / self.validator.voxels) <= LARGEST_TRIAL_SHARE:
+            with self.budget.checking(share):
+                interrupts.unless_interrupted(lambda: trial.dice(trial.logits()))
 
     def _save(self) -> None:
         with self.budget.saving():

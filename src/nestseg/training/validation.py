@@ -26,6 +26,10 @@ class Validator:
     engine: TorchEngine
     folder: Path
 
+    @property
+    def voxels(self) -> int:
+        return sum(case.labels.size for case in self.cases)
+
     def logits(self) -> list[np.ndarray]:
         """For each case, (outputs, depth, height, width) under the network's present weights."""
         was_training = self.engine.network.training
