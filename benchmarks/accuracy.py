@@ -5,13 +5,13 @@
 
 Each task folder holds `train/` and `test/`, each with `images/` and `masks/`. Runs and predictions stay in
 --out, and the same command goes on where it stopped. A class's Dice is the mean over the test cases whose
-reference holds that class. --peers is the interpreter of an environment with peers/requirements.txt; they run
-once, for the last --time.
+reference holds that class. --peers is the interpreter of an environment with peers/requirements.txt. The last
+--time gets --seeds runs of nestseg and one of each peer, and the others one run of nestseg.
 """
 
 import argparse
 import json
-from itertools import groupby, product
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -104,9 +104,11 @@ def main():
     parser.add_argument("--peers", type=Path, metavar="PYTHON")
     parser.add_argument("--plot", type=Path, metavar="FILE")
     options, trials = parser.parse_args(), []
+    *earlier, last = options.time
     for task in options.tasks:
-        trials += [ours(task, *budget, options) for budget in product(options.time, range(options.seeds))]
-        trials += [peer(task, options.time[-1], tool, options) for tool in PEERS if options.peers]
+        trials += [ours(task, time, 0, options) for time in earlier]
+        trials += [ours(task, last, seed, options) for seed in range(options.seeds)]
+        trials += [peer(task, last, tool, options) for tool in PEERS if options.peers]
     print(hardware())
     header = ["Task", "Tool", "Budget", "Test Dice", "By seed", "Seconds", "Peak GB"]
     print_table(header, (row(list(seeds)) for _, seeds in groupby(trials, lambda trial: trial[:3])))
