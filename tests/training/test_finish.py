@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from nestseg.inference.finishing import remove_strays
 from nestseg.model.description import ModelDescription, Preprocessing, Tiling
 from nestseg.scans import MaskClass
 from nestseg.training.finish import Outcome, choose_finish
@@ -33,6 +34,17 @@ def test_strays_are_removed_only_where_no_training_mask_has_such_pieces():
     careful = finish_for(with_stray, SQUARE, trained_on=SQUARE + SPECK)
     assert not careful.single_object
     assert careful.smallest_share < SPECK.sum() / SQUARE.sum()
+
+
+def test_a_vessel_keeps_a_branch_that_a_gap_cuts_off_though_validation_showed_no_gap():
+    vessel = np.zeros_like(SQUARE)
+    vessel[0, 5:7, 1:39], vessel[0, 5:25, 10:12] = 1, 1
+    finish = finish_for(8.0 * (vessel + SPECK) - 4, vessel, trained_on=vessel)
+    broken = vessel.copy()
+    broken[0, 21] = 0
+    kept = broken.copy()
+    remove_strays(kept, finish)
+    assert np.array_equal(kept, broken)
 
 
 def test_the_threshold_moves_against_a_model_that_draws_too_large():

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 from scipy.special import log_softmax
 
 from nestseg.inference.finishing import remove_strays
@@ -20,6 +21,10 @@ MOST_TUNED_CLASSES = 4
 TEMPERATURES = 2 ** np.linspace(-1, 2, 13)
 CALIBRATION_VOXELS = 200_000
 PRIOR_CASES = 24
+CRUMB_RULE = {"smallest_share": 0.01}
+REMOVAL_RULES = ({"single_object": True}, {"smallest_share": 0.1}, CRUMB_RULE)
+SLENDER = 3
+"""A vessel tree spans over this many times the side of a square or cube of its bulk. An organ does not."""
 
 
 class Outcome(NamedTuple):
@@ -52,10 +57,12 @@ def choose_finish(validator: Validator, outcome: Outcome, training_cases: Sequen
     classes = len(validator.model.classes)
     finish = Finish(offsets=(0.0,) * classes, temperature=_temperature(validator, outcome.logits))
     dice = outcome.dice
+    masks = [case.labels for case in training_cases[:: max(len(training_cases) // PRIOR_CASES, 1)]]
     # Pieces are only ever removed where the training masks show that no real object would be lost.
-    for rule in ({"single_object": True}, {"smallest_share": 0.1}, {"smallest_share": 0.01}):
+    # One gap in a predicted vessel cuts off a whole branch, and a few validation cases may not show that.
+    for rule in [CRUMB_RULE] if _are_slender(masks) else REMOVAL_RULES:
         candidate = finish.model_copy(update=rule)
-        if not validator.model.separates_objects and _spares_real_objects(candidate, training_cases):
+        if not validator.model.separates_objects and _spares_real_objects(candidate, masks):
             scores = validator.dice(outcome.logits, candidate)
             if scores.mean() >= dice.mean():
                 finish, dice = candidate, scores
@@ -75,15 +82,24 @@ def choose_finish(validator: Validator, outcome: Outcome, training_cases: Sequen
     return finish.model_copy(update={"offsets": tuple(offsets.round(2).tolist())})
 
 
-def _spares_real_objects(finish: Finish, cases: Sequence[Prepared]) -> bool:
+def _are_slender(masks: Sequence[np.ndarray]) -> bool:
+    ratios = []
+    for mask in masks:
+        for box in ndimage.find_objects((mask > 0).view(np.uint8)):
+            side = np.count_nonzero(mask[box]) ** (1 / 2 if len(mask) == 1 else 1 / 3)
+            ratios.append(max(mask[box].shape) / side)
+    return bool(ratios and np.median(ratios) > SLENDER)
+
+
+def _spares_real_objects(finish: Finish, masks: Sequence[np.ndarray]) -> bool:
     """Whether the rule would take no more than crumbs from the training masks."""
-    for case in cases[:: max(len(cases) // PRIOR_CASES, 1)]:
-        labels = case.labels.copy()
+    for mask in masks:
+        labels = mask.copy()
         remove_strays(labels, finish)
         # Class by class, so that small lesions cannot hide behind a large organ.
-        lost = case.labels[labels != case.labels]
+        lost = mask[labels != mask]
         for index, count in zip(*np.unique(lost, return_counts=True), strict=True):
-            if count > 0.01 * np.count_nonzero(case.labels == index):
+            if count > 0.01 * np.count_nonzero(mask == index):
                 return False
     return True
 
