@@ -2,7 +2,8 @@
 
     python benchmarks/peers/smp_unet.py TASK SECONDS OUT
 
-It trains on every training case, in bfloat16, and reading the data is not counted. Masks go to OUT.
+It trains on every training case, in bfloat16 where that is native, and reading the data is not counted. Masks
+go to OUT.
 """
 
 import math
@@ -35,6 +36,7 @@ TUNED = {
     "hippocampus": Settings(1, (64, 32), 16, False),
 }
 PEAK_RATE, WARMUP = 1e-3, 20
+HAS_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()  # emulated, it is far slower than float32
 
 
 def planes_of(scan, channels, shrink):
@@ -71,7 +73,7 @@ def warped_patch(image, labels, settings, random):
 
 
 def logits_of(network, images):
-    with torch.autocast("cpu", torch.bfloat16):
+    with torch.autocast("cpu", torch.bfloat16, enabled=HAS_BFLOAT16):
         return network(images.contiguous(memory_format=torch.channels_last)).float()
 
 
