@@ -40,7 +40,7 @@ from nestseg.workflows.prune import prune
 
 FULL_SIZE = (("seu2net", 512, {None: 10}), ("ra-unet++", 256, {None: 7, 2: 20}))
 """A network, its input's side, and each level's wanted speed-up over the whole network in PyTorch."""
-NNUNET_SECONDS = {"nuclei": 133.0, "liver": 87.0}
+NNUNET_SECONDS = {"nuclei": 133.0, "liver": 50.0}
 """nnU-Net 2-D without mirroring, measured earlier on two cores. --nnunet replaces these."""
 ROUNDS = 3
 CACHING_BYTE_CODE = ("env", "-u", "PYTHONDONTWRITEBYTECODE")
