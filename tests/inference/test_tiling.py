@@ -5,9 +5,9 @@ import pytest
 from inference.toy_models import description
 from scipy import ndimage
 
-from nestseg.inference import tiles
-from nestseg.inference.finishing import choose_labels, remove_strays
-from nestseg.inference.tiles import blended_spans, logit_planes
+from nestseg.inference import sliding_window
+from nestseg.inference.postprocessing import choose_labels, remove_strays
+from nestseg.inference.sliding_window import blended_spans, logit_planes
 from nestseg.model.description import Finish
 from nestseg.model.resampling import resample, resample_depth, resample_labels, resize_plane
 
@@ -49,7 +49,7 @@ def test_a_picture_just_over_the_tile_costs_little_more_than_its_own_pixels():
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_pointwise_engine_gives_the_same_tiled_as_whole(seed, dims, monkeypatch):
     random = np.random.default_rng(seed)
-    monkeypatch.setattr(tiles, "BATCH_VOXELS", int(random.choice([1, 500, 2**17])))
+    monkeypatch.setattr(sliding_window, "BATCH_VOXELS", int(random.choice([1, 500, 2**17])))
     tile = 4 * int(random.integers(1, 6))
     image = random.standard_normal((2, *random.integers(1, 30, 3))).astype(np.float16)
 

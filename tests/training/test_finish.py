@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from nestseg.inference.finishing import remove_strays
+from nestseg.inference.postprocessing import remove_strays
 from nestseg.model.description import ModelDescription, Preprocessing, Tiling
 from nestseg.scans import MaskClass
 from nestseg.training.finish import Outcome, choose_finish

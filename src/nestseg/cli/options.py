@@ -1,7 +1,9 @@
 """Arguments and options that several commands share."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -29,3 +31,43 @@ Instances = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output.")]
+Background = Annotated[
+    str | None, typer.Option(metavar="VALUE", help="The masks' value for the background, where it is not 0.")
+]
+Unlabelled = Annotated[
+    str | None, typer.Option(metavar="VALUE", help="The masks' value for pixels that nobody has labelled.")
+]
+Channels = Annotated[
+    str | None, typer.Option(help="The channels to use, by number from 1 or by name: 2, DAPI or 1,3.")
+]
+PixelSize = Annotated[str | None, typer.Option(help="For images that state none, such as 0.325um.")]
+DeviceName = Annotated[
+    Literal["cpu", "cuda", "mps"] | None,
+    typer.Option("--device", help="Where the network runs. The default is the fastest that works."),
+]
+Precision = Annotated[
+    Literal["float32", "bfloat16", "float16"] | None,
+    typer.Option(help="The default is 16 bits where the hardware has them."),
+]
+
+DATA_OPTIONS = {
+    "labels": Labels,
+    "group": Group,
+    "instances": Instances,
+    "background": Background,
+    "unlabelled": Unlabelled,
+    "channels": Channels,
+    "pixel_size": PixelSize,
+}
+
+
+def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command an option for each field of `DataOptions`. They arrive in its `**` parameter."""
+    signature = inspect.signature(command)
+    own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
+    shared = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for name, option in DATA_OPTIONS.items()
+    ]
+    vars(command)["__signature__"] = signature.replace(parameters=[*own, *shared])
+    return command

@@ -9,7 +9,7 @@ from nestseg.scans import MaskClass
 
 
 class DataOptions(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     labels: str | None = None
     """Values or names to keep: commas part classes, and + merges labels into one."""
@@ -17,6 +17,14 @@ class DataOptions(BaseModel):
     """A regular expression that finds the patient in a case's name."""
     instances: bool | None = None
     """Whether mask values number objects of one class. None decides from the masks."""
+    background: str | None = None
+    """The masks' value for the background, where it is not 0."""
+    unlabelled: str | None = None
+    """What nobody has labelled."""
+    channels: str | None = None
+    """The images' channels to use, by number or name."""
+    pixel_size: str | None = None
+    """With its unit, for images that state none."""
 
 
 def label_terms(labels: str) -> list[list[str]]:

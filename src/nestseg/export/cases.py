@@ -13,7 +13,7 @@ from nestseg.datasets import Case, DataOptions, Dataset, open_dataset
 from nestseg.errors import InputError
 from nestseg.inference.engine import Engine
 from nestseg.inference.predictor import Predictor, predict_scan
-from nestseg.inference.tiles import logit_planes, with_neighbours
+from nestseg.inference.sliding_window import logit_planes, with_neighbours
 from nestseg.metrics.overlap import dice_per_class
 from nestseg.model.description import ModelDescription
 from nestseg.model.preprocessing import working_image, working_labels

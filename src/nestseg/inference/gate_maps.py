@@ -13,7 +13,7 @@ from scipy import ndimage
 from nestseg.inference.engine import Engine
 from nestseg.inference.frames import frames, goes_frame_by_frame, stack
 from nestseg.inference.predictor import on_scan_grid
-from nestseg.inference.tiles import logit_planes
+from nestseg.inference.sliding_window import logit_planes
 from nestseg.model.description import ModelDescription
 from nestseg.model.preprocessing import check_kind, orient_back, working_image
 from nestseg.model.run_folder import RunFolder

@@ -8,9 +8,9 @@ import numpy as np
 
 from nestseg.inference.doubt import DoubtMeter, is_unfamiliar
 from nestseg.inference.engine import Engine
-from nestseg.inference.finishing import choose_labels, probabilities, remove_strays
 from nestseg.inference.frames import frames, goes_frame_by_frame, numbered_throughout, stack
-from nestseg.inference.tiles import logit_planes
+from nestseg.inference.postprocessing import choose_labels, probabilities, remove_strays
+from nestseg.inference.sliding_window import logit_planes
 from nestseg.model.description import ModelDescription
 from nestseg.model.objects import CORE, number_objects
 from nestseg.model.preprocessing import check_kind, orient, orient_back, working_image

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
-from nestseg.inference.finishing import choose_labels, remove_strays
+from nestseg.inference.postprocessing import choose_labels, remove_strays
 from nestseg.inference.predictor import Prediction
 from nestseg.model.description import ModelDescription
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from nestseg.datasets import DataOptions
 from nestseg.errors import InputError
 from nestseg.model.description import Record
 
@@ -15,7 +16,7 @@ NETWORK_SETTINGS = (
 )  # fmt: skip
 
 
-class Plan(Record):
+class Plan(DataOptions, Record):
     """docs/plan.md explains each field."""
 
     model_config = ConfigDict(allow_inf_nan=False)
@@ -26,10 +27,7 @@ class Plan(Record):
     epochs: PositiveInt | None = None
     seed: NonNegativeInt = 0
 
-    # The data and its split.
-    labels: str | None = None
-    group: str | None = None
-    instances: bool | None = None
+    # The split.
     split_seed: NonNegativeInt = 0
     validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
     most_validation_cases: PositiveInt | None = None

@@ -1,7 +1,7 @@
 """Files to `Scan` and back."""
 
 from nestseg.scans.alignment import align
-from nestseg.scans.classes import MaskClass
+from nestseg.scans.classes import UNLABELLED, MaskClass
 from nestseg.scans.names import is_scan_file, scan_name
 from nestseg.scans.orientation import from_canonical, to_canonical
 from nestseg.scans.reading import read, read_channels, read_mask
@@ -10,6 +10,7 @@ from nestseg.scans.sources import ScanSource, find_scans, is_dicom_folder
 from nestseg.scans.writing import mask_path, write_array, write_mask
 
 __all__ = [
+    "UNLABELLED",
     "MaskClass",
     "Scan",
     "ScanSource",

@@ -2,6 +2,9 @@
 
 from pydantic import BaseModel, ConfigDict
 
+UNLABELLED = 255
+"""Among class indices, a pixel that nobody has labelled. It counts in no loss, statistic or score."""
+
 
 class MaskClass(BaseModel):
     """One class as the training masks draw it. In a sequence of classes, the background comes first."""

@@ -35,6 +35,13 @@ class Scan:
     """A DICOM SEG, which may leave out the parts of its image that hold no label."""
     slice_positions: np.ndarray | None = field(default=None, repr=False)
     """Where along k the file's own slices lie, as fractional indices, if the grid may have others too."""
+    modality: str | None = None
+    """DICOM's code, such as CT or MR, where the file says."""
+    padding: float | None = None
+    """The value that stands for no data, where the file says."""
+    channel_names: tuple[str, ...] = ()
+    has_nominal_spacing: bool = False
+    """A volume whose file states no voxel size, so that its affine counts voxels and not millimetres."""
 
     @property
     def is_volume(self) -> bool:

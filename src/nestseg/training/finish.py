@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import log_softmax
 
-from nestseg.inference.finishing import remove_strays
+from nestseg.inference.postprocessing import remove_strays
 from nestseg.inference.predictor import class_logits
 from nestseg.model.description import Finish
 from nestseg.training.checkpoint import Weights

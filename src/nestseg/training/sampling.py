@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nestseg.inference.tiles import with_neighbours
+from nestseg.inference.sliding_window import with_neighbours
 from nestseg.planning.plan import Plan
 from nestseg.training.prepared import Prepared
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from scipy.special import stdtrit
 
-from nestseg.inference.finishing import choose_labels, remove_strays
+from nestseg.inference.postprocessing import choose_labels, remove_strays
 from nestseg.inference.predictor import class_logits
-from nestseg.inference.tiles import logit_planes
+from nestseg.inference.sliding_window import logit_planes
 from nestseg.inference.torch_engine import TorchEngine
 from nestseg.metrics.overlap import dice_per_class
 from nestseg.model.description import Finish, ModelDescription

@@ -5,23 +5,22 @@ from typing import Annotated, Any
 import typer
 
 from nestseg.cli.console import messages, print_json, results
-from nestseg.cli.options import Data, Group, Instances, Json, Labels, Overwrite
+from nestseg.cli.options import Data, Json, Overwrite, with_data_options
 
 
+@with_data_options
 def inspect(
     data: Data,
     out: Annotated[Path | None, typer.Option(help="A folder for a contact sheet of overlays.")] = None,
-    labels: Labels = None,
-    group: Group = None,
-    instances: Instances = None,
     as_json: Json = False,
     overwrite: Overwrite = False,
+    **options: Any,
 ) -> None:
     """Describe a data set, and list every problem in it."""
     from nestseg.datasets import DataOptions
     from nestseg.workflows.inspect import inspect as run
 
-    report = run(data, DataOptions(labels=labels, group=group, instances=instances), out, overwrite)
+    report = run(data, DataOptions(**options), out, overwrite)
     if as_json:
         print_json(report)
     elif report["cases"]:
