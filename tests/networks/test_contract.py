@@ -13,6 +13,7 @@ from nestseg.networks.complexity import count_parameters
 # Three channels, two classes, and no bias in front of a batch norm.
 PUBLISHED_PARAMETERS = {
     "ra-unet++": 9_944_272,
+    "lean-unet++": 7_190_748,
     "seu2net": 44_065_666,
     "seu2net-small": 1_136_454,
     "u2net": 44_009_318,
@@ -112,13 +113,13 @@ def test_a_misspelt_name_gets_the_nearest_and_all_the_others():
         ("fcn", {"dims": 3}, "no setting 'dims'"),
         ("unet++", {"gated": True}, "no setting 'gated'"),
         ("unet", {"width": 0}, "width cannot be 0"),
-        ("unet", {"width": "8"}, "width cannot be '8'"),
+        ("unet", {"width": "wide"}, "width cannot be 'wide'"),
         ("unet", {"classes": 0}, "classes cannot be 0"),
         ("unet", {"dims": 3, "pooling": [(2, 2)] * 4}, "3 factors"),
         ("unet", {"pooling": [(2, 2)]}, "4 entries"),
         ("ra-unet++", {"pooling": [(2, 2)]}, "4 entries"),
         ("seu2net", {"pooling": [(2, 2)]}, "5 entries"),
-        ("seu2net", {"attention": "eca"}, "none, se, cbam, bam"),
+        ("seu2net", {"attention": "eca"}, "'none', 'se', 'cbam' or 'bam'"),
         ("seu2net", {"depth": 7}, "between 3 and 6"),
         ("ra-unet++", {"dropout": 1}, "dropout cannot be 1"),
         ("ra-unet++", {"encoder": "vgg"}, "resnet18"),

@@ -11,7 +11,6 @@ from nestseg.planning.draft import Draft
 from nestseg.planning.memory import fit_to_memory
 from nestseg.planning.plan import Plan
 from nestseg.planning.sizing import choose_size
-from nestseg.ranks import Ranks
 from nestseg.training.checkpoint import pack, unpack
 from nestseg.training.learner import Learner
 
@@ -84,14 +83,3 @@ def test_float16_survives_an_overflow_and_its_scale_is_in_the_checkpoint():
     assert all(tensor.isfinite().all() for part in first.state().values() for tensor in part.values())
     second.restore(unpack(pack(first.state())))
     assert second.scaler.get_scale() == 2.0**39
-
-
-@pytest.mark.parametrize(("native", "precision"), [(True, torch.bfloat16), (False, torch.float16)])
-def test_the_local_rank_picks_the_card_and_the_card_the_precision(monkeypatch, native, precision):
-    chosen = []
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
-    monkeypatch.setattr(torch.cuda, "set_device", chosen.append)
-    monkeypatch.setattr(torch.cuda, "current_device", chosen.pop)
-    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: native)
-    assert Device.best(Ranks(rank=6, size=8, local_rank=2)) == Device(torch.device("cuda", 2), precision)

@@ -5,51 +5,9 @@ from collections.abc import Callable, Sequence
 from torch import Tensor, nn
 
 from nestseg.networks.base import SegmentationNetwork
-from nestseg.networks.layers import conv_norm_relu, double_conv, pool
+from nestseg.networks.encoders import BACKBONES, Encoder, PlainEncoder
+from nestseg.networks.layers import conv_norm_relu, double_conv
 from nestseg.networks.nested_blocks import AttentionGate, LeanNode, NestedNode, ResidualUnit, SubpixelHead
-from nestseg.networks.resnet import ResNet
-
-
-class PlainEncoder(nn.Module):
-    """The paper's first column: a unit at each level, with pooling between."""
-
-    def __init__(
-        self, stem: nn.Module, units: Sequence[nn.Module], pooling: Sequence[int | Sequence[int]]
-    ) -> None:
-        super().__init__()
-        self.stem, self.units, self.pooling = stem, nn.ModuleList(units), pooling
-
-    def forward(self, x: Tensor) -> list[Tensor]:
-        features = [self.units[0](self.stem(x))]
-        for unit, factors in zip(self.units[1:], self.pooling, strict=False):
-            features.append(unit(pool(features[-1], factors)))
-        return features
-
-    def keep_levels(self, depth: int) -> None:
-        del self.units[depth + 1 :]
-
-
-class ResNetEncoder(nn.Module):
-    """A ResNet as the first column, narrowed to the grid's widths."""
-
-    def __init__(self, name: str, channels: int, widths: Sequence[int], stride: int) -> None:
-        super().__init__()
-        if stride not in (1, 2, 4):
-            raise ValueError("on a ResNet the stride must be 1, 2 or 4")
-        self.first = int(stride == 4)  # then the top row reads the first stage, and not the stem
-        self.resnet = ResNet(name, channels, len(widths) - 1 + self.first, min(stride, 2))
-        self.narrow = nn.ModuleList(
-            conv_norm_relu(2, wide, width, 1)
-            for wide, width in zip(self.resnet.widths[self.first :], widths, strict=True)
-        )
-
-    def forward(self, x: Tensor) -> list[Tensor]:
-        features = self.resnet(x)[self.first :]
-        return [narrow(feature) for narrow, feature in zip(self.narrow, features, strict=True)]
-
-    def keep_levels(self, depth: int) -> None:
-        self.resnet.keep_stages(depth + self.first)
-        del self.narrow[depth + 1 :]
 
 
 class NestedGrid(SegmentationNetwork):
@@ -77,7 +35,7 @@ class NestedGrid(SegmentationNetwork):
     ) -> None:
         super().__init__()
         if encoder and dims != 2:
-            raise ValueError("ResNet encoders are 2-D")
+            raise ValueError(f"the encoder {encoder} is 2-D")
         self.stride = stride
         widths = [width * 2**i for i in range(depth + 1)]
 
@@ -92,9 +50,9 @@ class NestedGrid(SegmentationNetwork):
             gates = [AttentionGate(dims, widths[i], widths[i + 1]) for _ in range(j if gated else 0)]
             return NestedNode(unit(j * widths[i] + widths[i + 1], widths[i]), gates)
 
-        self.encoder: PlainEncoder | ResNetEncoder
+        self.encoder: Encoder
         if encoder:
-            self.encoder = ResNetEncoder(encoder, channels, widths, stride)
+            self.encoder = BACKBONES[encoder].build(channels, widths, stride)
         else:
             self.encoder = _plain_encoder(dims, channels, widths, stride, unit, pooling or [2] * depth)
         # rows[i][j - 1] is X(i, j), and heads[str(j)] reads X(0, j).

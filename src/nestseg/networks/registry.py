@@ -14,7 +14,7 @@ from nestseg.networks.dnlnet import DnlNet
 from nestseg.networks.gscnn import Gscnn
 from nestseg.networks.nested import NestedGrid
 from nestseg.networks.rsu import U2Net
-from nestseg.networks.settings import impossible_values
+from nestseg.networks.settings import checked_settings
 from nestseg.networks.single_value_norm import allow_single_values
 from nestseg.networks.unet import AttentionUNet, UNet, UNet3Plus
 from nestseg.networks.vgg import Fcn, SegNet
@@ -30,6 +30,7 @@ class Design:
 
 NETWORKS = {
     "ra-unet++": Design(NestedGrid, {"residual": True, "gated": True}),
+    "lean-unet++": Design(partial(NestedGrid, lean=True, dropout=0.0), {"residual": True, "gated": True}),
     "seu2net": Design(partial(U2Net, attention="se"), {"small": False}),
     "seu2net-small": Design(partial(U2Net, attention="se"), {"small": True}),
     "u2net": Design(U2Net, {"small": False}),
@@ -67,14 +68,14 @@ def build_network(name: str, channels: int = 3, classes: int = 2, **settings: An
         for key in settings
         if key not in defaults
     )
-    arguments = {"channels": channels, "classes": classes, **defaults, **settings}
-    raise_together(impossible_values(name, arguments))
+    arguments = checked_settings(name, {"channels": channels, "classes": classes, **defaults, **settings})
     design = NETWORKS[name]
-    if pooling := settings.get("pooling"):
+    if pooling := arguments.get("pooling"):
         # U²-Net's depth counts its stages, and the others' the poolings between them.
         needed = arguments["depth"] - ("u2net" in name)
-        if len(pooling) < needed:
-            raise InputError(name, "pooling is too short for this depth", f"Give {needed} entries")
+        if len(pooling) < needed or any(len(factors) != arguments["dims"] for factors in pooling):
+            remedy = f"Give {needed} entries of {arguments['dims']} factors each"
+            raise InputError(name, "pooling does not suit this depth and these axes", remedy)
     try:
         network = design.build(**arguments, **design.fixed)
     except ValueError as error:

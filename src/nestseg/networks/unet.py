@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from nestseg.networks.base import SegmentationNetwork
+from nestseg.networks.encoders import PlainEncoder
 from nestseg.networks.layers import conv, conv_norm_relu, double_conv, pool, resize
-from nestseg.networks.nested import PlainEncoder
 from nestseg.networks.nested_blocks import AttentionGate
 
 LEVELS = 5

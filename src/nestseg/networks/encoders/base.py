@@ -1,0 +1,21 @@
+"""What a nested grid needs from its first column."""
+
+from collections.abc import Iterator, Mapping
+
+from torch import Tensor, nn
+
+
+class Encoder(nn.Module):
+    """Maps images to a list of features, one for each row of the grid, the finest first."""
+
+    def keep_levels(self, depth: int) -> None:
+        """Drop, in place, what the rows below `depth` need."""
+        raise NotImplementedError
+
+    def load_pretrained(self, weights: Mapping[str, Tensor]) -> None:
+        """Take the published weights of the whole backbone. Others raise `KeyError` or `RuntimeError`."""
+        raise NotImplementedError
+
+    def pretrained_parameters(self) -> Iterator[nn.Parameter]:
+        """Those that `load_pretrained` sets."""
+        return iter(())
