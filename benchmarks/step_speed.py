@@ -16,7 +16,7 @@ from nestseg.networks.device import Device
 from nestseg.networks.nested_blocks import ByteDropout
 from nestseg.planning.plan import Plan
 from nestseg.training.learner import Learner
-from nestseg.training.losses import supervised_loss
+from nestseg.training.losses import LOSSES, supervised_loss
 
 RATE = 3e-4
 ROUNDS = 5
@@ -32,7 +32,7 @@ def plain_step(plan, channels, where):
 
     def step(images, target):
         optimiser.zero_grad()
-        loss = supervised_loss(plan.loss, network, network(images), target)
+        loss = supervised_loss(LOSSES[plan.loss], network, network(images), target)
         loss.backward()
         optimiser.step()
         return loss

@@ -12,9 +12,9 @@ from nestseg.inference.frames import frames, goes_frame_by_frame, numbered_throu
 from nestseg.inference.postprocessing import choose_labels, probabilities, remove_strays
 from nestseg.inference.sliding_window import logit_planes
 from nestseg.model.description import ModelDescription
-from nestseg.model.objects import CORE, number_objects
 from nestseg.model.preprocessing import check_kind, orient, orient_back, working_image
 from nestseg.model.resampling import resample_depth, resize_plane
+from nestseg.model.target import separate_objects
 from nestseg.scans import Scan
 
 
@@ -99,8 +99,8 @@ def finish_prediction(
         for rows in _bands(plane):
             logits = plane[:, rows]
             if cores is not None:
-                cores[index, rows] = choose_labels(logits) == CORE
-            logits = class_logits(logits, model)
+                cores[index, rows] = model.target.cores(logits)
+            logits = model.target.class_logits(logits)
             labels[index, rows] = choose_labels(logits, model.finish.offsets)
             chances = probabilities(logits, model.finish)[1:]
             meter.add(chances, labels[index, rows])
@@ -111,13 +111,8 @@ def finish_prediction(
     def back(array: np.ndarray) -> np.ndarray:
         return orient_back(array, scan, model.preprocessing)
 
-    objects = None if cores is None else back(number_objects(cores, labels > 0))
+    objects = None if cores is None else back(separate_objects(cores, labels > 0))
     return Prediction(back(labels), objects, None if kept is None else back(kept), meter.doubt, unfamiliar)
-
-
-def class_logits(logits: np.ndarray, model: ModelDescription) -> np.ndarray:
-    """One logit for each class: an object is its core and its rim together."""
-    return np.stack([logits[0], np.logaddexp(logits[1], logits[2])]) if model.separates_objects else logits
 
 
 def _bands(plane: np.ndarray) -> list[slice]:

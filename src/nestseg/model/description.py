@@ -7,6 +7,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 from nestseg.errors import InputError
+from nestseg.model.target import Target
 from nestseg.scans.classes import MaskClass
 
 FORMAT_VERSION = 1
@@ -85,7 +86,6 @@ class ModelDescription(Record):
     settings: dict[str, JsonValue]
     classes: tuple[MaskClass, ...]
     separates_objects: bool = False
-    """Whether one more output, after the classes', marks the rims between touching objects."""
     preprocessing: Preprocessing
     tiling: Tiling
     finish: Finish = Finish()
@@ -94,8 +94,12 @@ class ModelDescription(Record):
     """The head that a nested grid has been pruned to."""
 
     @property
+    def target(self) -> Target:
+        return Target(len(self.classes), self.separates_objects)
+
+    @property
     def outputs(self) -> int:
-        return len(self.classes) + self.separates_objects
+        return self.target.outputs
 
     @classmethod
     def parse(cls, text: str | bytes, source: Path) -> Self:

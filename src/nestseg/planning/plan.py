@@ -10,7 +10,7 @@ from nestseg.errors import InputError
 from nestseg.model.description import Record
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Loss = Literal["ce+dice", "bce+dice", "0.7ce+0.3dice", "ce", "dice", "bce"]
+LossName = Literal["ce+dice", "bce+dice", "0.7ce+0.3dice", "ce", "dice", "bce"]
 NETWORK_SETTINGS = (
     "width", "depth", "stride", "encoder", "lean", "dropout", "pooling", "attention", "attention_ratio"
 )  # fmt: skip
@@ -77,7 +77,7 @@ class Plan(DataOptions, Record):
     lesion_contrast: tuple[float, float] = (-1.8, -0.45)
 
     # Optimisation.
-    loss: Loss = "ce+dice"
+    loss: LossName = "ce+dice"
     optimiser: Literal["muon", "adamw", "adam", "sgd"] = "muon"
     learning_rate: PositiveFloat = 3e-3
     weight_decay: NonNegativeFloat = 0.01

@@ -54,7 +54,7 @@ def assemble(
         + SCORING_SECONDS_PER_CASE * len(held_out)
         + SCORING_SECONDS_PER_VOXEL * scored_voxels,
     )
-    learner = Learner(network, plan, device, team.ranks.size)
+    learner = Learner(network, plan, device)
     return Training(run, model, learner, Sampler(cases, plan), validator, budget, team)
 
 

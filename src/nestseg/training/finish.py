@@ -8,7 +8,6 @@ from scipy import ndimage
 from scipy.special import log_softmax
 
 from nestseg.inference.postprocessing import remove_strays
-from nestseg.inference.predictor import class_logits
 from nestseg.model.description import Finish
 from nestseg.training.checkpoint import Weights
 from nestseg.training.loop import Training
@@ -110,7 +109,9 @@ def _temperature(validator: Validator, logits: Sequence[np.ndarray]) -> float:
     samples, truths = [], []
     for case_logits, truth in zip(logits, validator.truths(), strict=True):
         voxels = random.integers(truth.size, size=CALIBRATION_VOXELS // len(logits) + 1)
-        samples.append(class_logits(case_logits.reshape(len(case_logits), -1)[:, voxels], validator.model))
+        samples.append(
+            validator.model.target.class_logits(case_logits.reshape(len(case_logits), -1)[:, voxels])
+        )
         truths.append(truth.ravel()[voxels])
     sample, labels = np.concatenate(samples, 1), np.concatenate(truths)[None]
     likelihoods = [np.take_along_axis(log_softmax(sample / t, 0), labels, 0).mean() for t in TEMPERATURES]

@@ -1,48 +1,56 @@
 """One step of training: the network, its loss and its optimisers."""
 
-import inspect
 import logging
 from collections import deque
+from collections.abc import Callable
 from contextlib import nullcontext
 
 import torch
-import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 
+from nestseg.errors import InputError
 from nestseg.networks.base import SegmentationNetwork
 from nestseg.networks.device import Device
 from nestseg.planning.plan import Plan
 from nestseg.training.cuda import STEPS_AHEAD, graphed, keep_pace, repays_graphs, tuned_convolutions
-from nestseg.training.losses import supervised_loss
+from nestseg.training.losses import LOSSES, Loss, supervised_loss
 from nestseg.training.optimisers import build_optimisers
-from nestseg.training.team import MidStepError
 
 logger = logging.getLogger(__name__)
+
+
+class MidStepError(InputError):
+    """Other processes cannot be told of this, since they are waiting for gradients."""
 
 
 class Objective(nn.Module):
     """A network with its loss, to be wrapped for training while validation uses the bare network."""
 
-    def __init__(self, network: SegmentationNetwork, plan: Plan, device: Device) -> None:
+    def __init__(self, network: SegmentationNetwork, loss: Loss, device: Device) -> None:
         super().__init__()
-        self.network, self.plan, self.device = network, plan, device
+        self.network, self.loss, self.device = network, loss, device
 
     def forward(self, images: Tensor, target: Tensor) -> Tensor:
         with self.device.autocast():
             outputs = self.network(images)
-        return supervised_loss(self.plan.loss, self.network, outputs, target)
+        return supervised_loss(self.loss, self.network, outputs, target)
 
 
 class Learner:
-    def __init__(self, network: SegmentationNetwork, plan: Plan, device: Device, processes: int = 1) -> None:
-        self.network, self.plan, self.device, self.processes = device.place(network), plan, device, processes
+    def __init__(
+        self, network: SegmentationNetwork, plan: Plan, device: Device, loss: Loss | None = None
+    ) -> None:
+        """`loss` is the user's own, in place of the one that the plan names."""
+        self.network, self.plan, self.device = device.place(network), plan, device
+        self.share: Callable[[nn.Module], nn.Module] | None = None
+        """Set before the first step, it wraps the objective so that processes average their gradients."""
         self.optimisers = build_optimisers(network, plan, device)
         self.scaler = torch.amp.GradScaler(device.where.type, enabled=device.precision == torch.float16)
         self.pieces = 1
         """A batch that does not fit in memory is taken in this many parts."""
-        self._objective = Objective(network, plan, device)
+        self._objective = Objective(network, loss or LOSSES[plan.loss], device)
         self._wrapped: nn.Module | None = None
         self._is_reducing = False
         self._queued: deque[torch.cuda.Event] = deque(maxlen=STEPS_AHEAD)
@@ -85,15 +93,7 @@ class Learner:
         # The edge losses make tensors from lists, which a graph cannot record.
         if self.device.is_cuda and repays_graphs(self.plan) and not self.network.predicts_edges:
             graphed(self._objective, images, target)
-        if self.processes == 1:
-            return self._objective
-        # Only the leader's batch statistics are ever used, so they need not travel. torch 2.13 renamed this.
-        is_renamed = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
-        options: dict = {"forward_sync_buffers" if is_renamed else "broadcast_buffers": False}
-        group = dist.new_group(backend="nccl" if self.device.is_cuda else "gloo")
-        return DistributedDataParallel(
-            self._objective, process_group=group, gradient_as_bucket_view=True, **options
-        )
+        return self.share(self._objective) if self.share else self._objective
 
     def _backward(self, objective: nn.Module, images: Tensor, target: Tensor) -> Tensor:
         parts = zip(images.tensor_split(self.pieces), target.tensor_split(self.pieces), strict=True)

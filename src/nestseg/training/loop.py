@@ -46,7 +46,7 @@ def take_step(learner: Learner, sampler: Sampler, outputs: int, progress: Progre
     images, target = augment(windows, labels, plan, outputs, random)
     loss = learner.step(images, target, learning_rate(plan, progress.step, progress.done))
     progress.step += 1
-    progress.batches += learner.processes
+    progress.batches += 1
     return loss
 
 

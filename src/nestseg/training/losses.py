@@ -7,21 +7,22 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from nestseg.networks.base import SegmentationNetwork
-from nestseg.planning.plan import Loss
+from nestseg.planning.plan import LossName
 from nestseg.training.edge_losses import edge_loss
+
+Loss = Callable[[Tensor, Tensor], Tensor]
 
 LEAST_PIXELS = 4
 """A patch with no more of a class than this only grazes it."""
 
 
 def supervised_loss(
-    name: Loss, network: SegmentationNetwork, outputs: list[Tensor], target: Tensor
+    loss: Loss, network: SegmentationNetwork, outputs: list[Tensor], target: Tensor
 ) -> Tensor:
-    """The named loss, weighted over all of the network's supervised outputs."""
+    """The loss, weighted over all of the network's supervised outputs."""
     outputs = [output.float().contiguous() for output in outputs]
     terms = [
-        weight * LOSSES[name](logits, target)
-        for weight, logits in zip(network.output_weights, outputs, strict=False)
+        weight * loss(logits, target) for weight, logits in zip(network.output_weights, outputs, strict=False)
     ]
     if network.predicts_edges:
         terms.append(edge_loss(outputs[0], outputs[-1], target.max(1).indices))
@@ -70,7 +71,7 @@ def _dice_loss(p: Tensor, target: Tensor, smoothing: float) -> Tensor:
     )
 
 
-LOSSES: dict[Loss, Callable[[Tensor, Tensor], Tensor]] = {
+LOSSES: dict[LossName, Loss] = {
     "ce+dice": cross_entropy_and_dice,
     "bce+dice": bce_and_dice,
     "0.7ce+0.3dice": weighted_cross_entropy_and_dice,

@@ -10,7 +10,6 @@ import numpy as np
 
 from nestseg.datasets import Case, Dataset
 from nestseg.model.description import ModelDescription
-from nestseg.model.objects import with_rims
 from nestseg.model.preprocessing import working_image, working_labels
 from nestseg.training.spool import spool
 
@@ -33,7 +32,9 @@ def prepare(dataset: Dataset, cases: Sequence[Case], model: ModelDescription, fo
         labels = working_labels(labels, scan, model.preprocessing)
         spots = np.stack([_spots(labels == index) for index in range(1, len(model.classes))])
         if model.separates_objects:
-            labels = with_rims(working_labels(dataset.load_instances(case), scan, model.preprocessing))
+            labels = model.target.encode(
+                labels, working_labels(dataset.load_instances(case), scan, model.preprocessing)
+            )
         return Prepared(working_image(scan, model.preprocessing), labels, spots)
 
     def arrays() -> Iterator[np.ndarray]:

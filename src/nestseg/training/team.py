@@ -18,6 +18,7 @@ import torch.distributed as dist
 
 from nestseg.errors import InputError
 from nestseg.ranks import Ranks
+from nestseg.training.learner import MidStepError
 
 PATIENCE = timedelta(hours=6)
 """The others wait while the leader reads the data or validates. One that has died is noticed at once."""
@@ -29,10 +30,6 @@ class TeamInputError(InputError):
     def __init__(self, problems: list[str]) -> None:
         Exception.__init__(self, problems)
         self.problems = problems
-
-
-class MidStepError(InputError):
-    """The others cannot be told of this, since they are waiting for gradients."""
 
 
 @dataclass

@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import stdtrit
 
 from nestseg.inference.postprocessing import choose_labels, remove_strays
-from nestseg.inference.predictor import class_logits
 from nestseg.inference.sliding_window import logit_planes
 from nestseg.inference.torch_engine import TorchEngine
 from nestseg.metrics.overlap import dice_per_class
@@ -51,7 +50,7 @@ class Validator:
         finish = finish or Finish()
         scores = []
         for case_logits, truth in zip(logits, self.truths(), strict=True):
-            labels = choose_labels(class_logits(case_logits, self.model), finish.offsets)
+            labels = choose_labels(self.model.target.class_logits(case_logits), finish.offsets)
             remove_strays(labels, finish)
             dice = dice_per_class(labels, truth, len(self.model.classes))
             scores.append(1.0 if np.isnan(dice).all() else np.nanmean(dice))

@@ -64,6 +64,6 @@ def follow(team: Team, data: Path, out: Path) -> None:
             str(device), f"cannot train beside {briefing.arithmetic}", "Use machines with like devices"
         )
     cases = prepare(dataset, split.train, model, out if out.is_dir() else Path(tempfile.gettempdir()))
-    learner = Learner(untrained_network(model), plan, device, team.ranks.size)
+    learner = Learner(untrained_network(model), plan, device)
     team.agree()
     add_gradients(team, learner, Sampler(cases, plan), model.outputs)
