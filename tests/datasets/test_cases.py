@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from nestseg.datasets import DataOptions, open_dataset, surveying
 from nestseg.datasets.synthetic import write_synthetic
 from nestseg.report.overlays import CLASS_COLOURS, overlay
 from nestseg.scans import Scan
+from nestseg.store import ArrayStore
 
 
 def test_channels_follow_content_not_storage(folder_of, put, square):
@@ -29,28 +31,18 @@ def test_volumes_are_measured_in_ras_order_over_finite_values(put, tmp_path):
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-def test_the_cache_spares_decoding_until_a_file_changes(
-    folder_of, put, labels, tmp_path, monkeypatch, threads
-):
+def test_a_store_spares_decoding(folder_of, labels, tmp_path, monkeypatch, threads):
     monkeypatch.setattr(surveying, "THREADS", threads)
     volume = np.dstack([labels, labels.T])
-    folder, cache = folder_of([volume] * 9, ending=".nii", under="data"), tmp_path / "cache"
-    plain, first = open_dataset(folder), open_dataset(folder, cache=cache)
-    with monkeypatch.context() as patch:
-        patch.delattr(surveying, "read_image")
-        again = open_dataset(folder, cache=cache)
-        assert open_dataset(folder, DataOptions(labels="2"), cache).fingerprint != first.fingerprint
-    assert again.cases == plain.cases
-    assert again.fingerprint == first.fingerprint == plain.fingerprint
-    for case in plain.cases:
-        image, mask = again.load(case)
-        assert np.array_equal(image.array, plain.load(case)[0].array)
-        assert np.array_equal(mask, volume)
-
-    put("data/masks/0.nii", volume[::-1])
-    changed = open_dataset(folder, cache=cache)
-    assert changed.fingerprint != first.fingerprint
-    assert np.array_equal(changed.load(changed.cases[0])[1], volume[::-1])
+    folder = folder_of([volume] * 9, ending=".nii", under="data")
+    plain, stored = open_dataset(folder), open_dataset(folder, store=ArrayStore(tmp_path))
+    assert (stored.cases, stored.fingerprint) == (plain.cases, plain.fingerprint)
+    assert open_dataset(folder, DataOptions(labels="2")).fingerprint != plain.fingerprint
+    images = [plain.load(case)[0].array for case in plain.cases]
+    shutil.rmtree(folder)
+    for case, image in zip(stored.cases, images, strict=True):
+        assert np.array_equal(stored.load(case)[0].array, image)
+        assert np.array_equal(stored.load(case)[1], volume)
 
 
 def test_inspect_reports_and_draws_without_overwriting(cli, tmp_path):

@@ -123,7 +123,7 @@ def test_clutter_is_ignored(folder_of, put, square):
     assert names(open_dataset(folder)) == ["0", "1"]
 
 
-def test_every_problem_is_listed_at_once_and_nothing_is_written(folder_of, put, square, tmp_path):
+def test_every_problem_is_listed_at_once(folder_of, put, square):
     folder = folder_of([square] * 4, ["good", "twice", "cut", "small"], under="data")
     put("data/images/alone.png")
     put("data/masks/twice_mask.png", square)
@@ -132,12 +132,11 @@ def test_every_problem_is_listed_at_once_and_nothing_is_written(folder_of, put, 
         cut = folder / side / "cut.png"
         cut.write_bytes(cut.read_bytes()[:60])
     with pytest.raises(InputError) as refusal:
-        open_dataset(folder, cache=tmp_path / "run/cache")
+        open_dataset(folder)
     subjects = [problem.split(": ")[0] for problem in refusal.value.problems]
     faulty = ["images/alone", "images/twice", "images/cut", "masks/cut", "masks/small"]
     assert subjects == [str(folder / f"{name}.png") for name in faulty]
     assert names(survey(folder)) == ["good"]
-    assert not (tmp_path / "run").exists()
 
 
 def test_pictures_and_volumes_are_not_mixed(folder_of, square):
@@ -209,13 +208,13 @@ def test_dicom_series_take_seg_or_nrrd_labels_and_keep_their_patient_private(rea
     for case, mask in (("a", source / "liver.dcm"), ("b", source / "liver_seg.nrrd")):
         shutil.copytree(source / "ct-3slice", data / "images" / case)
         shutil.copy(mask, data / "masks" / f"{case}{mask.suffix}")
-    dataset = open_dataset(data, cache=tmp_path / "cache")
+    dataset = open_dataset(data)
     seg, nrrd = (dataset.load(case)[1] for case in dataset.cases)
     assert seg.any()
     assert np.array_equal(seg, nrrd)
     assert [case.patient for case in dataset.cases] == ["a", "a"]
     digest = read_mask(source / "ct-3slice").patient
-    assert digest.encode() not in (tmp_path / "cache/cases.bin").read_bytes()
+    assert digest not in repr(dataset.cases)
 
 
 def test_a_lone_mask_in_a_folder_keeps_its_classes(put, tmp_path, labels):

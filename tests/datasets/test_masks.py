@@ -150,7 +150,7 @@ def test_one_option_keeps_or_merges_labels(folder_of, labels, wanted, classes, t
         (lambda labels: labels - np.float32(1), {}, "negative label"),
         (lambda _: np.random.default_rng(0).integers(0, 255, (48, 48), np.uint8), {}, "swapped"),
         (lambda labels: labels, {"labels": "3"}, "no foreground label 3. Choose from 1, 2"),
-        (lambda labels: np.arange(48 * 48, dtype=np.uint16).reshape(48, 48), {}, "the limit is 255"),
+        (lambda labels: np.arange(48 * 48, dtype=np.uint16).reshape(48, 48), {}, "the limit is 254"),
     ],
 )
 def test_unusable_masks_are_refused(folder_of, labels, spoil, options, cause):

@@ -10,9 +10,11 @@ from nestseg.datasets.census import PATCH, Census, colour_codes, colour_of, look
 from nestseg.datasets.options import choose_labels
 from nestseg.datasets.strays import WHITE, WHITE_16_BIT, drawn_values, nearest_drawn, refuse_photographs
 from nestseg.errors import InputError
-from nestseg.scans import MaskClass
+from nestseg.scans import UNLABELLED, MaskClass
 
-MOST_CLASSES = 255
+MOST_CLASSES = UNLABELLED - 1
+NO_CLASS = -1
+"""The index of an unlabelled code. As uint8 it is `UNLABELLED`."""
 BINARY_VALUES = {1, WHITE, WHITE_16_BIT}
 """The ways of writing 'the one class'."""
 NEARLY_WHITE = range(250, WHITE)
@@ -30,20 +32,20 @@ class Coding:
     notes: tuple[str, ...] = ()
 
     def labels(self, mask: int, codes: np.ndarray) -> np.ndarray:
-        return look_up(codes, self.values[mask], np.array(self.indices[mask], np.uint8))
+        return look_up(codes, self.values[mask], np.array(self.indices[mask]).astype(np.uint8))
 
     def objects(self, mask: int, codes: np.ndarray) -> np.ndarray:
         """Objects numbered from 1: as the mask numbers them, or else its connected regions."""
         if not self.numbered:
             from skimage.measure import label
 
-            return label(self.labels(mask, codes) > 0, connectivity=1).astype(np.int32)
+            return label(self.labels(mask, codes) % UNLABELLED > 0, connectivity=1).astype(np.int32)
         inside = np.array(self.indices[mask]) > 0
         return look_up(codes, self.values[mask], (inside.cumsum() * inside).astype(np.int32))
 
     def regrouped(self, classes: Sequence[MaskClass], index_of: Mapping[MaskClass, int]) -> "Coding":
         """The same masks as other classes. Those that `index_of` leaves out become background."""
-        moved = [index_of.get(item, 0) for item in self.classes]
+        moved = [*(index_of.get(item, 0) for item in self.classes), NO_CLASS]
         return replace(
             self, classes=tuple(classes), indices=[[moved[i] for i in old] for old in self.indices]
         )
@@ -58,7 +60,7 @@ class Coding:
         index_of = {item: index for index, merged in enumerate(chosen, 1) for item in merged}
         return self.regrouped([self.classes[0], *classes], index_of)
 
-    def check_size(self, subject: Path) -> None:
+    def check_size(self, subject: Path | str) -> None:
         if len(self.classes) - 1 > MOST_CLASSES:
             raise InputError(
                 subject,
@@ -69,16 +71,28 @@ class Coding:
 
 def decide_coding(
     censuses: Sequence[Census],
-    subject: Path,
+    subject: Path | str,
     *,
     names: Mapping[int, str],
     instances: bool | None,
     known: Collection[int] = (),
     background: int | None = None,
+    unlabelled: Collection[int] = (),
 ) -> Coding:
     """`known` codes are classes however few their pixels, and so are those with `names`."""
     values = [census.values for census in censuses]
-    censuses, notes = _harmonised(censuses)
+    if any(value in unlabelled for codes in values for value in codes):
+        rest = [_recoded(census, dict.fromkeys(unlabelled, background or 0)) for census in censuses]
+        names = {value: name for value, name in names.items() if value not in unlabelled}
+        coding = decide_coding(
+            rest, subject, names=names, instances=instances, known=known, background=background
+        )
+        indices = [
+            [NO_CLASS if code in unlabelled else index for code, index in zip(*pair, strict=True)]
+            for pair in zip(values, coding.indices, strict=True)
+        ]
+        return replace(coding, values=values, indices=indices)
+    censuses, notes = (censuses, []) if background else _harmonised(censuses)
     names = {value: name for census in censuses for value, name in census.names.items()} | dict(names)
     if background is None:
         background = _background(censuses)
@@ -196,7 +210,7 @@ def _recoded(census: Census, codes: Mapping[int, int]) -> Census:
     )
 
 
-def _number_objects(censuses: Sequence[Census], background: int, subject: Path) -> bool:
+def _number_objects(censuses: Sequence[Census], background: int, subject: Path | str) -> bool:
     """Whether the values number objects rather than classes. Refuses where both are plausible.
 
     Objects are one piece each and are numbered from 1 up to a count that varies from mask to mask.

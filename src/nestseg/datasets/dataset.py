@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from nestseg.datasets.cache import Cache
 from nestseg.datasets.coding import Coding
 from nestseg.datasets.decoding import read_image
 from nestseg.datasets.drawing import read_drawing
 from nestseg.datasets.listing import Listing
+from nestseg.datasets.options import DataOptions
 from nestseg.errors import InputError
 from nestseg.scans import MaskClass, Scan
 
@@ -30,6 +30,8 @@ class Case:
     """A volume's shape and spacing are in RAS axis order."""
     spacing: tuple[float, ...] | None
     class_counts: tuple[int, ...]
+    unlabelled: int
+    """The pixels that nobody has labelled, which `class_counts` leaves out."""
     intensity: tuple[float, float]
     digest: str
     """Equal for images with equal values, whatever their format."""
@@ -37,14 +39,23 @@ class Case:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    path: Path
+    path: Path | None
+    """None for `Cases`."""
     cases: tuple[Case, ...]
     channels: int
     has_instances: bool
+    knows_patients: bool
+    """Whether a list, a header or the names say which cases are of one patient."""
     fingerprint: str
+    _options: DataOptions
     _listing: Listing
     _coding: Coding
-    _cache: Cache | None
+    _stored: list[tuple[Scan, np.ndarray]]
+
+    @property
+    def subject(self) -> Path | str:
+        """What a message calls the data."""
+        return self.path or "Cases"
 
     @property
     def classes(self) -> tuple[MaskClass, ...]:
@@ -64,7 +75,7 @@ class Dataset:
         return self._listing.problems
 
     def load(self, case: Case) -> tuple[Scan, np.ndarray]:
-        """The image, and uint8 class indices on its grid. Both may be read-only views of the cache."""
+        """The image, and uint8 class indices or `UNLABELLED` on its grid. Neither may be written to."""
         image, codes = self._read(case)
         return image, self._coding.labels(self._position[case.name], codes)
 
@@ -78,8 +89,8 @@ class Dataset:
 
     def _read(self, case: Case) -> tuple[Scan, np.ndarray]:
         position = self._position[case.name]
-        if self._cache:
-            return self._cache.load(position, case.images[0])
+        if self._stored:
+            return self._stored[position]
         entry = self._listing.entries[position]
-        image = read_image(entry)
+        image = read_image(entry, self._options)
         return image, read_drawing(entry, self._listing.label_names, image)[0].array

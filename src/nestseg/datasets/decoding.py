@@ -9,7 +9,8 @@ import numpy as np
 from nestseg.datasets.census import Census
 from nestseg.datasets.drawing import read_drawing
 from nestseg.datasets.listing import Entry
-from nestseg.scans import Scan, read, read_channels, to_canonical
+from nestseg.datasets.options import DataOptions
+from nestseg.scans import Scan, read_channels, to_canonical
 
 
 @dataclass
@@ -27,12 +28,10 @@ class Facts:
     """Equal for cases whose headers name the same patient."""
 
 
-def read_image(entry: Entry) -> Scan:
+def read_image(entry: Entry, options: DataOptions) -> Scan:
     """The case's image, with one channel if it is a grey picture stored as RGB."""
-    if len(entry.images) > 1:
-        return read_channels(entry.images)
-    image = read(entry.images[0])
-    if not image.is_volume and image.channels == 3:
+    image = entry.scans[0] if entry.scans else read_channels(entry.images)
+    if not image.is_volume and image.channels == 3 and len(entry.images) <= 1:
         samples = (image.array[::16, ::16], image.array)  # the first settles most colour pictures
         if all((part[..., 0] == part[..., channel]).all() for part in samples for channel in (1, 2)):
             return replace(image, array=np.ascontiguousarray(image.array[..., 0]))

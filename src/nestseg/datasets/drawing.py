@@ -19,8 +19,8 @@ def read_drawing(entry: Entry, label_names: Mapping[int, str], grid: Scan | None
     """The mask as a scan of codes, on `grid` or, without one, on its own."""
     if entry.structures or entry.file_per_object:
         return _compose(entry, label_names, grid or read_mask(entry.masks[0]))
-    mask = read_mask(entry.masks[0])
-    codes = _codes(mask, grid, entry.masks[0])
+    mask = entry.scans[1] if entry.scans else read_mask(entry.masks[0])
+    codes = _codes(mask, grid, mask.source or entry.subject)
     census = take_census(codes, lossy=mask.lossy, has_palette=mask.palette is not None)
     census.names = dict(mask.label_names or {})
     if mask.palette is not None:
@@ -29,7 +29,7 @@ def read_drawing(entry: Entry, label_names: Mapping[int, str], grid: Scan | None
     return replace(grid or mask, array=codes), census
 
 
-def _codes(mask: Scan, grid: Scan | None, path: Path) -> np.ndarray:
+def _codes(mask: Scan, grid: Scan | None, path: Path | str) -> np.ndarray:
     array = mask.array if grid is None else align(mask, grid)
     if array.dtype.kind == "f":
         whole = np.rint(array)

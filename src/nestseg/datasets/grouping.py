@@ -104,7 +104,7 @@ def check_stated_splits(listing: Listing, groups: Sequence[int]) -> None:
     for entry, group in zip(listing.entries, groups, strict=True):
         if entry.split and (other := first.setdefault(group, entry)).split != entry.split:
             listing.refuse(
-                entry.images[0],
+                entry.subject,
                 f"is in {entry.split}, but {other.name}, the same patient or image, is in {other.split}",
                 "Put both in one split",
             )

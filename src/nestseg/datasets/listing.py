@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from nestseg.errors import InputError
+from nestseg.scans import Scan
 
 SPLITS = {
     **dict.fromkeys(("train", "training", "tr"), "train"),
@@ -23,6 +24,13 @@ class Entry:
     file_per_object: bool = False
     patient: str | None = None
     split: str | None = None
+    scans: tuple[Scan, Scan] | None = None
+    """The image and the mask of a case that has no files."""
+
+    @property
+    def subject(self) -> Path | str:
+        """What a message calls the case."""
+        return next(iter((*self.images, *self.masks)), f"Case {self.name}")
 
 
 @dataclass

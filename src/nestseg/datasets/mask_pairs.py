@@ -9,13 +9,14 @@ import numpy as np
 
 from nestseg.datasets.census import DIM, Census
 from nestseg.datasets.coding import BINARY_VALUES, Coding, code_of, decide_coding
-from nestseg.datasets.decoding import read_image
+from nestseg.datasets.decoding import Facts, read_image
 from nestseg.datasets.drawing import read_drawing
 from nestseg.datasets.folders import contents
+from nestseg.datasets.grouping import PATIENT_NAME, group_cases, name_patients
 from nestseg.datasets.label_names import read_label_names
 from nestseg.datasets.layouts import list_cases
 from nestseg.datasets.listing import Entry, Listing
-from nestseg.datasets.options import DataOptions, label_terms, labelled_values
+from nestseg.datasets.options import DataOptions, label_terms, labelled_values, stated_codes
 from nestseg.datasets.pairing import match_predictions
 from nestseg.errors import InputError, raise_together
 from nestseg.scans import MaskClass, Scan, is_dicom_folder, read_mask, scan_name
@@ -40,10 +41,20 @@ class MaskPairs:
     _predictions: dict[str, Path]
     _reference: Coding
     _predicted: Coding
+    _groups: list[int]
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self._position)
+
+    @property
+    def patients(self) -> dict[str, int]:
+        """A number for each case, equal for cases of one patient."""
+        return dict(zip(self.names, self._groups, strict=True))
+
+    @property
+    def knows_patients(self) -> bool:
+        return any(entry.patient or PATIENT_NAME.search(entry.name) for entry in self._listing.entries)
 
     @property
     def classes(self) -> tuple[MaskClass, ...]:
@@ -73,7 +84,7 @@ class MaskPairs:
     def image(self, name: str) -> Scan | None:
         """The case's image, on the pair's grid, where the reference is a whole data set."""
         entry = self._listing.entries[self._position[name]]
-        return read_image(entry) if entry.images else None
+        return read_image(entry, DataOptions()) if entry.images else None
 
     @cached_property
     def _position(self) -> dict[str, int]:
@@ -87,6 +98,8 @@ def open_mask_pairs(predicted: Path, reference: Path, options: DataOptions | Non
         if not path.exists():
             raise InputError(path, "does not exist", "Give a mask, or a folder of masks")
     listing = _list_references(reference, options)
+    if options.group:
+        name_patients(listing, options.group)
     predictions = _find_predictions(predicted, listing)
     truths, guesses = [], []
     for entry in listing.entries:
@@ -105,11 +118,14 @@ def open_mask_pairs(predicted: Path, reference: Path, options: DataOptions | Non
         names=listing.label_names,
         instances=listing.instances,
         known=labelled_values(options.labels),
+        background=next(iter(stated_codes(options.background)), None),
+        unlabelled=stated_codes(options.unlabelled),
     )
     guess_coding = _predicted_coding(guesses, predicted, truth_coding, listing.instances)
     truth_coding, guess_coding = _in_common(truth_coding, guess_coding, options.labels)
     truth_coding.check_size(reference)
-    return MaskPairs(listing, predictions, truth_coding, guess_coding)
+    groups = group_cases(listing, [Facts((), None, 1, (0, 0), "", "", census, None) for census in truths])
+    return MaskPairs(listing, predictions, truth_coding, guess_coding, groups)
 
 
 def _list_references(path: Path, options: DataOptions) -> Listing:
@@ -168,7 +184,7 @@ def _find_predictions(path: Path, listing: Listing) -> dict[str, Path]:
 def _read_pair(
     entry: Entry, prediction: Path, listing: Listing
 ) -> tuple[tuple[Scan, Census], tuple[Scan, Census]]:
-    image = read_image(entry) if entry.images else None
+    image = read_image(entry, DataOptions()) if entry.images else None
     truth = read_drawing(entry, listing.label_names, image)
     if truth[0].is_partial:  # a DICOM SEG may leave out its empty slices
         truth = read_drawing(entry, listing.label_names, read_mask(prediction))

@@ -27,6 +27,12 @@ class DataOptions(BaseModel):
     """With its unit, for images that state none."""
 
 
+def stated_codes(text: str | None) -> list[int]:
+    """The mask values among the terms of `--background` or `--unlabelled`."""
+    terms = [term.strip() for term in (text or "").split(",")]
+    return [int(term) for term in terms if term.isdecimal()]
+
+
 def label_terms(labels: str) -> list[list[str]]:
     """`1+2,liver` as [["1", "2"], ["liver"]]."""
     terms = [[term.strip().casefold() for term in merged.split("+")] for merged in labels.split(",")]

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from nestseg.datasets.dataset import Case, Dataset
@@ -25,24 +25,42 @@ def split_cases(
     most: int | None = None,
     fold: int | None = None,
     folds: int | None = None,
+    learned: Collection[str] = (),
+    validate: bool = True,
 ) -> Split:
     """Split by whole groups, honouring any split that the data states.
 
     Validation takes about `share` of the cases and at most `most`, or else fold number `fold`, counted
-    from 0, of `folds`. Folds pool the stated training and validation cases.
+    from 0, of `folds`. Folds pool the stated training and validation cases, and so does `validate=False`.
+    `learned` holds the names or digests of cases that the starting weights have seen. Their patients are
+    neither validated nor tested on.
     """
     groups: dict[int, Group] = defaultdict(list)
     for case in dataset.cases:
         groups[case.group].append(case)
     sides: dict[str, list[Group]] = defaultdict(list)
+    learned = set(learned)
     for group in groups.values():
-        sides[next((case.split for case in group if case.split), "train")].append(group)
-    pool, held = sides["train"], sides["validation"]
-    if folds is not None:
+        side = next((case.split for case in group if case.split), "train")
+        if not any({case.name, case.digest} & learned for case in group):
+            sides[side].append(group)
+        elif side != "test":
+            sides["learned"].append(group)
+    pool, held, kept = sides["train"], sides["validation"], sides["learned"]
+    if folds is not None or not validate or not pool + kept:
         pool, held = pool + held, []
-    if len(pool) < (1 if held else folds or 2):
+    test = _in_order(case for group in sides["test"] for case in group)
+    if not validate and pool + kept:
+        return Split(_in_order(case for group in pool + kept for case in group), (), test)
+    if kept and not held and len(pool) < (folds or 1):
         raise InputError(
-            dataset.path,
+            dataset.subject,
+            f"has {len(pool)} patient(s) that the starting weights have not learned, too few to validate on",
+            "Add new patients' cases, or train without a score with --all",
+        )
+    if not kept and len(pool) < (1 if held else folds or 2):
+        raise InputError(
+            dataset.subject,
             f"has {len(pool)} independent patient(s) or image(s) to train on, too few to validate on others",
             "Add other patients' cases or, if these patients differ, say so with --group or a CSV list",
         )
@@ -55,8 +73,8 @@ def split_cases(
             )
         held = _deal(pool, folds)[fold or 0]
     elif not held:
-        wanted = max(1, round(share * sum(map(len, pool))))
-        held = _hold_out(pool, min(wanted, most or wanted), dataset)
+        wanted = max(1, round(share * sum(map(len, pool + kept))))
+        held = _hold_out(pool, kept, min(wanted, most or wanted), dataset)
 
     held_groups = {group[0].group for group in held}
     validation = [case for group in held for case in group]
@@ -69,10 +87,17 @@ def split_cases(
         ]
         validation = list(dict.fromkeys([*showing, *validation]))[:most]
     return Split(
-        _in_order(case for group in pool if group[0].group not in held_groups for case in group),
+        _in_order(case for group in pool + kept if group[0].group not in held_groups for case in group),
         _in_order(validation),
-        _in_order(case for group in sides["test"] for case in group),
+        test,
     )
+
+
+def split_folds(dataset: Dataset, *, seed: int, folds: int, learned: Collection[str] = ()) -> list[Split]:
+    """Every fold, with all of its validation cases."""
+    return [
+        split_cases(dataset, seed=seed, fold=at, folds=folds, learned=learned) for at in range(folds or 1)
+    ]
 
 
 def _in_order(cases: Iterable[Case]) -> tuple[Case, ...]:
@@ -83,14 +108,14 @@ def _classes(group: Group) -> set[int]:
     return {index for case in group for index, count in enumerate(case.class_counts) if index and count}
 
 
-def _hold_out(pool: list[Group], wanted: int, dataset: Dataset) -> list[Group]:
+def _hold_out(pool: list[Group], kept: list[Group], wanted: int, dataset: Dataset) -> list[Group]:
     """First a group for each class, rarest first, then any; never the last group that shows a class."""
-    shown = [_classes(group) for group in pool]
+    shown = [_classes(group) for group in pool + kept]
     left = Counter(index for classes in shown for index in classes)
     held: dict[int, Group] = {}
 
     def can_go(at: int) -> bool:
-        return at not in held and len(held) < len(pool) - 1 and all(left[index] > 1 for index in shown[at])
+        return at not in held and len(held) < len(shown) - 1 and all(left[index] > 1 for index in shown[at])
 
     def hold(at: int) -> int:
         held[at] = pool[at]
@@ -106,7 +131,7 @@ def _hold_out(pool: list[Group], wanted: int, dataset: Dataset) -> list[Group]:
             size += hold(at)
     if not held:
         raise InputError(
-            dataset.path,
+            dataset.subject,
             "every patient is the only one with some class, so none can be set aside for validation",
             "Add cases, or keep fewer classes with --labels",
         )

@@ -87,7 +87,7 @@ def _is_blend(code: int, drawn: Sequence[int]) -> bool:
     return bool(np.abs(blends - colour_of(code)).max(axis=-1).min() <= FAR_FROM_BLENDS)
 
 
-def refuse_photographs(censuses: Sequence[Census], drawn: list[int], subject: Path) -> None:
+def refuse_photographs(censuses: Sequence[Census], drawn: list[int], subject: Path | str) -> None:
     """Blemishes line edges. Where they are everywhere, these are images or probabilities, not masks."""
     counts = totals(censuses)
     nearest = nearest_drawn(list(counts), drawn)

@@ -10,16 +10,17 @@ from pathlib import Path
 
 import numpy as np
 
-from nestseg.datasets.cache import Cache, CacheWriter, stamp_of, writing_cache
 from nestseg.datasets.coding import Coding, decide_coding
 from nestseg.datasets.dataset import Case, Dataset
 from nestseg.datasets.decoding import Facts, decode, read_image
-from nestseg.datasets.grouping import check_stated_splits, group_cases, name_patients
+from nestseg.datasets.grouping import PATIENT_NAME, check_stated_splits, group_cases, name_patients
+from nestseg.datasets.in_memory import Cases
 from nestseg.datasets.layouts import list_cases
 from nestseg.datasets.listing import Entry, Listing
-from nestseg.datasets.options import DataOptions, labelled_values
+from nestseg.datasets.options import DataOptions, labelled_values, stated_codes
 from nestseg.errors import InputError, raise_together
 from nestseg.scans import MaskClass, Scan, read_mask
+from nestseg.store import ArrayStore
 
 Decoded = tuple[Scan, np.ndarray, Facts] | InputError
 NO_OPTIONS = DataOptions()
@@ -28,75 +29,69 @@ LARGE = 1 << 24
 """Cases with more voxels than this are decoded one at a time, to spare memory."""
 
 
-def open_dataset(path: Path, options: DataOptions = NO_OPTIONS, cache: Path | None = None) -> Dataset:
+def open_dataset(
+    data: Path | Cases, options: DataOptions = NO_OPTIONS, store: ArrayStore | Path | None = None
+) -> Dataset:
     """Check every case, and raise one error that lists every problem.
 
-    With a `cache` folder, cases are decoded once and `Dataset.load` maps them from there.
+    With a `store`, files are decoded once and `Dataset.load` maps them from there.
     """
-    listing = _list(path, options)
-    if cache is None or listing.problems:
-        return _accepted(_assemble(path, options, listing, _measure(listing)))
-    stamp = stamp_of(listing)
-    if stored := Cache.if_current(cache, stamp):
-        dataset = _accepted(_assemble(path, options, listing, [record.facts for record in stored.records]))
-    else:
-        with writing_cache(cache, stamp) as writer:
-            dataset = _accepted(_assemble(path, options, listing, _measure(listing, writer)))
-    return replace(dataset, _cache=stored or Cache(cache))
-
-
-def survey(path: Path, options: DataOptions = NO_OPTIONS) -> Dataset:
-    """The cases that can be read, with everything else in `Dataset.problems`."""
-    listing = _list(path, options)
-    return _assemble(path, options, listing, _measure(listing))
-
-
-def _accepted(dataset: Dataset) -> Dataset:
+    dataset = survey(data, options, ArrayStore() if isinstance(store, Path) else store)
     raise_together(dataset.problems)
     return dataset
 
 
-def _list(path: Path, options: DataOptions) -> Listing:
+def survey(data: Path | Cases, options: DataOptions = NO_OPTIONS, store: ArrayStore | None = None) -> Dataset:
+    """The cases that can be read, with everything else in `Dataset.problems`."""
     listing = Listing()
     try:
-        listing = list_cases(path, options)
+        if isinstance(data, Cases):
+            listing = data.listing()
+            listing.instances = False if options.instances is None and options.labels else options.instances
+        else:
+            listing = list_cases(data, options)
         if options.group:
             name_patients(listing, options.group)
     except InputError as error:
         listing.problems.append(error)
-    return listing
+    path = None if isinstance(data, Cases) else data
+    return _assemble(path, options, listing, *_measure(listing, options, store))
 
 
-def _measure(listing: Listing, writer: CacheWriter | None = None) -> list[Facts]:
+def _measure(
+    listing: Listing, options: DataOptions, store: ArrayStore | None
+) -> tuple[list[Facts], list[tuple[Scan, np.ndarray]]]:
     """Decode every case. Those that cannot be read move from the listing's entries to its problems."""
-    readable, measured = [], []
+    readable, measured, stored = [], [], []
     first_case: dict[str, str] = {}
-    for entry, result in zip(listing.entries, _decode_all(listing), strict=True):
+    for entry, result in zip(listing.entries, _decode_all(listing, options), strict=True):
         if isinstance(result, InputError):
             listing.problems.append(result)
             continue
-        facts = result[2]
+        image, codes, facts = result
         if facts.patient:  # not even a digest of the ID is kept
             facts.patient = first_case.setdefault(facts.patient, entry.name)
-        if writer and not listing.problems:
-            writer.add(*result)
+        if entry.scans:
+            stored.append((image, codes))
+        elif store and not listing.problems:
+            stored.append((replace(image, array=store.put(image.array)), store.put(codes)))
         readable.append(entry)
         measured.append(facts)
-        del result
+        del result, image, codes
     listing.entries = readable
-    return measured
+    return measured, stored if len(stored) == len(readable) else []
 
 
-def _decode_all(listing: Listing) -> Iterator[Decoded]:
+def _decode_all(listing: Listing, options: DataOptions) -> Iterator[Decoded]:
     """Decode in order, only a few cases ahead, so that memory follows the case and not the data set."""
     if THREADS == 1:
-        yield from (_decode_one(entry, listing) for entry in listing.entries)
+        yield from (_decode_one(entry, listing, options) for entry in listing.entries)
         return
     with ThreadPoolExecutor(THREADS) as pool:
         pending: deque[Future[Decoded]] = deque()
         largest, ahead = 0, 0
         for entry in listing.entries:
-            pending.append(pool.submit(_decode_one, entry, listing))
+            pending.append(pool.submit(_decode_one, entry, listing, options))
             while len(pending) > ahead:
                 result = pending.popleft().result()
                 if not isinstance(result, InputError):
@@ -108,10 +103,10 @@ def _decode_all(listing: Listing) -> Iterator[Decoded]:
             yield pending.popleft().result()
 
 
-def _decode_one(entry: Entry, listing: Listing) -> Decoded:
+def _decode_one(entry: Entry, listing: Listing, options: DataOptions) -> Decoded:
     image = None
     try:
-        image = read_image(entry)
+        image = read_image(entry, options)
         return image, *decode(entry, listing.label_names, image)
     except InputError as error:
         problems = error.problems
@@ -124,14 +119,22 @@ def _decode_one(entry: Entry, listing: Listing) -> Decoded:
         return error.with_traceback(None)
 
 
-def _assemble(path: Path, options: DataOptions, listing: Listing, facts: list[Facts]) -> Dataset:
+def _assemble(
+    path: Path | None,
+    options: DataOptions,
+    listing: Listing,
+    facts: list[Facts],
+    stored: list[tuple[Scan, np.ndarray]],
+) -> Dataset:
     channels = _check_kinds(listing, facts)
-    coding = _decide_classes(path, options, listing, facts)
+    coding = _decide_classes(path or "Cases", options, listing, facts)
     groups = group_cases(listing, facts)
     check_stated_splits(listing, groups)
     cases = []
     for entry, fact, group, indices in zip(listing.entries, facts, groups, coding.indices, strict=True):
-        counts = np.bincount(indices, fact.census.counts, len(coding.classes)).astype(int)
+        unlabelled, *counts = map(
+            int, np.bincount(np.add(indices, 1), fact.census.counts, len(coding.classes) + 1)
+        )
         cases.append(
             Case(
                 name=entry.name,
@@ -142,7 +145,8 @@ def _assemble(path: Path, options: DataOptions, listing: Listing, facts: list[Fa
                 group=group,
                 shape=fact.shape,
                 spacing=fact.spacing,
-                class_counts=tuple(counts.tolist()),
+                class_counts=tuple(counts),
+                unlabelled=unlabelled,
                 intensity=fact.intensity,
                 digest=fact.digest,
             )
@@ -153,7 +157,19 @@ def _assemble(path: Path, options: DataOptions, listing: Listing, facts: list[Fa
     ]
     fingerprint = hashlib.sha256(repr((content, coding.classes, coding.indices)).encode()).hexdigest()[:32]
     has_instances = coding.numbered if listing.instances is None else listing.instances
-    return Dataset(path, tuple(cases), channels, has_instances, fingerprint, listing, coding, None)
+    knows_patients = any(case.patient or PATIENT_NAME.search(case.name) for case in cases)
+    return Dataset(
+        path,
+        tuple(cases),
+        channels,
+        has_instances,
+        knows_patients,
+        fingerprint,
+        options,
+        listing,
+        coding,
+        stored,
+    )
 
 
 def _check_kinds(listing: Listing, facts: list[Facts]) -> int:
@@ -161,20 +177,20 @@ def _check_kinds(listing: Listing, facts: list[Facts]) -> int:
     kinds = []
     for entry, fact in zip(listing.entries, facts, strict=True):
         noun = "volume" if len(fact.shape) == 3 else "picture"
-        plain = fact.channels == 1 or (noun == "picture" and fact.channels == 3 and len(entry.images) == 1)
+        plain = fact.channels == 1 or (noun == "picture" and fact.channels == 3 and len(entry.images) <= 1)
         kinds.append(f"a {noun}" if plain else f"a {noun} of {fact.channels} channels")
     usual = max(Counter(kinds).items(), key=lambda item: item[1], default=("", 0))[0]
     for entry, kind in zip(listing.entries, kinds, strict=True):
         if kind != usual:
             listing.refuse(
-                entry.images[0],
+                entry.subject,
                 f"is {kind}, but the usual case here is {usual}",
                 "Keep one kind of image, with the same channels, in a data set",
             )
     return max((fact.channels for fact in facts), default=1)
 
 
-def _decide_classes(path: Path, options: DataOptions, listing: Listing, facts: list[Facts]) -> Coding:
+def _decide_classes(path: Path | str, options: DataOptions, listing: Listing, facts: list[Facts]) -> Coding:
     censuses = [fact.census for fact in facts]
     values = [census.values for census in censuses]
     undecided = Coding((MaskClass(value=0),), values, [[0] * len(codes) for codes in values])
@@ -187,6 +203,8 @@ def _decide_classes(path: Path, options: DataOptions, listing: Listing, facts: l
             names=listing.label_names,
             instances=listing.instances,
             known=labelled_values(options.labels),
+            background=next(iter(stated_codes(options.background)), None),
+            unlabelled=stated_codes(options.unlabelled),
         )
         if options.labels:
             coding = coding.keeping(options.labels)
@@ -200,6 +218,6 @@ def _decide_classes(path: Path, options: DataOptions, listing: Listing, facts: l
     except InputError as error:
         listing.problems.append(error)
         return undecided
-    if not any(map(any, coding.indices)):
+    if max(map(max, coding.indices)) < 1:
         listing.refuse(path, "every mask is empty", "Check that the masks were saved with their labels")
     return coding
