@@ -1,9 +1,12 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
 import csv
+import errno
+import hashlib
 import json
 import os
 import re
+import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,23 +18,54 @@ PARTIAL_PREFIX = ".partial-"
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
+class DiskFullError(InputError):
+    """Unlike a fault in one file, this stops a batch."""
+
+
+@contextmanager
+def refusing_unwritable(target: Path) -> Iterator[None]:
+    """Turn the system's refusal to write into advice that fits its cause."""
+    try:
+        yield
+    except OSError as error:
+        cause = f"cannot be written ({error.strerror or error})"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise DiskFullError(target, cause, "Free some disk space, and run this again") from error
+        remedy = "Choose a place that you may write to"
+        # Windows lets no file be replaced while another program, such as a spreadsheet, has it open.
+        if isinstance(error, PermissionError) and os.path.isfile(target):  # noqa: PTH113 (never raises)
+            remedy = "Close any program that has it open, or choose a place that you may write to"
+        raise InputError(target, cause, remedy) from error
+
+
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """Yield a path beside `target`, with the same ending, and rename it into place on success."""
     partial = target.with_name(f"{PARTIAL_PREFIX}{os.getpid()}-{target.name}")
-    try:
+    with refusing_unwritable(target):
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield partial
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(
-            target,
-            f"cannot be written ({error.strerror or error})",
-            "Free some disk space, or choose a folder that you may write to",
-        ) from error
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse, before any work, a folder that cannot be made or written to. Nothing is left behind."""
+    with refusing_unwritable(folder):
+        nearest = next(each for each in (folder, *folder.absolute().parents) if os.path.lexists(each))
+        if not nearest.is_dir():
+            raise InputError(nearest, "is a file", "Give --out a folder")
+        # Permissions do not tell of network shares, and `tempfile` retries without end on Windows.
+        probe = nearest / f"{PARTIAL_PREFIX}{uuid.uuid4().hex}"
+        probe.touch()
+        probe.unlink()
+
+
+def file_digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
 
 
 def write_bytes(target: Path, content: bytes) -> None:
