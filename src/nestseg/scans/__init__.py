@@ -1,11 +1,13 @@
 """Files to `Scan` and back."""
 
 from nestseg.scans.alignment import align
-from nestseg.scans.classes import UNLABELLED, MaskClass
+from nestseg.scans.choices import parse_pixel_size
+from nestseg.scans.classes import UNLABELLED, MaskClass, class_colours
 from nestseg.scans.names import is_scan_file, scan_name
 from nestseg.scans.orientation import from_canonical, to_canonical
-from nestseg.scans.reading import read, read_channels, read_mask
+from nestseg.scans.reading import read, read_channels, read_mask, segments_of
 from nestseg.scans.scan import Scan
+from nestseg.scans.segments import Segment, paint_segments
 from nestseg.scans.sources import ScanSource, find_scans, is_dicom_folder
 from nestseg.scans.writing import mask_path, write_array, write_mask
 
@@ -14,16 +16,21 @@ __all__ = [
     "MaskClass",
     "Scan",
     "ScanSource",
+    "Segment",
     "align",
+    "class_colours",
     "find_scans",
     "from_canonical",
     "is_dicom_folder",
     "is_scan_file",
     "mask_path",
+    "paint_segments",
+    "parse_pixel_size",
     "read",
     "read_channels",
     "read_mask",
     "scan_name",
+    "segments_of",
     "to_canonical",
     "write_array",
     "write_mask",

@@ -2,10 +2,22 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+class Plane(NamedTuple):
+    """Where a picture lies that was saved as a slice, such as a NIfTI of X×Y×1."""
+
+    affine: np.ndarray
+    """The file's three indices to RAS millimetres."""
+    axes: tuple[int, int, int]
+    """The file's axis that counts the picture's rows, that of its columns, and that of length 1."""
+    is_flat: bool = False
+    """The file has only two axes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +31,7 @@ class Scan:
     affine: np.ndarray | None = None
     """Voxel indices to RAS millimetres, 4×4. Pictures have none."""
     pixel_spacing: tuple[float, float] | None = None
-    """Millimetres between a picture's rows and between its columns, where the file says."""
+    """Millimetres between the rows and between the columns of a picture or a stack, where the file says."""
     source: Path | None = None
     patient: str | None = field(default=None, repr=False)
     """A digest of the patient ID, for keeping a patient on one side of a split. Never saved in a run."""
@@ -27,12 +39,15 @@ class Scan:
     """The colour of each index, for a mask saved as a palette picture."""
     label_names: dict[int, str] = field(default_factory=dict)
     """What the file calls each value of a mask."""
+    label_colours: dict[int, tuple[int, int, int]] = field(default_factory=dict)
+    layers: tuple[np.ndarray, ...] = field(default=(), repr=False)
+    """Where a mask's segments overlap: label maps that hold each whole. In `array` the smaller wins."""
     lossy: bool = False
     """The file was compressed as JPEG is, so a mask's edges may ring."""
     is_stack: bool = False
     """A cine or the pages of a TIFF: picture k is `array[:, :, k].swapaxes(0, 1)`; the affine is nominal."""
     is_partial: bool = False
-    """A DICOM SEG, which may leave out the parts of its image that hold no label."""
+    """A DICOM SEG or a Slicer segmentation, which may leave out the parts of its image that hold no label."""
     slice_positions: np.ndarray | None = field(default=None, repr=False)
     """Where along k the file's own slices lie, as fractional indices, if the grid may have others too."""
     modality: str | None = None
@@ -41,7 +56,12 @@ class Scan:
     """The value that stands for no data, where the file says."""
     channel_names: tuple[str, ...] = ()
     has_nominal_spacing: bool = False
-    """A volume whose file states no voxel size, so that its affine counts voxels and not millimetres."""
+    """A volume whose file leaves out a voxel size, so that its affine is not in millimetres."""
+    exif_orientation: int = 1
+    """The EXIF turn that was applied to the stored pixels; 1 is none."""
+    plane: Plane | None = field(default=None, repr=False)
+    other_affines: tuple[np.ndarray, ...] = field(default=(), repr=False)
+    """Where other programs take the file's grid to lie, and so save the masks that are drawn in them."""
 
     @property
     def is_volume(self) -> bool:
@@ -63,8 +83,31 @@ class Scan:
             return self.pixel_spacing
         return tuple(np.linalg.norm(self.affine[:3, :3], axis=0).tolist())
 
+    def frame(self, k: int) -> "Scan":
+        """One picture of a stack."""
+        spacing = self.pixel_spacing
+        if self.spacing and not self.has_nominal_spacing:
+            spacing = self.spacing[1], self.spacing[0]
+        return Scan(
+            self.array[:, :, k].swapaxes(0, 1),
+            pixel_spacing=spacing,
+            source=self.source,
+            modality=self.modality,
+            padding=self.padding,
+            channel_names=self.channel_names,
+        )
+
 
 def stack_affine(pixel_spacing: tuple[float, float] | None, step: float) -> np.ndarray:
     """The nominal affine of pictures that have no place in the patient, as ITK's viewers assume it."""
     down, across = pixel_spacing or (1.0, 1.0)
     return LPS_TO_RAS @ np.diag([across, down, step, 1.0])
+
+
+def from_frames(frames: np.ndarray, pixel_spacing: tuple[float, float] | None, step: float | None) -> Scan:
+    """A stack of (frames, rows, columns[, channels]), or a picture if there is only one frame."""
+    if len(frames) == 1:
+        return Scan(np.ascontiguousarray(frames[0]), pixel_spacing=pixel_spacing)
+    step = step if pixel_spacing else None
+    affine = stack_affine(pixel_spacing, step or min(pixel_spacing or [1.0]))
+    return Scan(frames.swapaxes(0, 2), affine, pixel_spacing, is_stack=True, has_nominal_spacing=not step)

@@ -49,7 +49,13 @@ def _check_referable(path: Path | None) -> None:
         raise InputError(path, "is a cine, whose frames have no positions for a DICOM SEG", remedy)
 
 
-def write_mask(target: Path, labels: np.ndarray, like: Scan, classes: Sequence[MaskClass]) -> None:
+def write_mask(
+    target: Path,
+    labels: np.ndarray,
+    like: Scan,
+    classes: Sequence[MaskClass],
+    objects: np.ndarray | None = None,
+) -> Path:
     """Write class indices in the values that `classes` gives them. The ending chooses the format."""
     if labels.shape != like.shape:
         raise ValueError(f"Labels of shape {labels.shape} do not lie on a grid of {like.shape}")
@@ -57,7 +63,9 @@ def write_mask(target: Path, labels: np.ndarray, like: Scan, classes: Sequence[M
         _check_referable(like.source)
         with replacing(target) as partial:
             format_module("dicom.seg_writing").write(partial, labels, like, classes)
-        return
+        return target
+    if objects is not None:
+        return write_array(target, objects, like)
     if any(isinstance(entry.value, tuple) for entry in classes):
         # Volume viewers take no colours as labels.
         values = [np.broadcast_to(entry.value, 3) for entry in classes] if ending(target) == ".png" else None
@@ -69,9 +77,8 @@ def write_mask(target: Path, labels: np.ndarray, like: Scan, classes: Sequence[M
     if ending(target) == ".png" and table.ndim == 1 and any(entry.colour for entry in classes):
         palette = np.zeros((int(table.max()) + 1, 3), np.uint8)
         palette[table] = [entry.colour or (0, 0, 0) for entry in classes]
-        _write(target, array, like, palette=palette.tobytes())
-    else:
-        _write(target, array, like)
+        return _write(target, array, like, palette=palette.tobytes())
+    return _write(target, array, like)
 
 
 def _in_file_order(table: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -82,14 +89,14 @@ def _in_file_order(table: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return array
 
 
-def write_array(target: Path, array: np.ndarray, like: Scan) -> None:
+def write_array(target: Path, array: np.ndarray, like: Scan) -> Path:
     """Write whole numbers as they are, such as numbered objects or probabilities out of 255."""
     if array.shape[: len(like.shape)] != like.shape:
         raise ValueError(f"An array of shape {array.shape} does not lie on a grid of {like.shape}")
-    _write(target, array, like)
+    return _write(target, array, like)
 
 
-def _write(target: Path, array: np.ndarray, like: Scan, **options: bytes) -> None:
+def _write(target: Path, array: np.ndarray, like: Scan, **options: bytes) -> Path:
     if array.dtype not in (np.uint8, np.uint16):
         array = array.astype(smallest_type(array), copy=False)
     if ending(target) not in WRITTEN_ENDINGS:
@@ -98,3 +105,4 @@ def _write(target: Path, array: np.ndarray, like: Scan, **options: bytes) -> Non
         raise InputError(target, "PNG holds only a picture with values from 0 to 65,535", "Use .nii.gz")
     with replacing(target) as partial:
         format_module(FORMATS[ending(target)]).write(partial, array, like, **options)
+    return target

@@ -1,6 +1,5 @@
 """Labels to a DICOM SEG that refers to the source images."""
 
-import logging
 from collections.abc import Sequence
 from copy import copy
 from importlib.metadata import version
@@ -12,20 +11,14 @@ from pydicom import Dataset, uid
 
 from nestseg.scans.classes import MaskClass
 from nestseg.scans.damage import refusing_damage
-from nestseg.scans.formats.dicom.frames import Frame
 from nestseg.scans.formats.dicom.geometry import arrange
+from nestseg.scans.formats.dicom.referring import PERSONAL, source_headers
 from nestseg.scans.formats.dicom.seg_reading import VALUE_NOTE
 from nestseg.scans.formats.dicom.series import frames_at
 from nestseg.scans.scan import Scan
 
-log = logging.getLogger(__name__)
-
 TISSUE = highdicom.sr.CodedConcept("85756007", "SCT", "Tissue")
 ARTIFICIAL_INTELLIGENCE = highdicom.sr.CodedConcept("123110", "DCM", "Artificial Intelligence")
-PERSONAL = (
-    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "ReferringPhysicianName"),
-    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
-)
 
 
 def write(target: Path, labels: np.ndarray, like: Scan, classes: Sequence[MaskClass]) -> None:
@@ -46,7 +39,7 @@ def _build(source: Path, planes: np.ndarray, classes: Sequence[MaskClass]) -> Da
     # These go round highdicom, which refuses or quotes in a warning whatever it finds oddly formed.
     personal = [copy(first[keyword]) for keyword in PERSONAL if first.get(keyword)]
     segmentation = highdicom.seg.Segmentation(
-        source_images=_source_headers(source, frames),
+        source_images=source_headers(source, frames),
         pixel_array=np.ascontiguousarray(planes[indices]),
         segmentation_type="BINARY",
         segment_descriptions=[_describe(number, entry) for number, entry in enumerate(classes) if number],
@@ -65,36 +58,6 @@ def _build(source: Path, planes: np.ndarray, classes: Sequence[MaskClass]) -> Da
     for element in personal:
         segmentation.add(element)
     return segmentation
-
-
-def _source_headers(source: Path, frames: list[Frame]) -> list[Dataset]:
-    """The headers of the source files, with whatever anonymisation has removed put back as blanks."""
-    headers = {frame.path: frame.header for frame in frames}
-    shared = {keyword: uid.generate_uid() for keyword in ("StudyInstanceUID", "SeriesInstanceUID")}
-    if not all(header.get(keyword) for header in headers.values() for keyword in (*shared, "SOPInstanceUID")):
-        log.warning("%s has lost its UIDs, so viewers can match the SEG to it by position only", source)
-    is_placed = frames[0].origin is not None
-    if is_placed:
-        shared["FrameOfReferenceUID"] = uid.generate_uid()
-    first = frames[0].header
-    for header in headers.values():
-        for keyword in PERSONAL:
-            setattr(header, keyword, "")
-        for keyword, made in shared.items():
-            setattr(header, keyword, first.get(keyword) or made)
-        header.SOPInstanceUID = header.get("SOPInstanceUID") or uid.generate_uid()
-        header.SOPClassUID = (
-            header.get("SOPClassUID")
-            or header.file_meta.get("MediaStorageSOPClassUID")
-            or uid.SecondaryCaptureImageStorage
-        )
-        if not is_placed:
-            header.pop("FrameOfReferenceUID", None)
-        elif "SharedFunctionalGroupsSequence" not in header:
-            header.SliceThickness = first.get("SliceThickness") or frames[0].slice_step
-            header.PixelSpacing = first.get("PixelSpacing") or [1, 1]
-            header.ImageOrientationPatient = first.ImageOrientationPatient  # equal but for rounding
-    return list(headers.values())
 
 
 def _describe(number: int, entry: MaskClass) -> highdicom.seg.SegmentDescription:
