@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nestseg.metrics.comparison import Comparison, RunResult, ScoredCase
-from nestseg.metrics.intervals import Estimate, estimate_means
+from nestseg.metrics.intervals import Estimate, estimate_mean
 from nestseg.report.comparison import caveats
 from nestseg.report.comparison_tables import difference_table
 from nestseg.report.sections import Table
@@ -28,7 +28,7 @@ def compared(**runs):
 
 
 def test_one_run_has_the_mean_and_interval_that_evaluate_gives():
-    assert compared(a=[run(DICE)]).score("a", "1") == pytest.approx(estimate_means(DICE[:, None])[0])
+    assert compared(a=[run(DICE)]).score("a", "1") == pytest.approx(estimate_mean(DICE, range(12)))
 
 
 def test_seeds_and_cases_of_one_patient_add_no_certainty():

@@ -1,17 +1,20 @@
 """Every score of one predicted mask against its reference."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from nestseg.metrics.centreline import centreline_dice
-from nestseg.metrics.geometry import class_boxes, memory_order
+from nestseg.metrics.geometry import class_boxes, memory_order, objects_in
 from nestseg.metrics.lesions import Detection, detect
 from nestseg.metrics.overlap import Counts, count_classes
-from nestseg.metrics.surface import surface_scores
+from nestseg.metrics.surface import hd95, surface_dice
+from nestseg.metrics.yardstick import Yardstick
+from nestseg.scans.classes import UNLABELLED
 
-DEFAULT_TOLERANCE = 2.0
+BRIDGED = 3  # how many voxels a shape is followed beyond its last labelled one
 METRICS = {
     "dice": "Dice",
     "iou": "IoU",
@@ -35,7 +38,7 @@ class ClassScores:
 
     counts: Counts
     metrics: dict[str, float]
-    """Keyed as METRICS. Empty when neither mask holds the class."""
+    """Keyed as METRICS, without those that are undefined. Empty when neither mask holds the class."""
     lesions: dict[str, Detection]
     objects: Detection
 
@@ -54,10 +57,15 @@ class ClassScores:
 @dataclass(frozen=True)
 class CaseScores:
     name: str
+    group: Hashable
+    """Equal for cases that are not independent."""
+    patient: str | None
+    """As the user states it, and never from a DICOM header."""
     classes: tuple[ClassScores, ...]
     """The foreground classes, in order."""
-    unit: str
-    tolerance: float
+    yardstick: Yardstick
+    diagonal: float
+    """Of the grid: the worst distance that there can be."""
 
     @property
     def dice(self) -> float | None:
@@ -73,7 +81,9 @@ def score_case(
     class_count: int,
     spacing: Sequence[float] | np.ndarray | None = None,
     *,
-    tolerance: float = DEFAULT_TOLERANCE,
+    yardstick: Yardstick | None = None,
+    group: Hashable = None,
+    patient: str | None = None,
     predicted_objects: np.ndarray | None = None,
     reference_objects: np.ndarray | None = None,
 ) -> CaseScores:
@@ -83,44 +93,70 @@ def score_case(
     The `objects` arrays number each object; without them, objects are connected pieces.
     """
     all_counts = count_classes(predicted, reference, class_count)
-    steps = np.asarray(np.ones(reference.ndim) if spacing is None else spacing, float)
-    steps = np.diag(steps) if steps.ndim == 1 else steps
+    if spacing is None or (yardstick and yardstick.unit == "px"):
+        steps, yardstick = np.eye(reference.ndim), yardstick or Yardstick()
+    else:
+        steps = np.diag(spacing).astype(float) if np.ndim(spacing) == 1 else np.asarray(spacing, float)
+        yardstick = yardstick or Yardstick.suiting([np.linalg.norm(steps, axis=0).tolist()])
     axes = memory_order(reference) if reference.ndim == 3 else [0, 1]
     predicted, reference, steps = predicted.transpose(axes), reference.transpose(axes), steps[:, axes]
     numberings = [None if n is None else n.transpose(axes) for n in (predicted_objects, reference_objects)]
-    voxel_size = abs(np.linalg.det(steps))
-    one_empty = {
-        "hd95": float(np.linalg.norm(steps @ reference.shape)),
-        "surface_dice": 0.0,
-        "centreline_dice": 0.0,
-    }
+    voxel_size, diagonal = abs(np.linalg.det(steps)), float(np.linalg.norm(steps @ reference.shape))
     # A volume of one slice has an outline, like a picture; its two faces are not surface.
     thin = (reference.shape.index(1),) if reference.ndim == 3 and 1 in reference.shape else ()
+    if has_unlabelled := reference.max() == UNLABELLED:
+        predicted = np.where(reference == UNLABELLED, 0, predicted)
 
     classes = []
     boxes = class_boxes(class_count, predicted, reference)
     for index, (counts, box) in enumerate(zip(all_counts, boxes, strict=True), start=1):
+        labelled = None
+        if box and has_unlabelled:
+            box = tuple(slice(max(side.start - BRIDGED, 0), side.stop + BRIDGED) for side in box)
+            labelled = reference[box] != UNLABELLED
         box = box or (slice(0),) * reference.ndim
-        guess, truth = (np.equal(mask[box], index, order="C") for mask in (predicted, reference))
-        numbered = (None if n is None else n[box] for n in numberings)
-        lesions, objects = detect(guess, truth, voxel_size, *numbered)
-        metrics = {}
-        if guess.any() and truth.any():
-            guess, truth = guess.squeeze(thin), truth.squeeze(thin)
-            metrics = surface_scores(guess, truth, np.delete(steps, thin, axis=1), tolerance)
-            metrics["centreline_dice"] = centreline_dice(guess, truth)
-        elif truth.size:
-            metrics = one_empty
-        if metrics:
-            metrics = counts.scores() | metrics | _object_scores(lesions["all"], objects)
-        classes.append(ClassScores(counts, metrics, lesions, objects))
-    return CaseScores(name, tuple(classes), "px" if spacing is None else "mm", tolerance)
+        masks = [np.equal(mask[box], index, order="C") for mask in (predicted, reference)]
+        shapes = masks if labelled is None else _bridged(masks, labelled, steps)
+        numbered = (objects_in(s) if n is None else n[box] for s, n in zip(shapes, numberings, strict=True))
+        lesions, objects = detect(
+            masks[0], masks[1], voxel_size, next(numbered), next(numbered), yardstick.lesion_sizes
+        )
+        metrics = counts.scores()
+        if all(mask.any() for mask in masks):
+            guess, truth = (shape.squeeze(thin) for shape in shapes)
+            labelled = None if labelled is None else labelled.squeeze(thin)
+            metrics |= _shape_scores(guess, truth, np.delete(steps, thin, axis=1), labelled, yardstick)
+        elif metrics:
+            metrics |= {"hd95": diagonal, "surface_dice": 0.0, "centreline_dice": 0.0}
+        classes.append(
+            ClassScores(counts, metrics | object_scores(lesions["all"], objects), lesions, objects)
+        )
+    return CaseScores(name, name if group is None else group, patient, tuple(classes), yardstick, diagonal)
 
 
-def _object_scores(lesions: Detection, objects: Detection) -> dict[str, float]:
+def _bridged(masks: Sequence[np.ndarray], labelled: np.ndarray, steps: np.ndarray) -> list[np.ndarray]:
+    """Unlabelled voxels follow the nearest labelled one, so a gap neither splits nor outlines a shape."""
+    nearest = ndimage.distance_transform_edt(
+        ~labelled, np.linalg.norm(steps, axis=0), return_distances=False, return_indices=True
+    )
+    return [mask[tuple(nearest)] for mask in masks]
+
+
+def _shape_scores(
+    guess: np.ndarray, truth: np.ndarray, steps: np.ndarray, labelled: np.ndarray | None, yardstick: Yardstick
+) -> dict[str, float]:
     return {
-        "lesion_precision": lesions.precision or 0.0,
-        "lesion_recall": lesions.recall or 0.0,
-        "lesion_f1": lesions.f1 or 0.0,
-        "object_f1": objects.f1 or 0.0,
+        "hd95": hd95(guess, truth, steps, labelled),
+        "surface_dice": surface_dice(guess, truth, steps, labelled, yardstick.tolerance),
+        "centreline_dice": centreline_dice(guess, truth, labelled),
     }
+
+
+def object_scores(lesions: Detection, objects: Detection) -> dict[str, float]:
+    scores = {
+        "lesion_precision": lesions.precision,
+        "lesion_recall": lesions.recall,
+        "lesion_f1": lesions.f1,
+        "object_f1": objects.f1,
+    }
+    return {key: score for key, score in scores.items() if score is not None}

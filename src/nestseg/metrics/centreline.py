@@ -9,16 +9,21 @@ from nestseg.metrics.surface import edge
 THINNING_BUDGET = 1e7  # voxels visited, times layers peeled
 
 
-def centreline_dice(predicted: np.ndarray, reference: np.ndarray) -> float:
-    """Score two masks that are not empty."""
-    precision, sensitivity = _covered(predicted, reference), _covered(reference, predicted)
+def centreline_dice(predicted: np.ndarray, reference: np.ndarray, labelled: np.ndarray | None) -> float:
+    """Score two masks that are not empty, in their `labelled` voxels."""
+    precision, sensitivity = (
+        _covered(predicted, reference, labelled),
+        _covered(reference, predicted, labelled),
+    )
     return ratio(2 * precision * sensitivity, precision + sensitivity)
 
 
-def _covered(mask: np.ndarray, cover: np.ndarray) -> float:
+def _covered(mask: np.ndarray, cover: np.ndarray, labelled: np.ndarray | None) -> float:
     """The share of the mask's centreline that lies in `cover`."""
     sample = (slice(None, None, _stride(mask)),) * mask.ndim
     centreline = skeletonize(np.ascontiguousarray(mask[sample]))
+    if labelled is not None:
+        centreline, mask = centreline & labelled[sample], mask & labelled
     # Thinning in three dimensions can erase a block of even width altogether.
     return float((cover[sample][centreline] if centreline.any() else cover[mask]).mean())
 

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from nestseg.metrics.intervals import RESAMPLES, Estimate
+from nestseg.metrics.intervals import Estimate
 from nestseg.metrics.overlap import Counts
 from nestseg.metrics.paired import PairedTest, holm, paired_tests
+from nestseg.metrics.summary import estimate_score
 
 SIGNIFICANCE = 0.05
 
@@ -87,22 +88,12 @@ class Comparison:
 
     def score(self, variant: str, key: str, metric: str = "dice") -> Estimate:
         """The mean over every run's cases. Its interval resamples patients, each with all of its scores."""
-        by_patient = defaultdict(list)
-        for case in self.cases(variant, key):
-            if case.metrics:
-                by_patient[case.patient].append(case.metrics[metric])
-        if not (count := len(by_patient)):
-            return Estimate()
-        sums, sizes = np.array([(sum(scores), len(scores)) for scores in by_patient.values()]).T
-        draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-        mean = float(sums.sum() / sizes.sum())
-        low, high = np.percentile(draws @ sums / (draws @ sizes), [2.5, 97.5]).tolist()
-        return Estimate(mean, min(low, mean), max(high, mean))
+        return estimate_score(metric, [(case.patient, case.metrics) for case in self.cases(variant, key)], 0)
 
     def pooled(self, variant: str, key: str) -> dict[str, float]:
         """From the voxels of every run's cases added up. Empty where no mask holds the class."""
         counts = Counts(*np.sum([case.counts for case in self.cases(variant, key)], axis=0).tolist())
-        return counts.scores() if counts.hits or counts.extra or counts.missed else {}
+        return counts.scores()
 
     def run_dice(self, variant: str, key: str) -> list[float]:
         return [dice for run in self.runs[variant] if (dice := run.dice(key)) is not None]

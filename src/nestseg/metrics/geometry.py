@@ -10,6 +10,8 @@ Box = tuple[slice, ...]
 
 def steps_of(scan: Scan) -> np.ndarray | None:
     """The scan's steps in millimetres, with any shear, or None where its spacing is unknown."""
+    if scan.has_nominal_spacing:
+        return None
     if scan.affine is not None and not scan.is_stack:
         return scan.affine[:3, :3]
     # A stack whose file states no spacing is given a nominal one of 1.
@@ -41,8 +43,11 @@ def _union(boxes: list[Box]) -> Box | None:
     return tuple(slice(min(s.start for s in side), max(s.stop for s in side)) for side in sides) or None
 
 
-def number_objects(mask: np.ndarray, numbered: np.ndarray | None = None) -> np.ndarray:
+def objects_in(mask: np.ndarray, numbered: np.ndarray | None = None) -> np.ndarray:
     """Give the mask's voxels the numbers in `numbered`, or else one per piece. Corners connect."""
     if numbered is not None:
         return np.where(mask, numbered, 0)
     return ndimage.label(mask, np.ones((3,) * mask.ndim))[0]
+
+
+number_objects = objects_in

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nestseg.metrics.geometry import number_objects
+from nestseg.metrics.geometry import objects_in
 from nestseg.metrics.overlap import ratio
+from nestseg.metrics.yardstick import Yardstick
 
 FOUND_IOU = 0.1
 MATCH_IOU = 0.5
-SIZES = {"small": (0, 10), "medium": (10, 20), "large": (20, np.inf)}
-"""Ranges of the diameter of a disc or ball as large as the object, in millimetres or pixels."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +51,12 @@ def detect(
     voxel_size: float,
     predicted_objects: np.ndarray | None = None,
     reference_objects: np.ndarray | None = None,
+    size_limits: tuple[float, float] = Yardstick.lesion_sizes,
 ) -> tuple[dict[str, Detection], Detection]:
-    """Return lesions, under "all" and by size, and objects matched one to one."""
+    """Return lesions, under "all" and by size, and objects matched one to one.
+
+    A lesion's size is the diameter of a disc or ball as large.
+    """
     shared = predicted & reference
     guess_sizes, guess_at = _objects(predicted, predicted_objects, shared)
     truth_sizes, truth_at = _objects(reference, reference_objects, shared)
@@ -67,7 +70,9 @@ def detect(
         _diameter(sizes * voxel_size, reference.ndim) for sizes in (truth_sizes, guess_sizes)
     )
     lesions = {}
-    for size, (least, limit) in ({"all": (0, np.inf)} | SIZES).items():
+    medium, large = size_limits
+    sizes = {"all": (0, np.inf), "small": (0, medium), "medium": (medium, large), "large": (large, np.inf)}
+    for size, (least, limit) in sizes.items():
         sought = found[(least <= truth_widths) & (truth_widths < limit)]
         claimed = correct[(least <= guess_widths) & (guess_widths < limit)]
         lesions[size] = Detection(len(sought), int(sought.sum()), len(claimed), int(claimed.sum()))
@@ -80,7 +85,7 @@ def detect(
 
 def _objects(mask: np.ndarray, numbered: np.ndarray | None, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each object's voxel count, and for each voxel of `at` the index of its object."""
-    objects = number_objects(mask, numbered)
+    objects = objects_in(mask, numbered)
     numbers, sizes = np.unique(objects[mask], return_counts=True)
     return sizes, np.searchsorted(numbers, objects[at])
 

@@ -1,8 +1,10 @@
-"""Scores that come from counting voxels. Needs numpy alone, so that training can import it cheaply."""
+"""Scores that come from counting voxels. Unlabelled voxels count in none."""
 
 from typing import NamedTuple
 
 import numpy as np
+
+from nestseg.scans.classes import UNLABELLED
 
 BLOCK = 1 << 20  # voxels counted at a time: bincount widens its input to 64 bits
 
@@ -16,14 +18,16 @@ class Counts(NamedTuple):
     rest: int
 
     def scores(self) -> dict[str, float]:
-        """For a class that at least one mask holds. A ratio with nothing to divide by is 0, the worst."""
+        """Those that are defined: none for a class in neither mask, no sensitivity with nothing to find."""
         hits, extra, missed, rest = self
+        if not hits + extra + missed:
+            return {}
         disagreement_by_chance = (hits + extra) * (extra + rest) + (hits + missed) * (missed + rest)
         return {
             "dice": ratio(2 * hits, 2 * hits + extra + missed),
             "iou": ratio(hits, hits + extra + missed),
-            "sensitivity": ratio(hits, hits + missed),
-            "precision": ratio(hits, hits + extra),
+            **({"sensitivity": hits / (hits + missed)} if hits + missed else {}),
+            **({"precision": hits / (hits + extra)} if hits + extra else {}),
             "accuracy": ratio(hits + rest, sum(self)),
             "kappa": ratio(2 * (hits * rest - extra * missed), disagreement_by_chance)
             if extra or missed
@@ -39,7 +43,7 @@ def count_classes(predicted: np.ndarray, reference: np.ndarray, class_count: int
     """Counts for each foreground class. Masks hold class indices; `class_count` includes the background."""
     if predicted.shape != reference.shape:
         raise ValueError(f"masks of shapes {predicted.shape} and {reference.shape} cannot be compared")
-    matrix = np.zeros((class_count, class_count), np.int64)
+    matrix = np.zeros((UNLABELLED + 1, class_count), np.int64)
     blocks = np.nditer(
         [reference, predicted],
         flags=["external_loop", "buffered"],
@@ -49,13 +53,23 @@ def count_classes(predicted: np.ndarray, reference: np.ndarray, class_count: int
     )
     for truth, guess in blocks:
         matrix += np.bincount(truth * class_count + guess, minlength=matrix.size).reshape(matrix.shape)
+    matrix = matrix[:class_count]
     hits = matrix.diagonal()
     extra, missed = matrix.sum(0) - hits, matrix.sum(1) - hits
-    table = np.stack([hits, extra, missed, reference.size - hits - extra - missed], axis=1)
+    table = np.stack([hits, extra, missed, matrix.sum() - hits - extra - missed], axis=1)
     return [Counts(*row) for row in table[1:].tolist()]
 
 
 def dice_per_class(predicted: np.ndarray, reference: np.ndarray, class_count: int) -> np.ndarray:
     """Dice of each foreground class, so `class_count - 1` values. NaN where neither mask holds the class."""
     counts = count_classes(predicted, reference, class_count)
-    return np.array([c.scores()["dice"] if c.hits or c.extra or c.missed else np.nan for c in counts])
+    return np.array([each.scores().get("dice", np.nan) for each in counts])
+
+
+def mean_dice(dice: np.ndarray) -> float:
+    """The mean of the classes' mean Dice, from a row of `dice_per_class` for each case.
+
+    It is 1 where no mask holds any class, since nothing was missed or made up.
+    """
+    means = [np.nanmean(column) for column in np.transpose(dice) if not np.isnan(column).all()]
+    return float(np.mean(means)) if means else 1.0

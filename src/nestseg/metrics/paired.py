@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 from scipy.stats import wilcoxon
 
-from nestseg.metrics.intervals import Estimate, estimate_means
+from nestseg.metrics.intervals import Estimate, estimate_mean
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def paired_tests(scores: Mapping[str, Sequence[float | None]]) -> list[PairedTes
     differences = [_differences(scores[first], scores[second]) for first, second in pairs]
     p_values = [float(wilcoxon(d[d != 0]).pvalue) if d.any() else 1.0 for d in differences]
     return [
-        PairedTest(*pair, len(d), estimate_means(d[:, None])[0] if len(d) else Estimate(), p, corrected)
+        PairedTest(*pair, len(d), estimate_mean(d.tolist(), range(len(d)), (-1, 1)), p, corrected)
         for pair, d, p, corrected in zip(pairs, differences, p_values, holm(p_values), strict=True)
     ]
 

@@ -1,25 +1,30 @@
 """Scores over many cases: means with intervals, and pooled counts."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from nestseg.metrics.case import METRICS, CaseScores, ClassScores
-from nestseg.metrics.intervals import Estimate, estimate_means
+from nestseg.metrics.case import METRICS, CaseScores
+from nestseg.metrics.intervals import Estimate, estimate_mean, patient_means
 from nestseg.metrics.lesions import Detection
 from nestseg.metrics.overlap import Counts
+from nestseg.metrics.yardstick import Yardstick
 from nestseg.scans.classes import MaskClass
+
+VOXEL_SCORES = ("dice", "iou", "sensitivity", "precision", "accuracy", "kappa")
 
 
 @dataclass(frozen=True)
 class ClassSummary:
     mask_class: MaskClass
     metrics: dict[str, Estimate]
-    """Over the cases in which either mask holds the class."""
+    """Over the cases in which the score is defined."""
     where_present: dict[str, Estimate]
     """Dice and IoU over the cases whose reference holds the class, which overlooks false alarms."""
+    patient_dice: list[float]
+    """The mean Dice of each patient who has one."""
     pooled: dict[str, float | None]
     empty: dict[str, int]
     """How many cases lack the class in "both" masks, the "reference", the "prediction" or "neither"."""
@@ -39,6 +44,8 @@ class ClassSummary:
         return {
             "name": self.mask_class.name,
             "cases": self.scored,
+            "patients": len(self.patient_dice),
+            "dice_by_patient": self.patient_dice,
             "empty": self.empty,
             **{key: estimate._asdict() for key, estimate in self.metrics.items()},
             **{f"{key}_where_present": estimate._asdict() for key, estimate in self.where_present.items()},
@@ -53,14 +60,28 @@ class Evaluation:
     classes: dict[str, ClassSummary]
     """The foreground classes, keyed by mask value."""
     cases: tuple[CaseScores, ...] = field(repr=False)
+    knows_patients: bool
+    """Otherwise each case is taken for a patient of its own."""
+    notes: tuple[str, ...]
+    """What a reader must know about the cases and their labels."""
+
+    @property
+    def yardstick(self) -> Yardstick:
+        return self.cases[0].yardstick
 
     @property
     def unit(self) -> str:
-        return " or ".join(sorted({case.unit for case in self.cases}))
+        return self.yardstick.unit
 
     @property
-    def tolerance(self) -> float:
-        return self.cases[0].tolerance
+    def patients(self) -> dict[str, str]:
+        """By case. A patient whom the user did not name goes by the name of their first case."""
+        first: dict[Hashable, str] = {}
+        return {case.name: case.patient or first.setdefault(case.group, case.name) for case in self.cases}
+
+    @property
+    def patient_count(self) -> int:
+        return len({case.group for case in self.cases})
 
     @property
     def mean_dice(self) -> float | None:
@@ -71,47 +92,71 @@ class Evaluation:
     def to_json(self) -> dict[str, Any]:
         return {
             "cases": len(self.cases),
+            "patients": self.patient_count,
+            "knows_patients": self.knows_patients,
+            "notes": list(self.notes),
             "unit": self.unit,
-            "tolerance": self.tolerance,
+            "tolerance": self.yardstick.tolerance,
+            "lesion_sizes": list(self.yardstick.lesion_sizes),
             "mean_dice": self.mean_dice,
             "classes": {key: summary.to_json() for key, summary in self.classes.items()},
         }
 
     def case_table(self) -> tuple[list[str], list[list[object]]]:
-        """A header, and a row for each case and class. Scores are None where both masks are empty."""
+        """A header, and a row for each case and class. Scores are None where they are undefined."""
+        patients = self.patients if self.knows_patients else {}
         rows: list[list[object]] = [
-            [case.name, key, *map(scores.metrics.get, METRICS), case.unit, scores.empty]
+            [
+                case.name,
+                key,
+                *map(scores.metrics.get, METRICS),
+                self.unit,
+                scores.empty,
+                patients.get(case.name),
+            ]
             for case in self.cases
             for key, scores in zip(self.classes, case.classes, strict=True)
         ]
-        return ["case", "class", *METRICS, "unit", "empty"], rows
+        return ["case", "class", *METRICS, "unit", "empty", "patient"], rows
 
 
-def summarise(cases: Sequence[CaseScores], classes: Sequence[MaskClass]) -> Evaluation:
+def summarise(
+    cases: Sequence[CaseScores],
+    classes: Sequence[MaskClass],
+    *,
+    knows_patients: bool = False,
+    notes: Sequence[str] = (),
+) -> Evaluation:
     """Summarise one case or more. `classes` starts with the background, which is never scored."""
-    per_class = zip(*(case.classes for case in cases), strict=True)
-    summaries = {c.key: _summarise_class(c, scores) for c, scores in zip(classes[1:], per_class, strict=True)}
-    return Evaluation(summaries, tuple(cases))
+    summaries = {c.key: _summarise_class(c, at, cases) for at, c in enumerate(classes[1:])}
+    return Evaluation(summaries, tuple(cases), knows_patients, tuple(notes))
 
 
-def _summarise_class(mask_class: MaskClass, cases: Sequence[ClassScores]) -> ClassSummary:
-    scored = [case for case in cases if case.metrics]
-    pooled = Counts(*np.sum([case.counts for case in cases], axis=0).tolist()).scores()
-    empty = [case.empty for case in cases]
+def estimate_score(
+    key: str, cases: Sequence[tuple[Hashable, Mapping[str, float]]], diagonal: float
+) -> Estimate:
+    """From each case's group and scores, over the cases in which the score is defined."""
+    defined = [(group, scores[key]) for group, scores in cases if key in scores]
+    bounds = 0.0, diagonal if key == "hd95" else 1.0
+    return estimate_mean([score for _, score in defined], [group for group, _ in defined], bounds)
+
+
+def _summarise_class(mask_class: MaskClass, at: int, cases: Sequence[CaseScores]) -> ClassSummary:
+    own = [case.classes[at] for case in cases]
+    scored = [(case.group, case.classes[at].metrics) for case in cases if case.classes[at].metrics]
+    present = [(case.group, case.classes[at].metrics) for case in cases if case.classes[at].in_reference]
+    diagonal = float(np.mean([case.diagonal for case in cases]))
+    pooled = Counts(*np.sum([scores.counts for scores in own], axis=0).tolist()).scores()
+    empty = [scores.empty for scores in own]
     return ClassSummary(
         mask_class,
-        metrics=_estimates(scored, list(METRICS)),
-        where_present=_estimates([case for case in cases if case.in_reference], ["dice", "iou"]),
-        pooled={key: value if scored else None for key, value in pooled.items()},
+        metrics={key: estimate_score(key, scored, diagonal) for key in METRICS},
+        where_present={key: estimate_score(key, present, diagonal) for key in ("dice", "iou")},
+        patient_dice=patient_means([s["dice"] for _, s in scored], [group for group, _ in scored])[
+            0
+        ].tolist(),
+        pooled={key: pooled.get(key) for key in VOXEL_SCORES},
         empty={which: empty.count(which) for which in ("neither", "prediction", "reference", "both")},
-        lesions={size: Detection.total([case.lesions[size] for case in cases]) for size in cases[0].lesions},
-        objects=Detection.total([case.objects for case in cases]),
-    )
-
-
-def _estimates(cases: Sequence[ClassScores], keys: Sequence[str]) -> dict[str, Estimate]:
-    if not cases:
-        return dict.fromkeys(keys, Estimate())
-    return dict(
-        zip(keys, estimate_means([[case.metrics[key] for key in keys] for case in cases]), strict=True)
+        lesions={size: Detection.total([scores.lesions[size] for scores in own]) for size in own[0].lesions},
+        objects=Detection.total([scores.objects for scores in own]),
     )

@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 import numpy as np
 
-from nestseg.metrics.intervals import RESAMPLES
+from nestseg.metrics.intervals import DRAWS
 from nestseg.metrics.lesions import FOUND_IOU, MATCH_IOU
 from nestseg.metrics.summary import Evaluation
 from nestseg.report.error_maps import LEGEND, outlines_and_errors
@@ -51,12 +51,12 @@ def scoring_methods(evaluation: Evaluation) -> str:
         f"reference's own grid, with nestseg {version('nestseg')}. Each foreground class was scored against "
         "all others, case by case, by the Dice coefficient, intersection over union (IoU), the "
         "95th-percentile Hausdorff distance in the worse direction (HD95), surface Dice at a tolerance of "
-        f"{evaluation.tolerance:g} {evaluation.unit}, and centreline Dice. Objects were the connected "
+        f"{evaluation.yardstick.tolerance:g}, and centreline Dice. Objects were the connected "
         "components, or the numbered ones where a mask had numbers. A lesion counted as found at an IoU of "
         f"at least {FOUND_IOU:g}, and object F1 matched objects one to one at an IoU of at least "
         f"{MATCH_IOU:g}. Where only one mask held a class, its overlap scores were 0 and its HD95 was the "
         "grid's diagonal; where neither did, the case was left out for that class. Scores are means over "
-        f"cases, with 95% percentile bootstrap intervals from {RESAMPLES:,} resamples of the cases."
+        f"cases, with 95% percentile bootstrap intervals from {DRAWS:,} resamples of the cases."
     )
 
 

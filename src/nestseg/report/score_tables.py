@@ -8,7 +8,7 @@ from nestseg.report.sections import Cell, Table
 def metric_names(evaluation: Evaluation) -> dict[str, str]:
     return METRICS | {
         "hd95": f"HD95 ({evaluation.unit})",
-        "surface_dice": f"Surface Dice at {evaluation.tolerance:g} {evaluation.unit}",
+        "surface_dice": f"Surface Dice at {evaluation.yardstick.tolerance:g} {evaluation.unit}",
     }
 
 

@@ -48,10 +48,14 @@ class Gallery:
 Section = Paragraph | Facts | Table | Gallery
 
 
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
 def cell_text(cell: Cell) -> str:
     if isinstance(cell, Estimate):
         mean, low, high = (_decimal(value, like=cell.mean) for value in cell)
-        return mean if cell.low == cell.high else f"{mean} ({low} to {high})"
+        return mean if cell.low is None else f"{mean} ({low} to {high})"
     if isinstance(cell, float):
         return _decimal(cell, like=cell)
     if isinstance(cell, int):

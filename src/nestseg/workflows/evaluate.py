@@ -12,9 +12,10 @@ from nestseg.datasets import DataOptions, MaskPairs, open_mask_pairs
 from nestseg.datasets.pairing import match_names
 from nestseg.errors import InputError, raise_together
 from nestseg.files import refuse_to_overwrite, write_csv, write_text
-from nestseg.metrics.case import DEFAULT_TOLERANCE, CaseScores, score_case
+from nestseg.metrics.case import CaseScores, score_case
 from nestseg.metrics.geometry import steps_of
 from nestseg.metrics.summary import Evaluation, summarise
+from nestseg.metrics.yardstick import Yardstick
 from nestseg.report.evaluation import evaluation_sections
 from nestseg.report.page import write_report
 from nestseg.report.sections import Facts
@@ -32,7 +33,7 @@ def evaluate(
     out: str | Path | None = None,
     labels: str | None = None,
     instances: bool | None = None,
-    tolerance: float = DEFAULT_TOLERANCE,
+    tolerance: float | None = None,
     images: str | Path | None = None,
     overwrite: bool = False,
 ) -> Evaluation:
@@ -42,7 +43,7 @@ def evaluate(
     `images` is a folder of the cases' images, for the report's pictures.
     """
     predicted, reference = Path(predicted), Path(reference)
-    if not 0 <= tolerance < math.inf:
+    if tolerance is not None and not 0 <= tolerance < math.inf:
         raise InputError(f"--tolerance {tolerance}", "is not a distance", "Give a number of 0 or more")
     if out is not None:
         _check_out(Path(out), reference, overwrite)
@@ -51,11 +52,10 @@ def evaluate(
     for note in pairs.notes:
         logger.info(note)
 
-    cases = [_score(pairs, name, tolerance) for name in pairs.names]
-    if len({case.unit for case in cases}) > 1:
-        logger.warning("Only some masks state their spacing, so all distances are in pixels.")
-        cases = [c if c.unit == "px" else _score(pairs, c.name, tolerance, in_pixels=True) for c in cases]
-    evaluation = summarise(cases, pairs.classes)
+    yardstick = Yardstick.suiting(pairs.load(name).spacing for name in pairs.names)
+    yardstick = yardstick if tolerance is None else replace(yardstick, tolerance=tolerance)
+    cases = [_score(pairs, name, yardstick) for name in pairs.names]
+    evaluation = summarise(cases, pairs.classes, notes=pairs.notes)
 
     if out is not None:
         about = Facts("", {"Predicted": str(predicted), "Reference": str(reference), "Cases": len(cases)})
@@ -89,15 +89,15 @@ def _find_images(folder: Path, pairs: MaskPairs) -> dict[str, Path]:
     return {name: files[found[0]] for name, found in matched.items()}
 
 
-def _score(pairs: MaskPairs, name: str, tolerance: float, in_pixels: bool = False) -> CaseScores:
+def _score(pairs: MaskPairs, name: str, yardstick: Yardstick) -> CaseScores:
     pair = pairs.load(name)
     return score_case(
         name,
         pair.predicted,
         pair.reference,
         len(pairs.classes),
-        None if in_pixels else steps_of(pair.grid),
-        tolerance=tolerance,
+        steps_of(pair.grid),
+        yardstick=yardstick,
         predicted_objects=pair.predicted_objects,
         reference_objects=pair.reference_objects,
     )

@@ -24,8 +24,8 @@ def evaluate(
     labels: Labels = None,
     instances: Instances = None,
     tolerance: Annotated[
-        float, typer.Option(help="For surface Dice: millimetres where spacing is known, else pixels.")
-    ] = 2.0,
+        float | None, typer.Option(help="For surface Dice: millimetres where spacing is known, else pixels.")
+    ] = None,
     images: Annotated[Path | None, typer.Option(help="The cases' images, for the report's pictures.")] = None,
     overwrite: Overwrite = False,
 ) -> None:

@@ -139,4 +139,4 @@ class Runs:
                 listed.append(
                     ScoredCase(name=case.name, patient=case.group, counts=own.counts, metrics=own.metrics)
                 )
-        return by_class, scores.unit, median(seconds)
+        return by_class, scores.yardstick.unit, median(seconds)

@@ -1,0 +1,39 @@
+"""The lengths that a set of cases is judged by, chosen to suit its pixels."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import median_low
+
+CLINICAL_PIXELS = (0.2, 2.0)
+"""Pixels of these millimetres are judged in whole millimetres, as challenges do. Others go by their size."""
+TOLERANCE, MEDIUM_LESION, LARGE_LESION = 2, 10, 20  # in millimetres or pixels
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    unit: str = "px"
+    """Of every length: "mm" or "px"."""
+    tolerance: float = TOLERANCE
+    """The distance that surface Dice forgives."""
+    lesion_sizes: tuple[float, float] = (MEDIUM_LESION, LARGE_LESION)
+    """The diameters from which a lesion is medium, and large."""
+
+    @classmethod
+    def suiting(cls, spacings: Iterable[Sequence[float] | None]) -> "Yardstick":
+        """In pixels, unless every case has a spacing."""
+        sides = [min(spacing) if spacing else 0 for spacing in spacings]
+        if not all(sides):
+            return cls()
+        pixel = float(f"{median_low(sides):.6g}")  # headers keep 32 bits
+        length = 1.0 if CLINICAL_PIXELS[0] <= pixel <= CLINICAL_PIXELS[1] else pixel
+        return cls("mm", TOLERANCE * length, (MEDIUM_LESION * length, LARGE_LESION * length))
+
+    @property
+    def readable(self) -> tuple[str, float]:
+        """The unit in which to show lengths to a reader, and how many of it make one `unit`."""
+        medium = self.lesion_sizes[0]
+        return (self.unit, 1) if medium >= 1 else ("µm", 1e3) if medium >= 1e-3 else ("nm", 1e6)
+
+    def spelled(self, length: float) -> str:
+        unit, factor = self.readable
+        return f"{length * factor:.4g} {unit}"

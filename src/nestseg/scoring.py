@@ -1,0 +1,98 @@
+"""Predict cases and score them, by patient."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from nestseg.datasets import Case, Dataset
+from nestseg.inference.predictor import Prediction
+from nestseg.metrics.case import CaseScores, score_case
+from nestseg.metrics.geometry import steps_of
+from nestseg.metrics.intervals import patient_means
+from nestseg.metrics.overlap import dice_per_class, mean_dice
+from nestseg.metrics.summary import Evaluation, summarise
+from nestseg.metrics.yardstick import Yardstick
+from nestseg.scans import Scan
+
+Predict = Callable[[Case, Scan], Prediction]
+"""Its labels are indices into the data set's classes."""
+
+
+def score_cases(dataset: Dataset, cases: Iterable[Case], predict: Predict) -> Evaluation:
+    """Every score of one case or more, on their own grids."""
+    return summarise_cases(dataset, score_each(dataset, cases, predict))
+
+
+def score_each(dataset: Dataset, cases: Iterable[Case], predict: Predict) -> list[CaseScores]:
+    """The first half of `score_cases`. Lists from one data set may be joined, as those of folds are."""
+    yardstick = Yardstick.suiting(case.spacing for case in dataset.cases)
+
+    def scored(case: Case) -> CaseScores:
+        scan, reference = dataset.load(case)
+        prediction = predict(case, scan)
+        return score_case(
+            case.name,
+            prediction.labels,
+            reference,
+            len(dataset.classes),
+            steps_of(scan),
+            yardstick=yardstick,
+            group=case.group,
+            patient=case.patient,
+            predicted_objects=prediction.objects,
+            reference_objects=dataset.load_instances(case) if dataset.has_instances else None,
+        )
+
+    return [scored(case) for case in cases]
+
+
+def summarise_cases(dataset: Dataset, scores: Sequence[CaseScores]) -> Evaluation:
+    knows_patients = getattr(dataset, "knows_patients", False)
+    return summarise(scores, dataset.classes, knows_patients=knows_patients, notes=dataset.notes)
+
+
+@dataclass(frozen=True)
+class DiceScores:
+    """Dice alone, which costs little beside the prediction."""
+
+    dice: np.ndarray
+    """A row for each case and a column for each foreground class. NaN where neither mask holds the class."""
+    groups: Sequence[int]
+
+    @property
+    def mean(self) -> float:
+        return mean_dice(self.dice)
+
+    @property
+    def patient_count(self) -> int:
+        return len(set(self.groups))
+
+    def most_lost(self, baseline: "DiceScores") -> float:
+        """How much mean Dice new patients may lose against `baseline`, with 95% confidence.
+
+        A loss is within a margin where this is. One patient is no evidence, and gives infinity.
+        """
+        both = np.array([baseline.dice, self.dice])
+        counted = ~np.isnan(both).all(axis=0)
+        before, after = np.nan_to_num(both, nan=1.0)  # rightly empty, against a false alarm
+        # Weighed so that the mean over cases is the mean of the classes' means.
+        cases, per_class = counted.any(axis=1), counted.sum(axis=0)
+        shares = cases.sum() / np.maximum(per_class * np.count_nonzero(per_class), 1)
+        losses, sizes = patient_means(
+            ((before - after) @ shares)[cases], np.array(self.groups)[cases].tolist()
+        )
+        if len(losses) < 2:
+            return np.inf
+        # The spread is taken about zero, since a few patients can agree by luck.
+        error = np.linalg.norm(losses * sizes) / sizes.sum()
+        return float(np.average(losses, weights=sizes) + stdtrit(len(losses) - 1, 0.95) * error)
+
+
+def score_dice(dataset: Dataset, cases: Sequence[Case], predict: Predict) -> DiceScores:
+    def dice(case: Case) -> np.ndarray:
+        scan, reference = dataset.load(case)
+        return dice_per_class(predict(case, scan).labels, reference, len(dataset.classes))
+
+    return DiceScores(np.array([dice(case) for case in cases]), [case.group for case in cases])
