@@ -6,9 +6,8 @@ from inference.toy_models import description
 from scipy import ndimage
 
 from nestseg.inference import sliding_window
-from nestseg.inference.postprocessing import choose_labels, remove_strays
+from nestseg.inference.postprocessing import argmax_labels
 from nestseg.inference.sliding_window import blended_spans, logit_planes
-from nestseg.model.description import Finish
 from nestseg.model.resampling import resample, resample_depth, resample_labels, resize_plane
 
 SEEDS = range(12)
@@ -116,18 +115,4 @@ def test_a_blob_keeps_its_place_as_an_image_and_as_labels(seed):
 
 def test_labels_are_the_arg_max_of_the_offset_logits():
     logits, offsets = np.random.default_rng(0).standard_normal((4, 9, 9), np.float32), (0, 0.5, -1, 0)
-    np.testing.assert_array_equal(choose_labels(logits, offsets), (logits.T + offsets).T.argmax(0))
-
-
-@pytest.mark.parametrize(
-    ("finish", "kept"),
-    [
-        (Finish(), [1, 1, 1, 1, 2, 0, 1, 0, 2]),
-        (Finish(single_object=True), [1, 1, 1, 1, 2, 0, 0, 0, 0]),
-        (Finish(smallest_share=0.5), [1, 1, 1, 1, 2, 0, 0, 0, 2]),
-    ],
-)
-def test_strays_are_removed_only_as_the_finish_says(finish, kept):
-    labels = np.array([[[1, 1, 1, 1, 2, 0, 1, 0, 2]]], np.uint8)
-    remove_strays(labels, finish)
-    assert labels.ravel().tolist() == kept
+    np.testing.assert_array_equal(argmax_labels(logits, offsets), (logits.T + offsets).T.argmax(0))

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nestseg.metrics.geometry import steps_of
 from nestseg.model.description import ModelDescription
 from nestseg.scans import Scan
 
@@ -14,10 +13,7 @@ def goes_frame_by_frame(scan: Scan, model: ModelDescription) -> bool:
 
 
 def frames(scan: Scan) -> Iterator[Scan]:
-    steps = steps_of(scan)
-    spacing = None if steps is None else (float(steps[1, 1]), float(steps[0, 0]))
-    for k in range(scan.shape[2]):
-        yield Scan(scan.array[:, :, k].swapaxes(0, 1), pixel_spacing=spacing, source=scan.source)
+    return map(scan.frame, range(scan.shape[2]))
 
 
 def stack(pictures: Sequence[np.ndarray]) -> np.ndarray:

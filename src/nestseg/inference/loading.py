@@ -1,9 +1,11 @@
 """Opening a model, whatever form it is stored in."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from nestseg.errors import InputError
 from nestseg.inference.predictor import Predictor
+from nestseg.model.description import OWN
 from nestseg.model.run_folder import RunFolder
 
 READY_MADE = Path(__file__).parents[1] / "ready_made"
@@ -29,10 +31,21 @@ def find_model(source: Path) -> Path:
     )
 
 
-def open_predictor(source: Path, level: int | None = None) -> Predictor:
+def open_predictor(
+    source: Path, level: int | None = None, device: str | None = None, precision: str | None = None
+) -> Predictor:
     found = find_model(source)
     if found.is_dir():
-        return _open_run(RunFolder(found), level)
+        # Reading the description first refuses an unfinished run without the wait for torch.
+        if RunFolder(found).read_description().network != OWN:
+            return _open_run(RunFolder(found), level, device, precision)
+        found /= "network.onnx"
+    if device not in (None, "cpu") or precision not in (None, "float32"):
+        raise InputError(
+            source,
+            "is an exported model, which runs on the processor in the precision that it was exported in",
+            "Leave out --device and --precision, or give a run folder",
+        )
 
     from nestseg.inference.exported import open_exported
 
@@ -40,15 +53,13 @@ def open_predictor(source: Path, level: int | None = None) -> Predictor:
     if level not in (None, predictor.model.level):
         holds = f"holds only level {predictor.model.level}" if predictor.model.level else "has no levels"
         raise InputError(source, holds, "Leave out --level, or give it to `nestseg export`")
-    return predictor
+    return replace(predictor, source=find_model(source))
 
 
-def _open_run(run: RunFolder, level: int | None) -> Predictor:
-    run.read_description()  # refuses an unfinished run without the wait for torch
-
+def _open_run(run: RunFolder, level: int | None, device: str | None, precision: str | None) -> Predictor:
     from nestseg.inference.torch_engine import TorchEngine, load_network
     from nestseg.networks.device import Device
 
     network, model = load_network(run, level)
-    device = Device.best()
-    return Predictor(model, TorchEngine(device.place(network), device))
+    chosen = Device.select(device, precision)
+    return Predictor(model, TorchEngine(chosen.place(network), chosen), run.path)

@@ -1,12 +1,28 @@
-"""From logits to labels, probabilities and a measure of doubt."""
+"""From logits to labels and probabilities, and the removal of small components."""
 
 import numpy as np
 from scipy import ndimage
 
 from nestseg.model.description import Finish
 
+CONFIDENT = round(0.8 * 255)
+LARGE_SHARE, LARGE_CONFIDENT_SHARE = 0.2, 0.02
+"""A component is kept, whatever the finish says, if it holds this share of any class's voxels, or of the
+voxels that the network is confident of."""
 
-def choose_labels(logits: np.ndarray, offsets: tuple[float, ...] = ()) -> np.ndarray:
+
+def classify(logits: np.ndarray, finish: Finish) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From logits (classes, ...): the labels, their certainty, and every class's probability."""
+    labels, chances = argmax_labels(logits, finish.offsets), probabilities(logits, finish)
+    return labels, certainty_of(labels, chances), chances
+
+
+def certainty_of(labels: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """The probability of each voxel's own label, as 0…255."""
+    return (np.take_along_axis(chances, labels[None], 0)[0] * 255).round().astype(np.uint8)
+
+
+def argmax_labels(logits: np.ndarray, offsets: tuple[float, ...] = ()) -> np.ndarray:
     """The arg-max over the first axis. A running maximum is several times faster than numpy's."""
     offsets = offsets or (0.0,) * len(logits)
     best = np.add(logits[0], offsets[0], dtype=np.float32)
@@ -19,30 +35,50 @@ def choose_labels(logits: np.ndarray, offsets: tuple[float, ...] = ()) -> np.nda
 
 
 def probabilities(logits: np.ndarray, finish: Finish) -> np.ndarray:
-    scaled = logits - logits.max(0)
+    scaled = np.subtract(logits, logits.max(0), dtype=np.float32)
     scaled /= finish.temperature
     np.exp(scaled, out=scaled)
     scaled /= scaled.sum(0)
     return scaled
 
 
-def remove_strays(labels: np.ndarray, finish: Finish) -> None:
-    """Clear, in place, the connected pieces that the finish does not keep."""
+def remove_small_components(labels: np.ndarray, certainty: np.ndarray, finish: Finish) -> None:
+    """Clear, in place, the components that the finish drops, but none that is large or confident."""
     if finish.single_object:
-        _clear_pieces(labels, labels > 0, 1.0)
+        for box in ndimage.find_objects((labels > 0).view(np.uint8)):
+            _clear_components(labels[box], certainty[box], labels[box] > 0, 1.0)
     if finish.smallest_share:
-        for index in range(1, int(labels.max()) + 1):
-            _clear_pieces(labels, labels == index, finish.smallest_share)
+        for index, box in enumerate(ndimage.find_objects(labels), start=1):
+            if box:
+                _clear_components(labels[box], certainty[box], labels[box] == index, finish.smallest_share)
 
 
-def _clear_pieces(labels: np.ndarray, inside: np.ndarray, smallest_share: float) -> None:
-    for box in ndimage.find_objects(inside.view(np.uint8)):
-        pieces, count = ndimage.label(inside[box], np.ones((3,) * labels.ndim))
-        if count > 1:
-            # Plane by plane, since bincount and indexing widen their input to 64 bits.
-            sizes = np.sum([np.bincount(plane.ravel(), minlength=count + 1) for plane in pieces], 0)
-            sizes[0] = 0
-            stray = sizes < smallest_share * sizes.max()
-            stray[0] = False
-            for plane, piece_plane in zip(labels[box], pieces, strict=True):
-                plane[stray[piece_plane]] = 0
+def _clear_components(labels: np.ndarray, certainty: np.ndarray, inside: np.ndarray, share: float) -> None:
+    components, count = ndimage.label(inside, np.ones((3,) * labels.ndim))
+    if count < 2:
+        return
+    # For each component and class, the voxels that are unsure and those that are confident.
+    tally = np.zeros((count + 1, int(labels.max()) + 1, 2), np.int64)
+    # Slab by slab, since indexing widens its input to 64 bits.
+    slabs = np.array_split(np.arange(len(labels)), min(len(labels), labels.size // 2**20 + 1))
+    slabs = [slice(slab[0], slab[-1] + 1) for slab in slabs]
+    for slab in slabs:
+        at = inside[slab]
+        confident = (certainty[slab][at] >= CONFIDENT).view(np.uint8)
+        np.add.at(tally, (components[slab][at], labels[slab][at], confident), 1)
+    voxels, confident = tally.sum(2), tally[..., 1]
+    is_spared = (voxels > LARGE_SHARE * voxels.sum(0)) | (
+        confident > LARGE_CONFIDENT_SHARE * confident.sum(0)
+    )
+    sizes = voxels.sum(1)
+    is_dropped = (sizes < share * sizes.max()) & ~is_spared.any(1)
+    is_dropped[0] = False
+    for slab in slabs:
+        labels[slab][is_dropped[components[slab]]] = 0
+
+
+choose_labels = argmax_labels
+
+
+def remove_strays(labels: np.ndarray, finish: Finish) -> None:
+    remove_small_components(labels, np.zeros_like(labels), finish)

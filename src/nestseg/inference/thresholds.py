@@ -6,7 +6,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
-from nestseg.inference.postprocessing import choose_labels, remove_strays
+from nestseg.inference.doubt import doubt_of, expected_sizes
+from nestseg.inference.postprocessing import argmax_labels, certainty_of, remove_small_components
 from nestseg.inference.predictor import Prediction
 from nestseg.model.description import ModelDescription
 
@@ -18,7 +19,7 @@ def own_threshold(model: ModelDescription) -> float:
 
 
 def at_threshold(prediction: Prediction, model: ModelDescription, threshold: float) -> Prediction:
-    """With one class, the voxels whose probability is over `threshold`, less the strays.
+    """With one class, the voxels whose probability is over `threshold`, after postprocessing.
 
     With more, the threshold holds between the first class and the background, and the classes keep their
     weights against one another.
@@ -30,19 +31,23 @@ def at_threshold(prediction: Prediction, model: ModelDescription, threshold: flo
     log_weights = _log_weights(model)
     weights = np.exp(log_weights - log_weights[1]).astype(np.float32)
     weights[0] = threshold / (1 - threshold)
-    labels = np.empty_like(prediction.labels)
+    labels, certainty = np.empty_like(prediction.labels), np.empty_like(prediction.labels)
+    expected = np.zeros(len(weights) - 1)
     for index, chances in enumerate(prediction.probabilities):
         background = 255 - chances.sum(-1, np.float32, keepdims=True)
-        labels[index] = choose_labels(np.moveaxis(np.concatenate([background, chances], -1) * weights, -1, 0))
+        chances = np.concatenate([background, chances], -1).T / 255
+        labels[index] = argmax_labels((chances.T * weights).T).T
+        certainty[index] = certainty_of(labels[index].T, chances).T
+        expected += expected_sizes(chances[1:])
     objects = None if prediction.objects is None else prediction.objects.astype(np.int32)
     is_frame_by_frame = labels.ndim == 3 and not model.preprocessing.volume
     highest = 0 if objects is None else objects.max()
     for part in [(..., k) for k in range(labels.shape[2])] if is_frame_by_frame else [(...,)]:
-        remove_strays(labels[part], model.finish)
+        remove_small_components(labels[part], certainty[part], model.finish)
         if objects is not None:
             objects[part] = _regrown(objects[part], labels[part] > 0, highest)
             highest = max(highest, objects[part].max())
-    return replace(prediction, labels=labels, objects=objects)
+    return replace(prediction, labels=labels, objects=objects, doubt=doubt_of(labels, certainty, expected))
 
 
 def _log_weights(model: ModelDescription) -> np.ndarray:

@@ -1,15 +1,17 @@
 """The PyTorch engine, and a run's network."""
 
 import threading
+from collections.abc import Iterable
 
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file
-from torch import nn
+from safetensors.torch import load
+from torch import Tensor, nn
 
 from nestseg.errors import InputError
 from nestseg.model.description import ModelDescription
+from nestseg.model.digests import damaged_weights, refuse_damaged
 from nestseg.model.run_folder import RunFolder
 from nestseg.networks import build_network
 from nestseg.networks.base import SegmentationNetwork
@@ -30,8 +32,27 @@ class TorchEngine:
         return logits.float().contiguous().cpu().numpy()
 
 
+class Ensemble(SegmentationNetwork):
+    """The networks of several folds, for prediction only."""
+
+    def __init__(self, members: Iterable[nn.Module]) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+
+    def forward(self, images: Tensor) -> Tensor:
+        first, *others = (member(images) for member in self.members)
+        return sum(others, first) / len(self.members)
+
+
 def untrained_network(model: ModelDescription) -> SegmentationNetwork:
-    return build_network(model.network, model.preprocessing.network_channels, model.outputs, **model.settings)
+    arguments = model.network, model.preprocessing.network_channels, model.outputs
+    members = [build_network(*arguments, **model.settings) for _ in range(model.members)]
+    return members[0] if model.members == 1 else Ensemble(members)
+
+
+def nested_grids(network: nn.Module) -> list[NestedGrid]:
+    """The network or its members, where they have levels."""
+    return [module for module in network.modules() if isinstance(module, NestedGrid)]
 
 
 def load_network(run: RunFolder, level: int | None = None) -> tuple[SegmentationNetwork, ModelDescription]:
@@ -39,15 +60,21 @@ def load_network(run: RunFolder, level: int | None = None) -> tuple[Segmentation
     model = run.read_description()
     network = untrained_network(model)
     try:
-        network.load_state_dict(load_file(run.weights))
+        content = run.weights.read_bytes()
+        network.load_state_dict(weights := load(content))
     except (OSError, SafetensorError, RuntimeError) as error:
         raise InputError(
             run.weights, "is missing, damaged or from another run", "Copy the whole run folder again"
         ) from error
+    refuse_damaged(content, run.weights)
+    if not all(tensor.isfinite().all() for tensor in weights.values()):
+        raise damaged_weights(run.weights, "some of its weights are not numbers")
     if level is None:
         return network.eval(), model
-    if not isinstance(network, NestedGrid):
+    if not (grids := nested_grids(network)):
         raise InputError(run.path, f"holds {model.network}, which has no levels", "Leave out --level")
-    if not 1 <= level <= network.depth:
-        raise InputError(run.path, f"has no level {level}", f"Choose a --level from 1 to {network.depth}")
-    return network.prune(level).eval(), model.model_copy(update={"level": level})
+    if not 1 <= level <= grids[0].depth:
+        raise InputError(run.path, f"has no level {level}", f"Choose a --level from 1 to {grids[0].depth}")
+    for grid in grids:
+        grid.prune(level)
+    return network.eval(), model.model_copy(update={"level": level})

@@ -10,7 +10,9 @@ from nestseg.errors import InputError
 from nestseg.model.target import Target
 from nestseg.scans.classes import MaskClass
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+OWN = "own"
+"""The network of a run that was given the user's own module, which it keeps as a graph."""
 
 
 class Record(BaseModel):
@@ -45,6 +47,14 @@ class Preprocessing(Record):
     dims: Literal[2, 3] = 2
     neighbours: int = 0
     """The slices on each side that a 2-D network sees as more channels."""
+    pixel_size: tuple[float, ...] | None = None
+    """The training scans' median spacing in millimetres, along (depth,) height and width, where they state
+    one. A picture is brought to it before `scale`, and a volume that states none is taken to have it."""
+    counts_voxels: bool = False
+    """The training volumes stated no spacing, so `spacing` counts their voxels, and any scan's."""
+    channel_choice: str | None = None
+    """The --channels of training, which prediction repeats."""
+    channel_names: tuple[str, ...] = ()
 
     @property
     def network_channels(self) -> int:
@@ -68,22 +78,29 @@ class Finish(Record):
     temperature: float = 1.0
     """Logits are divided by this to give calibrated probabilities."""
     single_object: bool = False
-    """Whether only the largest connected piece of all that is not background is kept."""
+    """Whether small, unsure components beside the largest of all that is not background are dropped."""
     smallest_share: float = 0.0
-    """Pieces under this share of the largest of their class are dropped."""
+    """Unsure components under this share of the largest of their class are dropped."""
 
 
 class Familiar(Record):
-    """The range of a few plain image statistics over the training cases, for spotting unlike inputs."""
+    """What the training cases were like, for spotting unlike inputs."""
 
     low: tuple[float, ...]
     high: tuple[float, ...]
+    """The range of a few statistics of the working images, with a margin."""
+    traits: dict[str, tuple[float, float]] = {}
+    """The least and the greatest of their sizes and colours."""
+    modalities: tuple[str, ...] = ()
+    """DICOM's codes, and an empty one for scans that have none."""
 
 
 class ModelDescription(Record):
     format_version: int = FORMAT_VERSION
     network: str
     settings: dict[str, JsonValue]
+    members: int = 1
+    """How many such networks, one for each fold, have their logits averaged."""
     classes: tuple[MaskClass, ...]
     separates_objects: bool = False
     preprocessing: Preprocessing
@@ -111,7 +128,8 @@ class ModelDescription(Record):
                     f"has format version {stored['format_version']}, newer than {FORMAT_VERSION}",
                     "Upgrade nestseg",
                 )
-            return cls.model_validate(stored)
+            # Version 2 only added fields, whose defaults say that nothing more is known.
+            return cls.model_validate(stored | {"format_version": FORMAT_VERSION})
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(
                 source, "is not a whole nestseg model description", "Copy it again, or train again"

@@ -8,6 +8,7 @@ import numpy as np
 
 from nestseg.errors import InputError
 from nestseg.model.description import Preprocessing, Window
+from nestseg.model.intensities import SAMPLED_VALUES
 from nestseg.model.resampling import resample, resample_labels
 from nestseg.scans import Scan, from_canonical, to_canonical
 
@@ -15,29 +16,36 @@ WINDOW_SPAN = 6.0
 """A window maps to −3…3, about the range of a standardised image."""
 OUTLIER_DEVIATIONS = 20.0
 MOST_WORKING_VOXELS = 2**30
+MOST_ENLARGEMENT, ABSURD_FACTOR = 12, 100
+"""Voxels this much larger than the model's hold nothing that it knows. The second is a mistaken unit."""
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def working_image(scan: Scan, recipe: Preprocessing) -> np.ndarray:
-    """The scan as float16 (channels, depth, height, width): oriented, resampled and normalised."""
+def working_image(scan: Scan, recipe: Preprocessing, part_of: Scan | None = None) -> np.ndarray:
+    """The scan as float16 (channels, depth, height, width): oriented, resampled and normalised.
+
+    A crop is normalised by the statistics of the scan that it is `part_of`.
+    """
     shape = working_shape(scan, recipe)
-    oriented = orient(scan.array, scan, recipe)
-    planes = np.moveaxis(oriented, 3, 0) if oriented.ndim == 4 else oriented[None]
     is_colour = not recipe.volume and 3 in (recipe.channels, scan.channels)
-    if is_colour and recipe.channels == 1:
-        planes = (oriented @ LUMA)[None]
+    planes = _channels_first(orient(scan.array, scan, recipe), recipe)
     channels = [
         resample(channel, shape, partial(_bounded, bounds=_bounds(channel, window)))
         for channel, window in zip(planes, recipe.windows, strict=False)
     ]
+    typical = channels
+    if part_of:
+        whole = _channels_first(orient(part_of.array, part_of, recipe), recipe)
+        step = max(round((whole[0].size / SAMPLED_VALUES) ** (1 / len(part_of.shape))), 1)
+        typical = [_bounded(each, _bounds(each, None)) for each in whole[:, ::step, ::step, ::step]]
     result = np.empty((recipe.channels, *shape), np.float16)
     # Colours share one mean and deviation, which keeps the hue. MRI sequences each have their own.
-    shared = _mean_and_deviation(channels) if is_colour else None
+    shared = _mean_and_deviation(typical) if is_colour else None
     for index, (channel, window) in enumerate(zip(channels, recipe.windows, strict=False)):
         if window:
             centre, unit = (window.low + window.high) / 2, (window.high - window.low) / WINDOW_SPAN
         else:
-            centre, unit = shared or _mean_and_deviation([channel])
+            centre, unit = shared or _mean_and_deviation([typical[index]])
         channel -= centre
         channel /= unit
         result[index] = channel.clip(-OUTLIER_DEVIATIONS, OUTLIER_DEVIATIONS, out=channel)
@@ -50,11 +58,46 @@ def working_labels(labels: np.ndarray, scan: Scan, recipe: Preprocessing) -> np.
     return resample_labels(orient(labels, scan, recipe), working_shape(scan, recipe))
 
 
-def working_shape(scan: Scan, recipe: Preprocessing) -> tuple[int, ...]:
-    sizes = np.array(orient(scan.array, scan, recipe).shape[:3], float)
+def oriented_shape(scan: Scan, recipe: Preprocessing) -> tuple[int, ...]:
+    return orient(scan.array, scan, recipe).shape[:3]
+
+
+def stated_spacing(scan: Scan, recipe: Preprocessing) -> tuple[float, ...] | None:
+    """Millimetres along (depth,) height and width, where the scan says."""
+    if not scan.is_volume:
+        return scan.pixel_spacing
+    return None if scan.has_nominal_spacing else _affine_spacing(scan, recipe)
+
+
+def _affine_spacing(scan: Scan, recipe: Preprocessing) -> tuple[float, ...]:
+    return tuple(np.array(to_canonical(scan).spacing)[list(recipe.axes)].tolist())
+
+
+def _enlargement(scan: Scan, recipe: Preprocessing) -> np.ndarray:
+    """The factors along depth, height and width that bring a scan to the model's pixel size."""
+    own = stated_spacing(scan, recipe)
+    if recipe.spacing and recipe.counts_voxels:
+        return np.divide((1, 1, 1) if own else _affine_spacing(scan, recipe), recipe.spacing)
     if recipe.spacing:
-        steps = np.array(to_canonical(scan).spacing)[list(recipe.axes)]
-        sizes = (sizes * steps / recipe.spacing).round(3)  # a header's rounding must not tip the size
+        own, wanted = own or recipe.pixel_size or _affine_spacing(scan, recipe), recipe.spacing
+    elif own and recipe.pixel_size and not recipe.size and not recipe.volume:
+        wanted = recipe.pixel_size
+    else:
+        return np.ones(3)
+    factors = np.divide(own, wanted)
+    if factors.min() > MOST_ENLARGEMENT or not 1 / ABSURD_FACTOR < factors.max() < ABSURD_FACTOR:
+        given, needed = (" x ".join(f"{step:.3g}" for step in steps) for steps in (own, wanted))
+        raise InputError(
+            scan.source or "The image",
+            f"has a spacing of {given} mm, too far from the model's {needed} mm",
+            "Correct the spacing or its unit in the header, or use a model for scans of this scale",
+        )
+    return np.concatenate([np.ones(3 - len(factors)), factors])
+
+
+def working_shape(scan: Scan, recipe: Preprocessing) -> tuple[int, ...]:
+    # A header's rounding must not tip the size.
+    sizes = (oriented_shape(scan, recipe) * _enlargement(scan, recipe)).round(3)
     if not recipe.size:
         sizes[1:] *= recipe.scale
     elif recipe.size[1]:
@@ -84,29 +127,15 @@ def orient_back(array: np.ndarray, scan: Scan, recipe: Preprocessing) -> np.ndar
 
 
 def check_kind(scan: Scan, recipe: Preprocessing) -> None:
-    """Refuse an input that differs in kind from the training data, as its mask would be meaningless."""
-    subject = scan.source or "The image"
-    if scan.is_volume != recipe.volume:
-        given, wanted = ("a volume", "pictures") if scan.is_volume else ("a picture", "volumes")
-        raise InputError(subject, f"is {given}, but the model learned from {wanted}", f"Give it {wanted}")
-    if scan.channels != recipe.channels and (recipe.volume or {scan.channels, recipe.channels} != {1, 3}):
-        raise InputError(
-            subject,
-            f"has {scan.channels} channel(s), but the model learned from {recipe.channels}",
-            "Give every channel, in one file or as NAME_0000, NAME_0001 and so on",
-        )
-    for index, window in enumerate(recipe.windows[: scan.channels]):
-        if window and window.unit:
-            low, high = _bounds(scan.array[..., index] if scan.channels > 1 else scan.array, None)
-            # Resampling a windowed scan can overshoot its range a little.
-            fits = low < 0 or high == low if window.unit == "hounsfield" else low > -64 and high < 320
-            if not fits:
-                wanted = "Hounsfield units" if window.unit == "hounsfield" else "8-bit values"
-                raise InputError(
-                    subject,
-                    f"has values from {low:g} to {high:g}, but the model learned from {wanted}",
-                    f"Give it scans in {wanted}, as in training, or train on scans like this one",
-                )
+    from nestseg.model import inputs
+
+    inputs.check_kind(scan, recipe)
+
+
+def _channels_first(oriented: np.ndarray, recipe: Preprocessing) -> np.ndarray:
+    if oriented.ndim == 3:
+        return oriented[None]
+    return (oriented @ LUMA)[None] if recipe.channels == 1 else np.moveaxis(oriented, 3, 0)
 
 
 def _bounds(channel: np.ndarray, window: Window | None) -> tuple[float, float]:

@@ -1,0 +1,123 @@
+"""What the training cases were like, and in words how a new scan differs from them."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from nestseg.model.description import Familiar, Preprocessing
+from nestseg.model.intensities import in_hounsfield_units
+from nestseg.model.preprocessing import oriented_shape, stated_spacing
+from nestseg.scans import Scan
+
+SAMPLED_SIDE = 128
+MARGIN = 0.25
+"""How far past the training cases' range, as a share of that range, a statistic may lie."""
+LEAST_MARGIN = 0.05
+FEW_CASES = 12
+"""The range of fewer cases than this understates that of their kind, so their margin is wider."""
+SIZE_FACTOR, COARSE_FACTOR = 1.5, 2.0
+"""By how much a scan may be larger or smaller than any training case, and its pixels coarser."""
+GREY, ALIKE_CHANNELS = 0.02, 0.3
+
+
+def learn_familiar(cases: Iterable[tuple[Scan, np.ndarray]], recipe: Preprocessing) -> Familiar:
+    """From training scans, each with its working image. A few hundred are enough."""
+    rows, traits, modalities = [], [], set()
+    for scan, image in cases:
+        rows.append(_statistics(image))
+        traits.append(_traits(scan, image, recipe))
+        modalities.add(_modality(scan))
+    low, high = np.min(rows, 0), np.max(rows, 0)
+    margin = np.maximum(MARGIN * (high - low), LEAST_MARGIN) * max(FEW_CASES / len(rows), 1)
+    seen = {name: [round(each[name], 4) for each in traits] for name in traits[0]}
+    return Familiar(
+        low=(low - margin).round(4).tolist(),
+        high=(high + margin).round(4).tolist(),
+        traits={name: (min(values), max(values)) for name, values in seen.items()},
+        modalities=sorted(modalities),
+    )
+
+
+def differences(
+    scan: Scan, image: np.ndarray, recipe: Preprocessing, familiar: Familiar | None
+) -> Iterator[str]:
+    """Each way in which a scan, with its working image, is unlike the training data."""
+    if recipe.spacing and not recipe.counts_voxels and not stated_spacing(scan, recipe):
+        yield "it states no voxel size, so the training scans' was assumed (give --pixel-size)"
+    elif np.array_equal(scan.affine, np.eye(4)) and not np.allclose(recipe.pixel_size or 1, 1, 0.2):
+        yield "its affine is the identity, so its voxel size and orientation have probably been lost"
+    if familiar is None:
+        return
+    modality, known = _modality(scan), set(familiar.modalities) - {""}
+    # Files that name no modality may be of any, but for colour pictures, which are never CT or MRI.
+    is_photographed = familiar.traits.get("colour", (0, 0))[1] > GREY
+    if modality and modality not in known and (known or (is_photographed and modality in ("CT", "MR"))):
+        yield f"it is {modality}, and the training data is {' and '.join(sorted(known)) or 'not'}"
+    if familiar.traits:
+        yield from _unlike_traits(_traits(scan, image, recipe), familiar.traits, recipe)
+    found = _statistics(image)
+    outside = (found < familiar.low) | (found > familiar.high)
+    tones = 3 * len(image)
+    if outside[:tones].any():
+        yield "its intensities are spread unlike those of any training case"
+    if outside[tones:].any():
+        is_smoother = (found < familiar.low)[tones:].any()
+        yield f"it is {'smoother' if is_smoother else 'noisier or finer in detail'} than any training case"
+
+
+def _unlike_traits(
+    found: dict[str, float], seen: dict[str, tuple[float, float]], recipe: Preprocessing
+) -> Iterator[str]:
+    for side in ("width", "depth"):
+        if side in seen:
+            # How many slices a scan covers varies more than how wide they are.
+            (low, high), factor = seen[side], SIZE_FACTOR ** (1 if side == "width" else 2)
+            if found[side] > high * factor:
+                yield f"its {side} is {found[side] / high:.2g} times the greatest in training"
+            elif found[side] < low / factor:
+                yield f"its {side} is {found[side] / low:.2g} times the least in training"
+    if (coarser := found["enlargement"] / max(seen["enlargement"][1], 1)) > COARSE_FACTOR:
+        yield f"its pixels are {coarser:.2g} times as coarse as the coarsest that the model has seen"
+    if "colour" in seen and found["colour"] < GREY / 10 and seen["colour"][0] > GREY:
+        yield "it is grey, and the training pictures are in colour"
+    if "likeness" in seen and found["likeness"] < min(seen["likeness"][0] - 0.2, ALIKE_CHANNELS):
+        yield "its channels show different things, unlike in training (choose one with --channels)"
+
+
+def _traits(scan: Scan, image: np.ndarray, recipe: Preprocessing) -> dict[str, float]:
+    """Sizes are at the working resolution, so that they compare extents where the pixel size is known."""
+    own, working = oriented_shape(scan, recipe), image.shape[1:]
+    traits = {
+        "width": math.sqrt(working[1] * working[2]),
+        "enlargement": max(new / old for new, old in zip(working, own, strict=True)),
+    }
+    if recipe.volume:
+        traits["depth"] = working[0]
+    elif len(image) == 3:
+        channels = _sample(image).reshape(3, -1)
+        traits["colour"] = float(np.ptp(channels, axis=0).mean())
+        varied = channels[channels.std(1) > 0.1]
+        traits["likeness"] = float(np.min(np.corrcoef(varied))) if len(varied) > 1 else 1.0
+    return traits
+
+
+def _modality(scan: Scan) -> str:
+    if scan.modality in (None, "OT", "SC"):
+        return "CT" if scan.channels == 1 and in_hounsfield_units(scan) else ""
+    return str(scan.modality)
+
+
+def _statistics(image: np.ndarray) -> np.ndarray:
+    """For each channel of a working image: three quantiles, and roughness along both axes of a plane."""
+    sample = _sample(image)
+    roughness = [np.sqrt(np.abs(_sample(image, axis) - sample).mean((1, 2, 3))) for axis in (2, 3)]
+    return np.concatenate([*np.quantile(sample, [0.05, 0.5, 0.95], (1, 2, 3)), *roughness])
+
+
+def _sample(image: np.ndarray, shifted_axis: int | None = None) -> np.ndarray:
+    """Evenly spread pixels, or their next neighbours along an axis."""
+    depth, height, width = image.shape[1:]
+    rows, columns = (np.arange(0, max(n - 1, 1), max(n // SAMPLED_SIDE, 1)) for n in (height, width))
+    rows, columns = (rows + (shifted_axis == 2)) % height, (columns + (shifted_axis == 3)) % width
+    return image[:, :: max(depth // 8, 1)][..., rows[:, None], columns].astype(np.float32)
