@@ -1,5 +1,6 @@
 """Where a network runs, in which precision and memory layout."""
 
+import gc
 import logging
 import re
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 class Device:
     where: torch.device
     precision: torch.dtype
+    channels_last: bool = True
+    """The faster layout, which a user's module may not expect."""
 
     @classmethod
     def select(
@@ -73,6 +76,12 @@ class Device:
         else:
             getattr(torch, self.where.type).manual_seed(seed)
 
+    def free_memory(self) -> None:
+        """Hand back what the GPU's allocator keeps for later."""
+        gc.collect()
+        if self.where.type != "cpu":
+            getattr(torch, self.where.type).empty_cache()
+
     def upload(self, array: np.ndarray) -> Tensor:
         """Only from pinned memory does a copy to a GPU not wait for it."""
         tensor = torch.from_numpy(array)
@@ -91,11 +100,18 @@ class Device:
         return network
 
     def place_batch(self, tensor: Tensor) -> Tensor:
-        layout = CHANNELS_LAST.get(tensor.ndim) if self.where.type != "mps" else None
+        layout = CHANNELS_LAST.get(tensor.ndim) if self.channels_last and self.where.type != "mps" else None
         # On MPS, a copy that does not wait can read memory that has been freed.
         return tensor.to(
             self.where, memory_format=layout or torch.contiguous_format, non_blocking=self.is_cuda
         )
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """On MPS, and from CUDA's libraries, it is a plain `RuntimeError`."""
+    return isinstance(error, torch.OutOfMemoryError) or bool(
+        re.search("out of memory|ALLOC_FAILED", str(error))
+    )
 
 
 def _obstacle(kind: str, local_rank: int | None) -> tuple[str, str] | None:

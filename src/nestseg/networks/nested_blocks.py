@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nestseg.networks.layers import conv, conv_norm, conv_norm_relu, resize
@@ -22,6 +23,8 @@ class ByteDropout(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training or not self.dropped_bytes:
             return x
+        if x.device.type != "cpu":
+            return F.dropout(x, self.dropped_bytes / 256)
         words = torch.empty(x.numel() // 8 + 1, dtype=torch.int64, device=x.device).random_(-(2**63), None)
         drawn = words.view(torch.uint8)[: x.numel()].view(x.movedim(1, -1).shape).movedim(-1, 1)
         kept = drawn.clamp_(self.dropped_bytes - 1, self.dropped_bytes).sub_(self.dropped_bytes - 1)

@@ -1,32 +1,55 @@
 """What keeps a GPU busy: recorded graphs, tuned convolutions and a short queue."""
 
+import gc
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from nestseg.planning.plan import Plan
+Result = TypeVar("Result")
 
 STEPS_AHEAD = 3
-LEAST_GRAPH_STEPS = 50
-"""Recording costs about five steps."""
+REHEARSALS = 2
+"""Ordinary calls before a recording. They choose the kernels and make the optimisers' state."""
 
 
-def repays_graphs(plan: Plan) -> bool:
-    return plan.steps is None or plan.steps >= LEAST_GRAPH_STEPS
+class Recording:
+    """Runs one function's thousands of kernels by a single launch, as a CUDA graph.
 
+    The function must do the same work in each call, on inputs of the same shapes, and never wait for the
+    GPU. Its result is overwritten by the next call.
+    """
 
-def graphed(objective: nn.Module, images: Tensor, target: Tensor) -> None:
-    """Replace the module's `forward` by CUDA graphs, which launch a whole pass at once, if they fit."""
-    buffers = [buffer.clone() for buffer in objective.buffers()]
-    with suppress(torch.OutOfMemoryError):
-        torch.cuda.make_graphed_callables(
-            objective, (images.clone(), target.clone()), allow_unused_input=True
-        )
-    for buffer, before in zip(objective.buffers(), buffers, strict=True):  # the rehearsals moved them
-        buffer.copy_(before)
+    def __init__(self) -> None:
+        self._stream = torch.cuda.Stream()
+        self._graph: torch.cuda.CUDAGraph | None = None
+        self._rehearsals = 0
+        self._result: Any = None
+
+    def __call__(self, function: Callable[..., Result], *inputs: Tensor) -> Result:
+        if self._rehearsals < REHEARSALS:
+            return self._rehearse(function, *inputs)
+        if self._graph is None:
+            gc.collect()  # an earlier graph that was freed in the middle of this one would spoil it
+            graph, self._inputs = torch.cuda.CUDAGraph(), [each.clone() for each in inputs]
+            with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
+                self._result = function(*self._inputs)
+            self._graph = graph
+        for recorded, given in zip(self._inputs, inputs, strict=True):
+            recorded.copy_(given)
+        self._graph.replay()
+        return self._result
+
+    def _rehearse(self, function: Callable[..., Result], *inputs: Tensor) -> Result:
+        self._rehearsals += 1
+        torch.cuda.synchronize()
+        with torch.cuda.stream(self._stream):
+            result = function(*inputs)
+        torch.cuda.synchronize()
+        return result
 
 
 @contextmanager

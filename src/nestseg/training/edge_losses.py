@@ -46,7 +46,7 @@ def _slopes(maps: Tensor) -> Tensor:
     offsets = torch.arange(-SMOOTHING_RADIUS, SMOOTHING_RADIUS + 1, device=maps.device)
     triangle = (SMOOTHING_RADIUS + 1 - offsets.abs()) / (SMOOTHING_RADIUS + 1) ** 2
     smooth = _filter(_filter(maps, triangle[None]), triangle[:, None])
-    difference = maps.new_tensor([-0.5, 0, 0.5])
+    difference = torch.arange(-1, 2, device=maps.device) / 2
     squared = _filter(smooth, difference[None]) ** 2 + _filter(smooth, difference[:, None]) ** 2
     magnitude = squared.clamp_min(FLAT**2).sqrt() * (squared > FLAT**2)  # the root has no gradient at 0
     return magnitude / magnitude.max().clamp_min(FLAT)

@@ -1,20 +1,20 @@
 """One step of training: the network, its loss and its optimisers."""
 
 import logging
+import operator
 from collections import deque
 from collections.abc import Callable
-from contextlib import nullcontext
+from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 
 from nestseg.errors import InputError
 from nestseg.networks.base import SegmentationNetwork
-from nestseg.networks.device import Device
+from nestseg.networks.device import Device, is_out_of_memory
 from nestseg.planning.plan import Plan
-from nestseg.training.cuda import STEPS_AHEAD, graphed, keep_pace, repays_graphs, tuned_convolutions
+from nestseg.training.cuda import STEPS_AHEAD, Recording, keep_pace, tuned_convolutions
 from nestseg.training.losses import LOSSES, Loss, supervised_loss
 from nestseg.training.optimisers import build_optimisers
 
@@ -25,58 +25,53 @@ class MidStepError(InputError):
     """Other processes cannot be told of this, since they are waiting for gradients."""
 
 
-class Objective(nn.Module):
-    """A network with its loss, to be wrapped for training while validation uses the bare network."""
-
-    def __init__(self, network: SegmentationNetwork, loss: Loss, device: Device) -> None:
-        super().__init__()
-        self.network, self.loss, self.device = network, loss, device
-
-    def forward(self, images: Tensor, target: Tensor) -> Tensor:
-        with self.device.autocast():
-            outputs = self.network(images)
-        return supervised_loss(self.loss, self.network, outputs, target)
-
-
 class Learner:
     def __init__(
         self, network: SegmentationNetwork, plan: Plan, device: Device, loss: Loss | None = None
     ) -> None:
         """`loss` is the user's own, in place of the one that the plan names."""
         self.network, self.plan, self.device = device.place(network), plan, device
-        self.share: Callable[[nn.Module], nn.Module] | None = None
-        """Set before the first step, it wraps the objective so that processes average their gradients."""
+        self.share: Callable[[Tensor], None] | None = None
+        """Averages a flat tensor of gradients, in place, over the processes that train together."""
         self.optimisers = build_optimisers(network, plan, device)
         self.scaler = torch.amp.GradScaler(device.where.type, enabled=device.precision == torch.float16)
         self.pieces = 1
         """A batch that does not fit in memory is taken in this many parts."""
-        self._objective = Objective(network, loss or LOSSES[plan.loss], device)
-        self._wrapped: nn.Module | None = None
-        self._is_reducing = False
+        self._loss = loss or LOSSES[plan.loss]
+        # Users' code may branch, or wait for the GPU, which a recording would miss.
+        self._records = device.is_cuda and not loss and plan.network != "own"
+        self._rate = torch.zeros((), device=device.where)  # a recording reads it from here
+        self._shapes: tuple[torch.Size, ...] = ()
         self._queued: deque[torch.cuda.Event] = deque(maxlen=STEPS_AHEAD)
 
     def step(self, images: Tensor, target: Tensor, rate: float) -> Tensor:
         """Learn from one batch, and return its loss without waiting for the device."""
+        if (shapes := (images.shape, target.shape)) != self._shapes:
+            self._shapes = shapes
+            self._record_anew()
         with tuned_convolutions():
             loss = self._backward_within_memory(self.device.place_batch(images), target)
-        for optimiser in self.optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = rate
-            self._update(optimiser)
-            optimiser.zero_grad()
-        self.scaler.update()
+        if self.share:
+            self._share_gradients(self.share)
+        self._run_update(partial(self._update, self._rate.fill_(rate) if self._records else rate))
         if self.device.is_cuda:
             keep_pace(self._queued)
-        return loss
+        return loss.clone()
+
+    def _record_anew(self) -> None:
+        """Both together, since the update reads the gradients from where the backward pass left them."""
+        self._run_backward: Callable[..., Tensor] = Recording() if self._records else operator.call
+        self._run_update: Callable[..., None] = Recording() if self._records else operator.call
+        self.network.zero_grad()
 
     def _backward_within_memory(self, images: Tensor, target: Tensor) -> Tensor:
-        if self._wrapped is None:
-            self._wrapped = self._wrap(images, target)
         while True:
             try:
-                return self._backward(self._wrapped, images, target)
-            except torch.OutOfMemoryError as error:
-                if self.pieces >= len(images) or self._is_reducing:
+                return self._run_backward(self._backward, images, target)
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                if self.pieces >= len(images):
                     raise MidStepError(
                         str(self.device.where),
                         f"has too little memory for batch {len(images)} of patch {list(images.shape[2:])}",
@@ -85,35 +80,42 @@ class Learner:
             # Out here the failed attempt's tensors have gone with its traceback.
             self.pieces = min(2 * self.pieces, len(images))
             logger.warning("Out of memory, so each batch is now taken in %d parts.", self.pieces)
-            self.network.zero_grad()
-            vars(self._objective).pop("forward", None)  # a CUDA graph serves one shape only
-            torch.cuda.empty_cache()
+            self._record_anew()
+            self.device.free_memory()
 
-    def _wrap(self, images: Tensor, target: Tensor) -> nn.Module:
-        # The edge losses make tensors from lists, which a graph cannot record.
-        if self.device.is_cuda and repays_graphs(self.plan) and not self.network.predicts_edges:
-            graphed(self._objective, images, target)
-        return self.share(self._objective) if self.share else self._objective
-
-    def _backward(self, objective: nn.Module, images: Tensor, target: Tensor) -> Tensor:
-        parts = zip(images.tensor_split(self.pieces), target.tensor_split(self.pieces), strict=True)
+    def _backward(self, images: Tensor, target: Tensor) -> Tensor:
+        self.network.zero_grad()
         losses = []
-        for number, (some_images, some_target) in enumerate(parts, 1):
-            shared = objective if isinstance(objective, DistributedDataParallel) else None
-            is_last = number == self.pieces
-            with shared.no_sync() if shared and not is_last else nullcontext():
-                loss = objective(some_images, some_target) * (len(some_images) / len(images))
-                self._is_reducing = bool(shared) and is_last
-                self.scaler.scale(loss).backward()
-                self._is_reducing = False
+        for some, wanted in zip(
+            images.tensor_split(self.pieces), target.tensor_split(self.pieces), strict=True
+        ):
+            with self.device.autocast():
+                outputs = self.network(some)
+            loss = supervised_loss(self._loss, self.network, outputs, wanted) * (len(some) / len(images))
+            self.scaler.scale(loss).backward()
             losses.append(loss.detach())
         return sum(losses[1:], losses[0])
 
-    def _update(self, optimiser: Optimizer) -> None:
-        if not self.scaler.is_enabled() or optimiser.defaults.get("fused"):
-            self.scaler.step(optimiser)
-            return
-        # To skip this step on overflow, the scaler would wait for the device. Zero gradients need no wait.
+    def _share_gradients(self, share: Callable[[Tensor], None]) -> None:
+        gradients = [p.grad for p in self.network.parameters() if p.grad is not None]
+        # They are dense, whatever their layout, and every process lays them out alike.
+        views = [gradient.as_strided((gradient.numel(),), (1,)) for gradient in gradients]
+        share(flat := torch.cat(views))
+        torch._foreach_copy_(views, flat.split([len(view) for view in views]))
+
+    def _update(self, rate: float | Tensor) -> None:
+        is_recording = self._records and torch.cuda.is_current_stream_capturing()
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group.update(lr=rate, capturable=is_recording)
+            if self.scaler.is_enabled() and not optimiser.defaults.get("fused"):
+                self._step_unless_overflowed(optimiser)
+            else:
+                self.scaler.step(optimiser)
+        self.scaler.update()
+
+    def _step_unless_overflowed(self, optimiser: Optimizer) -> None:
+        """To skip this step, the scaler would wait for the device. Zero gradients need no wait."""
         self.scaler.unscale_(optimiser)
         gradients = [
             p.grad for group in optimiser.param_groups for p in group["params"] if p.grad is not None
@@ -137,6 +139,7 @@ class Learner:
     def restore(self, parts: dict[str, dict[str, Tensor]]) -> None:
         """Take what `state` gave out of `parts`."""
         self.network.load_state_dict(parts.pop("network"))
+        self._shapes = ()  # a recording would go on with the optimisers' old tensors
         states = [optimiser.state_dict() for optimiser in self.optimisers]
         for key, tensor in parts.pop("optimiser", {}).items():
             number, parameter, name = key.split(".")

@@ -1,6 +1,7 @@
 """Muon (Jordan et al., 2024): momentum whose update is made orthogonal before it is applied."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 
 import torch
@@ -19,7 +20,7 @@ ADAM_UPDATE_SIZE = 0.2
 
 
 class Muon(torch.optim.Optimizer):
-    """For convolution kernels, which `torch.optim.Muon` does not take."""
+    """For convolution kernels, which `torch.optim.Muon` does not take. Those of one shape go together."""
 
     def __init__(self, kernels: Iterable[Tensor], weight_decay: float, precision: torch.dtype) -> None:
         super().__init__(kernels, {"lr": 0.0, "weight_decay": weight_decay})
@@ -28,22 +29,30 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         (group,) = self.param_groups
+        alike = defaultdict(list)
         for kernel in group["params"]:
-            if not self.state[kernel]:
-                self.state[kernel]["momentum"] = torch.zeros_like(kernel)
-            momentum = self.state[kernel]["momentum"].lerp_(kernel.grad, 1 - MOMENTUM)
-            # With channels last, this order makes the matrix a view.
-            update = kernel.grad.lerp(momentum, MOMENTUM).movedim(1, -1)
-            matrix = self._orthogonal(update.flatten(1))
-            size = group["lr"] * ADAM_UPDATE_SIZE * math.sqrt(max(matrix.shape))
-            kernel.mul_(1 - group["lr"] * group["weight_decay"])
-            kernel.sub_(matrix.reshape(update.shape).movedim(-1, 1), alpha=size)
+            if kernel.grad is not None:
+                alike[kernel.shape].append(kernel)
+                if not self.state[kernel]:
+                    self.state[kernel]["momentum"] = torch.zeros_like(kernel)
+        for kernels in alike.values():
+            gradients, momenta = [k.grad for k in kernels], [self.state[k]["momentum"] for k in kernels]
+            torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
+            # With channels last, this order needs no transposing.
+            updates = torch.stack(
+                [u.movedim(1, -1) for u in torch._foreach_lerp(gradients, momenta, MOMENTUM)]
+            )
+            matrices = self._orthogonal(updates.flatten(2))
+            size = group["lr"] * (ADAM_UPDATE_SIZE * math.sqrt(max(matrices.shape[1:])))
+            updates = (matrices.float() * size).reshape(updates.shape)
+            torch._foreach_mul_(kernels, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_sub_(kernels, updates.movedim(-1, 2).unbind())
 
-    def _orthogonal(self, matrix: Tensor) -> Tensor:
-        if len(matrix) > matrix.shape[1]:
-            return self._orthogonal(matrix.T).T
-        matrix = (matrix / (matrix.norm() + 1e-12)).to(self.precision)
+    def _orthogonal(self, matrices: Tensor) -> Tensor:
+        if matrices.shape[1] > matrices.shape[2]:
+            return self._orthogonal(matrices.mT).mT
+        matrices = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(self.precision)
         for a, b, c in NEWTON_SCHULZ:
-            gram = matrix @ matrix.T
-            matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
-        return matrix
+            gram = matrices @ matrices.mT
+            matrices = matrices.baddbmm(gram.baddbmm(gram, gram, beta=b, alpha=c), matrices, beta=a)
+        return matrices

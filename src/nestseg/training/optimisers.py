@@ -7,6 +7,7 @@ from torch.optim import Optimizer
 
 from nestseg.networks.base import SegmentationNetwork
 from nestseg.networks.device import Device
+from nestseg.networks.encoders import Encoder
 from nestseg.planning.plan import Plan
 from nestseg.training.muon import Muon
 
@@ -30,19 +31,23 @@ def learning_rate(plan: Plan, step: int, done: float) -> float:
 
 
 def build_optimisers(network: SegmentationNetwork, plan: Plan, device: Device) -> list[Optimizer]:
-    parameters, decay = list(network.parameters()), plan.weight_decay
+    parameters, decay = [p for p in network.parameters() if p.requires_grad], plan.weight_decay
     if plan.optimiser == "sgd":
-        return [torch.optim.SGD(parameters, momentum=0.9, nesterov=True, weight_decay=decay, fused=True)]
+        sgd = torch.optim.SGD(parameters, momentum=0.9, nesterov=True, weight_decay=decay, fused=True)
+        # SGD's own buffers hold garbage if a loss scaler has it skip the first step.
+        sgd.state.update({p: {"momentum_buffer": torch.zeros_like(p)} for p in parameters})
+        return [sgd]
     if plan.optimiser == "adam":
         return [torch.optim.Adam(parameters, weight_decay=decay, fused=True)]
     # Pretrained kernels need small changes only, which Adam makes as well in far less time.
+    encoders = [m for m in network.modules() if isinstance(m, Encoder) and (plan.pretrained or plan.init)]
+    learned = {p for encoder in encoders for p in encoder.pretrained_parameters()}
     kernels = [
         p
-        for name, p in network.named_parameters()
-        if p.ndim > 2 and len(p) in MUON_FILTERS and p.shape[1] >= 8
-        if not ((plan.pretrained or plan.init) and "resnet." in name)
+        for p in parameters
+        if p.ndim > 2 and len(p) in MUON_FILTERS and p.shape[1] >= 8 and p not in learned
     ]
-    if plan.optimiser == "adamw" or not kernels:
+    if plan.optimiser == "adamw" or len(kernels) in (0, len(parameters)):
         return [torch.optim.AdamW(parameters, weight_decay=decay, fused=True)]
     taken = set(kernels)
     others = [p for p in parameters if p not in taken]
