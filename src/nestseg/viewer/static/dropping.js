@@ -5,7 +5,7 @@ import { address, ask } from "./server.js";
 
 const AT_ONCE = 4;
 
-/** `opened` is given the numbers of the scans that were found. */
+/** `opened` is given the numbers of the scans that were found, and the problems with the rest. */
 export function acceptFiles(opened) {
   const take = (listing) =>
     busy("Copying…", async (say) => {
@@ -54,17 +54,18 @@ async function upload(listing, say) {
   if (!files.length) throw new Error("That holds no files. Drop a picture, a NIfTI file or a DICOM folder.");
   const bytes = files.reduce((sum, { file }) => sum + file.size, 0);
   const path = `uploads/${(await ask("POST", address("uploads", { files: files.length, bytes }))).upload}`;
-  try {
-    for (let done = 0; done < files.length; done += AT_ONCE) {
-      say(`Copying ${done + 1} of ${files.length}…`);
-      const sending = files.slice(done, done + AT_ONCE).map(({ file, name }) => ask("PUT", address(path, { name }), file));
-      await Promise.allSettled(sending); // none may still be arriving when a failed upload is deleted
-      await Promise.all(sending);
-    }
-  } catch (error) {
-    await ask("DELETE", path);
-    throw error;
+  const [problems, uses] = [[], new Map()];
+  const send = ({ file, name }) => {
+    // Search results can hold one name twice.
+    uses.set(name, (uses.get(name) ?? 0) + 1);
+    const unique = uses.get(name) > 1 ? `(${uses.get(name)})/${name}` : name;
+    return ask("PUT", address(path, { name: unique }), file).catch((error) => problems.push(error.status ? error.message : `${name}: could not be copied.`));
+  };
+  for (let done = 0; done < files.length; done += AT_ONCE) {
+    say(`Copying ${done + 1} of ${files.length}…`);
+    await Promise.all(files.slice(done, done + AT_ONCE).map(send));
   }
   say("Looking for scans…");
-  return (await ask("POST", path)).cases;
+  const found = await ask("POST", path);
+  return { cases: found.cases, problems: [...problems, ...found.problems] };
 }

@@ -7,11 +7,11 @@ const MOST_ROWS = 500;
 const sizeOf = (object) => object.volume ?? object.area;
 const sizeUnit = (object) => object.unit + (object.volume === null ? "²" : "³");
 
-export function showSummary({ classes, objects, doubt, unfamiliar }) {
+export function showSummary({ classes, objects, doubt, unlike }) {
   const lines = classes.map((each) => {
     const own = objects.filter((object) => object.class_value === each.key);
     const total = own.reduce((sum, object) => sum + sizeOf(object), 0);
-    const size = own.length && (sizeUnit(own[0]) === "mm³" ? `${figure(total / 1000)} mL` : `${figure(total)} ${sizeUnit(own[0])}`);
+    const size = own.length && (sizeUnit(own[0]) === "mm³" && total >= 100 ? `${figure(total / 1000)} mL` : `${figure(total)} ${sizeUnit(own[0])}`);
     const found = own.length ? `${figure(own.length)} object${own.length > 1 ? "s" : ""}, ${size}` : "none found";
     return element("li", {}, swatch(each.colour), className(each), element("span", { className: "value" }, found));
   });
@@ -19,7 +19,8 @@ export function showSummary({ classes, objects, doubt, unfamiliar }) {
   $("doubt").value = doubt;
   $("doubt-text").textContent = doubt.toFixed(2);
   $("doubt-hint").textContent = `The model expects a Dice of ${(1 - doubt).toFixed(2)} at its own threshold. It can be sure and still wrong.`;
-  $("unfamiliar").hidden = !unfamiliar;
+  $("unfamiliar").hidden = !unlike.length;
+  $("reasons").replaceChildren(...unlike.map((reason) => element("li", {}, reason)));
 }
 
 let order = { column: 2, direction: -1 };
@@ -68,16 +69,4 @@ export function showObjects(result, chosen) {
   $("object-rows").replaceChildren(...sorted.slice(0, MOST_ROWS).map(row));
   const more = objects.length > MOST_ROWS ? `These are the first ${MOST_ROWS} of ${figure(objects.length)}. The download has them all.` : "";
   $("object-note").textContent = first ? more : "The model found nothing at this threshold.";
-}
-
-/** A bar over the slice slider for each slice that the mask reaches. */
-export function showProfile(counts) {
-  const canvas = $("profile");
-  canvas.width = 1000;
-  const context = Object.assign(canvas.getContext("2d"), { fillStyle: "#c9a52a" });
-  const [most, apart] = [Math.max(...counts), canvas.width / (counts.length - 1)];
-  counts.forEach((count, slice) => {
-    const height = count && 2 + ((canvas.height - 2) * count) / most;
-    context.fillRect(Math.floor((slice - 0.5) * apart), canvas.height - height, Math.ceil(apart) + 1, height);
-  });
 }

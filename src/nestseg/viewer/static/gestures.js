@@ -6,7 +6,8 @@ const WHEEL_PER_SLICE = 40;
 const KEY_MOVE = 40;
 const ZOOM_STEP = 1.4;
 
-/** `actions` has hasSlices(), step(slices), dragWindow(right, down) and probe(shares or null). */
+/** `actions` has hasSlices(), step(slices), dragWindow(right, down) and probe(shares or null).
+ *  Its `tool`, if it has one, is offered each press, and takes the drag by returning true. */
 export function listen(stage, actions) {
   const { canvas } = stage;
   let wheeled = 0;
@@ -28,7 +29,7 @@ export function listen(stage, actions) {
   canvas.oncontextmenu = (event) => event.preventDefault();
   canvas.onpointerdown = (event) => {
     canvas.setPointerCapture(event.pointerId);
-    last = event;
+    if (!actions.tool?.(event)) last = event;
   };
   canvas.onlostpointercapture = () => (last = null);
   canvas.onpointerleave = () => actions.probe(null);
@@ -47,14 +48,17 @@ export function listen(stage, actions) {
   $("zoom-out").onclick = () => stage.slice && stage.zoomBy(1 / ZOOM_STEP);
   $("fit").onclick = () => stage.fit();
 
-  const buttons = { "+": "zoom-in", "=": "zoom-in", "-": "zoom-out", 0: "fit", m: "outline", n: "next", p: "previous" };
   const steps = { ArrowUp: -1, ArrowDown: 1, ArrowLeft: -1, ArrowRight: 1, PageUp: -10, PageDown: 10 };
   const moves = { ArrowUp: [0, 1], ArrowDown: [0, -1], ArrowLeft: [1, 0], ArrowRight: [-1, 0] };
   document.onkeydown = (event) => {
     const { key, target } = event;
-    if (event.ctrlKey || event.metaKey || event.altKey || target.matches("select")) return;
-    const onScan = stage.slice && (target === canvas || target === document.body);
-    if (buttons[key.toLowerCase()]) $(buttons[key.toLowerCase()]).click();
+    if (event.altKey || target.matches("[type=text]")) return;
+    const isCommand = event.ctrlKey || event.metaKey;
+    const chord = (isCommand ? `ctrl+${event.shiftKey ? "shift+" : ""}` : "") + key.toLowerCase();
+    // The last wins, so that a mode can take over a key.
+    const control = [...document.querySelectorAll("[data-keys]")].findLast(({ dataset }) => dataset.keys.split(" ").includes(chord));
+    const onScan = stage.slice && !isCommand && !target.matches("input, select");
+    if (control) control.click();
     else if (onScan && event.shiftKey && moves[key]) stage.moveBy(...moves[key].map((way) => way * KEY_MOVE));
     else if (onScan && steps[key] && actions.hasSlices()) actions.step(steps[key]);
     else return;

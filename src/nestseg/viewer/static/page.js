@@ -30,6 +30,10 @@ export function figure(value) {
   return value.toLocaleString("en", digits);
 }
 
+/** What this tab shows, kept over a reload. The address tells one start of nestseg from the next. */
+export const remember = (name, value) => sessionStorage.setItem(location.pathname + name, JSON.stringify(value));
+export const recall = (name) => JSON.parse(sessionStorage.getItem(location.pathname + name));
+
 export function complain(message) {
   $("problem").hidden = !message;
   $("problem-text").textContent = message;
@@ -37,7 +41,8 @@ export function complain(message) {
 
 const doing = new Set();
 
-/** Show `text` while a task runs, and its error if it fails. The task may change the text as it goes. */
+/** Show `text` while a task runs, and its error if it fails. The task may change the text as it goes.
+ *  Gives the task's result, if it has one. */
 export async function busy(text, task) {
   const job = { text };
   const show = () => {
@@ -47,7 +52,7 @@ export async function busy(text, task) {
   doing.add(job);
   show();
   try {
-    await task((update) => show((job.text = update)));
+    return await task((update) => show((job.text = update)));
   } catch (error) {
     complain(error.message);
   } finally {

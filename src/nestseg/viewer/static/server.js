@@ -1,10 +1,10 @@
 // Requests. Addresses are relative, so each carries the token that is in the page's own.
 
-async function send(method, address, body) {
+export async function send(method, address, body) {
   const response = await fetch(address, { method, body }).catch(() => {
-    throw new Error("nestseg does not answer. If it has stopped, run nestseg view again and open the new address.");
+    throw new Error("nestseg does not answer. If it has stopped, run it again and open the new address.");
   });
-  if (!response.ok) throw new Error(await response.text());
+  if (!response.ok) throw Object.assign(new Error(await response.text()), { status: response.status });
   return response;
 }
 
@@ -12,11 +12,18 @@ export const address = (path, query) => `${path}?${new URLSearchParams(query)}`;
 
 export const ask = async (method, where, body) => (await send(method, where, body)).json();
 
-/** Fetches typed arrays, and remembers the last one. No address gives null. */
+/** A plain link would fail in silence. */
+export async function download(where) {
+  const response = await send("GET", where);
+  const [href, name] = [URL.createObjectURL(await response.blob()), decodeURIComponent(response.headers.get("File-Name"))];
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+/** Fetches typed arrays, and remembers the last one. */
 export function layer(Type) {
   let last = {};
   return async (where) => {
-    if (!where) return null;
     if (where !== last.where) last = { where, numbers: new Type(await (await send("GET", where)).arrayBuffer()) };
     return last.numbers;
   };

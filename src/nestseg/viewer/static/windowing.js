@@ -11,15 +11,16 @@ export class Windowing {
     $("width").oninput = () => this.#set(this.level, Math.exp($("width").valueAsNumber));
   }
 
-  /** Take a scan's named windows. A name that the last scan had too stays chosen. */
+  /** Take a scan's named windows. The choice stays only if the last scan had the same ones. */
   offer(presets) {
+    const names = (windows) => windows?.map(({ name }) => name).join();
+    if (names(presets) !== names(this.presets) || $("window").value === "Custom") $("window").selectedIndex = -1;
     this.presets = presets;
     const low = Math.min(...presets.map((preset) => preset.low));
     const high = Math.max(...presets.map((preset) => preset.high));
     const narrowest = Math.min(...presets.map((preset) => preset.high - preset.low));
     Object.assign($("level"), { min: low, max: high });
     Object.assign($("width"), { min: Math.log(narrowest / 20), max: Math.log(2 * (high - low)) });
-    if ($("window").value === "Custom") $("window").selectedIndex = -1;
     offer($("window"), [...presets.map(({ name }) => [name, name]), ["Custom", "Custom"]]);
     $("window").lastChild.hidden = true;
     this.#choose();
