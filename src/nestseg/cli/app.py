@@ -13,7 +13,7 @@ from nestseg.errors import InputError
 COMMANDS = (
     "demo", "inspect", "train", "predict", "evaluate", "view", "prune", "export", "compare", "networks"
 )  # fmt: skip
-TRAIN_EXTRA = {"filelock", "huggingface_hub", "matplotlib", "onnx", "torch"}
+TRAIN_EXTRA = {"huggingface_hub", "matplotlib", "onnx", "onnxscript", "torch"}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
