@@ -13,7 +13,6 @@ from typing import Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
-from scipy import ndimage
 
 from nestseg.errors import InputError
 from nestseg.scans import UNLABELLED, MaskClass, Scan, ScanSource, find_scans, read_channels
@@ -130,25 +129,19 @@ class Layers:
     def __getitem__(self, name: str) -> np.ndarray:
         return self.runs[name].array if name in self.runs else np.broadcast_to(BLANKS[name], self.shape)
 
-    def labels(self, class_count: int, *, imported: bool = False, where: tuple = (...,)) -> np.ndarray:
-        """Class indices with UNLABELLED. `class_count` includes the background.
-
-        Only objects of a single class can be numbered, so with more a line of background parts them.
-        """
+    def labels(self, *, imported: bool = False, where: tuple = (...,)) -> np.ndarray:
+        """Class indices, with UNLABELLED. An imported mask is no label until it has been accepted."""
         labels = self["strokes"][where].copy()
         for name in ("accepted", "imported")[: 1 + imported]:
             if name in self.runs:
                 np.copyto(labels, self[name][where], where=labels == UNLABELLED)
-        if class_count > 2 and "objects" in self.runs:
-            objects = self["objects"][where]
-            labels[(objects > 0) & (ndimage.maximum_filter(objects, 3) > objects)] = 0
         return labels
 
-    def objects(self, labels: np.ndarray, class_count: int, where: tuple = (...,)) -> np.ndarray | None:
-        """The objects that have been told apart. Elsewhere it is 0, even within the class."""
-        if class_count > 2 or "objects" not in self.runs:
+    def objects(self, labels: np.ndarray, where: tuple = (...,)) -> np.ndarray | None:
+        """The objects that have been told apart. Elsewhere it is 0, even within a class."""
+        if "objects" not in self.runs:
             return None
-        return np.where(labels == 1, self["objects"][where], 0).astype(np.int32)
+        return np.where((labels > 0) & (labels != UNLABELLED), self["objects"][where], 0).astype(np.int32)
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,19 @@
 """What the page can ask. Scans and models go by number, so no request can name a file to be read."""
 
-import io
+import mimetypes
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import numpy as np
-from flask import Blueprint, Flask, Response, abort, current_app, request, send_file
+from flask import Blueprint, Flask, Response, abort, current_app, request
 from werkzeug.exceptions import HTTPException
 
 from nestseg.errors import InputError
 from nestseg.inference.thresholds import own_threshold
-from nestseg.report.overlays import CLASS_COLOURS
+from nestseg.scans import MaskClass
+from nestseg.scans.classes import CLASS_COLOURS
 from nestseg.viewer.guard import guard
 from nestseg.viewer.session import Case, Session
 from nestseg.viewer.uploads import MOST_BYTES
@@ -23,6 +25,9 @@ routes = Blueprint("viewer", __name__)
 
 
 def create_app(session: Session, token: str) -> Flask:
+    # Windows takes these from its registry, where other programs change them, and browsers then refuse them.
+    for ending, kind in {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}.items():
+        mimetypes.add_type(kind, ending)
     app = Flask(__name__, static_url_path=f"/{token}/static")
     app.config.update(MAX_CONTENT_LENGTH=MOST_BYTES, VIEWER=session)
     guard(app, token)
@@ -74,13 +79,8 @@ def add_file(number: int) -> Json:
 @routes.post("/uploads/<int:number>")
 def finish_upload(number: int) -> Json:
     _one_of(_session().uploads.held, number)
-    return {"cases": _session().finish_upload(number)}
-
-
-@routes.delete("/uploads/<int:number>")
-def abandon_upload(number: int) -> Json:
-    _session().drop_if_unused(number)
-    return {}
+    cases, problems = _session().finish_upload(number)
+    return {"cases": cases, "problems": [_session().uploads.as_dropped(str(each)) for each in problems]}
 
 
 @routes.get("/cases/<int:number>")
@@ -101,21 +101,23 @@ def result(number: int) -> Json:
     description, display = session.model(model).description, session.display(case)
     prediction = session.thresholded(case, model, _threshold())
     found = session.measured(case, model, _threshold())
-    colours = CLASS_COLOURS.tolist()
     return {
         "threshold": _threshold(),
         "ownThreshold": own_threshold(description),
         "doubt": prediction.doubt,
-        "unfamiliar": prediction.unfamiliar,
-        "classes": [
-            {"key": each.key, "name": each.name, "colour": colours[index % len(colours)]}
-            for index, each in enumerate(description.classes[1:])
-        ],
+        "unlike": prediction.differences,
+        "classes": legend(description.classes),
         "objects": [row._asdict() | {"place": display.place_of(row)} for row in found],
         "profiles": display.profiles(prediction.labels),
         "gates": session.gates(model).titles,
         "noGates": session.gates(model).absence,
     }
+
+
+@routes.get("/cases/<int:number>/doubt")
+def doubt(number: int) -> Json:
+    found, is_unlike = _session().doubt(_case(number), _model())
+    return {"doubt": found, "isUnlike": is_unlike}
 
 
 @routes.get("/cases/<int:number>/image")
@@ -155,7 +157,14 @@ def gate(number: int, index: int) -> Response:
 def download(number: int, what: str) -> Response:
     name, content = _session().download(_case(number), _model(), _threshold(), table=what == "table")
     name = "".join(letter if letter.isprintable() else "_" for letter in name)
-    return send_file(io.BytesIO(content), "application/octet-stream", as_attachment=True, download_name=name)
+    return Response(content, headers={"File-Name": quote(name)}, mimetype="application/octet-stream")
+
+
+def legend(classes: Sequence[MaskClass]) -> list[Json]:
+    return [
+        {"key": each.key, "name": each.name, "colour": CLASS_COLOURS[index % len(CLASS_COLOURS)]}
+        for index, each in enumerate(classes[1:])
+    ]
 
 
 def _session() -> Session:
@@ -177,7 +186,9 @@ def _whole(name: str) -> int:
 
 
 def _case(number: int) -> Case:
-    return _one_of(_session().cases, number)
+    if not (case := _session().cases.get(number)):
+        abort(404, "That scan has been closed, perhaps in another tab.")
+    return case
 
 
 def _model() -> Path:

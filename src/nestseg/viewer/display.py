@@ -7,10 +7,13 @@ import numpy as np
 
 from nestseg.metrics.geometry import steps_of
 from nestseg.metrics.measurements import ObjectMeasurement
+from nestseg.model.intensities import in_hounsfield_units
 from nestseg.model.resampling import resample_labels, resize_plane
 from nestseg.scans import Scan, to_canonical
+from nestseg.scans.units import MILLIMETRES
 
 LONGEST_SIDE = 2048
+FINEST_MILLIMETRES = 0.02
 SAMPLED_SIDE = 96
 # For each axis of an upright volume: its slices' name, and the patient's sides at top, right, bottom, left.
 ANATOMICAL_PLANES = (("Axial", "ALPR"), ("Coronal", "SLIR"), ("Sagittal", "SPIA"))
@@ -68,40 +71,50 @@ class Display:
 
     def describe(self) -> dict[str, Any]:
         """All that the page is told of a scan. Of its header, only the geometry is among it."""
-        spacing = self._spacing()
+        spacing, stated = self._spacing(), self._stated_spacing()
+        unit = "px" if not stated else "um" if min(stated) < FINEST_MILLIMETRES else "mm"
         planes = ANATOMICAL_PLANES if self.is_anatomical else (("Pictures", ""),)
-        channels = [slice(None)] if self.is_colour else range(self.scan.channels)
+        channels = 1 if self.is_colour else self.scan.channels
         sample = self.image[tuple(slice(None, None, 1 + length // SAMPLED_SIDE) for length in self.shape)]
         has_thick_slices = self.is_anatomical and max(spacing) > 2 * min(spacing)
         return {
             "shape": self.shape,
-            "spacing": spacing,
-            "unit": "px" if steps_of(self.scan) is None else "mm",
+            "spacing": [length / MILLIMETRES.get(unit, 1) for length in spacing],
+            "stated": [length / MILLIMETRES[unit] for length in stated],
+            "unit": unit,
+            "channels": () if self.is_colour else self.scan.channel_names,
             "planes": [
                 {"name": name, "sides": sides, "shown": self._shown_shape(axis)}
                 for axis, (name, sides) in enumerate(planes)
             ],
             "firstPlane": int(np.argmax(spacing)) if has_thick_slices else 0,
-            "windows": [self._windows(sample[..., channel]) for channel in channels],
+            "windows": [self._windows(sample, channel) for channel in range(channels)],
         }
 
     def _spacing(self) -> tuple[float, ...]:
         spacing = (to_canonical(self.scan) if self.is_anatomical else self.scan).spacing or (1.0, 1.0)
         return spacing[::-1] if self.scan.is_volume else (1.0, *spacing)
 
+    def _stated_spacing(self) -> tuple[float, ...]:
+        """A cine may state the size of its pixels, though its frames lie no distance apart."""
+        if self.scan.is_volume and steps_of(self.scan) is not None:
+            return self._spacing()
+        return self.scan.pixel_spacing or ()
+
     def _shown_shape(self, axis: int) -> tuple[int, ...]:
         sides = np.delete(self.shape, axis)
         return tuple(np.ceil(sides * min(1, LONGEST_SIDE / sides.max())).astype(int).tolist())
 
-    def _windows(self, sample: np.ndarray) -> list[dict[str, Any]]:
+    def _windows(self, sample: np.ndarray, channel: int) -> list[dict[str, Any]]:
         """Named ranges of values. The first is the default, and the last is the widest."""
-        finite = sample[np.isfinite(sample)].astype(float)
+        sample = sample if self.is_colour else sample[..., channel]
+        finite = sample[np.isfinite(sample) & (sample != self.scan.padding)].astype(float)
         least, low, high, most = np.percentile(finite, (0, 0.5, 99.8, 100)) if finite.size else np.zeros(4)
         if sample.dtype == np.uint8:
             least, most = 0, 255
         whole = least, most if most > least else least + 1
         windows = {"Automatic": (low, high) if high > low and not self.is_colour else whole}
-        if self.is_anatomical and low < -800 and high > 100:
+        if not self.is_colour and in_hounsfield_units(self.scan, channel):
             windows = {**CT_WINDOWS, **windows}
         windows["Full range"] = whole
         return [{"name": name, "low": float(a), "high": float(b)} for name, (a, b) in windows.items()]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nestseg.errors import InputError
 from nestseg.inference.gate_maps import Gates, open_gates
 from nestseg.inference.predictor import Prediction
 from nestseg.inference.thresholds import at_threshold
@@ -39,6 +40,7 @@ class Session:
         self.cases: dict[int, Case] = {}
         self._numbers = count(1)
         self._network = threading.Lock()
+        self._doubts: dict[tuple[Case, Path], tuple[float, bool]] = {}
 
         self.model = cache(load)
         self.gates = cache(lambda path: open_gates(path, self.model(path).description))
@@ -50,23 +52,33 @@ class Session:
         self._channels = self.model(self.models[0].path).description.preprocessing.channels if model else 1
         self._list(find_scans(inputs, self._channels))
 
-    def finish_upload(self, number: int) -> list[int]:
-        """List the scans in an upload, or else delete it."""
+    def finish_upload(self, number: int) -> tuple[list[int], list[InputError]]:
+        """List the scans in an upload, and say what is wrong with the rest. Without a scan it is deleted."""
         try:
-            return self._list(scans_in(self.uploads.held[number], self._channels), number)
+            sources, problems = scans_in(self.uploads.held[number], self._channels)
+            return self._list(sources, number), problems
         finally:
-            self.drop_if_unused(number)
+            self._drop_if_unused(number)
 
     def close(self, number: int) -> None:
         upload = self.cases.pop(number).upload
         for remembered in (self.display, self.prediction, self.thresholded, self.gate_map):
             remembered.cache_clear()
         if upload is not None:
-            self.drop_if_unused(upload)
+            self._drop_if_unused(upload)
 
-    def drop_if_unused(self, upload: int) -> None:
+    def _drop_if_unused(self, upload: int) -> None:
         if all(case.upload != upload for case in list(self.cases.values())):
             self.uploads.discard(upload)
+
+    def doubt(self, case: Case, model: Path) -> tuple[float, bool]:
+        """And whether the scan is unlike the training data. The scan on the screen stays in memory."""
+        if (case, model) not in self._doubts:
+            scan = read_channels(case.source.paths)
+            with self._network:
+                prediction = self.model(model).analyse(scan)
+            self._doubts[case, model] = prediction.doubt, bool(prediction.differences)
+        return self._doubts[case, model]
 
     def measured(self, case: Case, model: Path, threshold: float) -> list[ObjectMeasurement]:
         prediction = self.thresholded(case, model, threshold)
@@ -74,7 +86,7 @@ class Session:
 
     def download(self, case: Case, model: Path, threshold: float, table: bool) -> tuple[str, bytes]:
         """The name and content of the mask or the table, written by the code that `predict` writes with."""
-        prediction = replace(self.thresholded(case, model, threshold), probabilities=None, unfamiliar=False)
+        prediction = replace(self.thresholded(case, model, threshold), probabilities=None, differences=())
         with tempfile.TemporaryDirectory(dir=self.folder) as out:
             folder = self._writer(Path(out), model)
             mask = folder.write_case(case.source, self.display(case).scan, prediction)

@@ -3,15 +3,16 @@
 import re
 import shutil
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import IO
 
 from nestseg.errors import InputError
-from nestseg.scans import ScanSource, find_scans
+from nestseg.scans import ScanSource, find_scans, is_dicom_folder, is_scan_file
 from nestseg.scans.damage import refusing_damage
-from nestseg.scans.names import format_module, format_of
+from nestseg.scans.names import entries, format_module, format_of
 
 MOST_BYTES = 4 * 2**30
 MOST_FILES = 20_000
@@ -83,13 +84,48 @@ class Uploads:
         return re.sub(inside + LOOSE, "What you dropped", message)
 
 
-def scans_in(upload: Upload, channels: int) -> list[ScanSource]:
-    for file in upload.folder.rglob("*"):
-        if file.is_file() and format_of(file) == "itk" and file.stat().st_size:
-            _refuse_outside_data(file)
+def scans_in(upload: Upload, channels: int) -> tuple[list[ScanSource], list[InputError]]:
+    """The scans that can be opened, and the problems with the rest."""
+    problems = []
+    for file in sorted(upload.folder.rglob("*")):
+        try:
+            if file.is_file() and format_of(file) == "itk" and file.stat().st_size:
+                _refuse_outside_data(file)
+        except InputError as error:
+            problems.append(error)
+            file.unlink()
     loose = list((upload.folder / LOOSE).glob("*"))
-    folders = sorted((upload.folder / FOLDERS).glob("*"))
-    return find_scans([*([upload.folder / LOOSE] if loose[1:] else loose), *folders], channels)
+    dropped = [
+        *([upload.folder / LOOSE] if loose[1:] else loose),
+        *sorted(upload.folder.glob(f"{FOLDERS}/*")),
+    ]
+    sources = []
+    for path in dropped:
+        try:
+            sources += _with_namesakes(path, channels)
+        except InputError as error:
+            problems.append(error)
+    return sources, problems
+
+
+def _with_namesakes(path: Path, channels: int) -> list[ScanSource]:
+    """`find_scans` refuses scans whose masks would share a name, which does no harm here."""
+    try:
+        return find_scans([path], channels)
+    except InputError:
+        if not path.is_dir():
+            raise
+        is_series = is_dicom_folder(path)
+        sources = [ScanSource(path.name, (path,))] if is_series else []
+        for entry in entries(path):
+            if entry.is_dir():
+                with suppress(InputError):
+                    sources += _with_namesakes(entry, channels)
+            elif is_scan_file(entry) and not (is_series and format_of(entry) == "dicom"):
+                sources.append(ScanSource(entry.name, (entry,)))
+        if not sources:
+            raise
+        return sources
 
 
 def _refuse_outside_data(header: Path) -> None:

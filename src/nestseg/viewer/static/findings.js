@@ -1,11 +1,11 @@
 // What the model found, in words and figures: the summary and the table of objects.
 
-import { $, className, element, figure, swatch } from "./page.js";
+import { $, className, element, figure, swatch, unitName } from "./page.js";
 
 const MOST_ROWS = 500;
 
 const sizeOf = (object) => object.volume ?? object.area;
-const sizeUnit = (object) => object.unit + (object.volume === null ? "²" : "³");
+const sizeUnit = (object) => unitName(object.unit) + (object.volume === null ? "²" : "³");
 
 export function showSummary({ classes, objects, doubt, unlike }) {
   const lines = classes.map((each) => {
@@ -30,12 +30,12 @@ export function showObjects(result, chosen) {
   const { classes, objects } = result;
   const [first] = objects;
   const classIndex = (object) => classes.findIndex((each) => each.key === object.class_value);
-  const position = (axis) => (axis === "z" && first.volume === null ? "Picture (from 0)" : `${axis} (${first.unit})`);
+  const position = (axis) => (axis === "z" && first.volume === null ? "Picture (from 0)" : `${axis} (${unitName(first.unit)})`);
   const columns = !first ? [] : [
     ["Object", (object) => object.object],
     ["Class", classIndex],
     [`${first.volume === null ? "Area" : "Volume"} (${sizeUnit(first)})`, sizeOf],
-    [`Diameter (${first.unit})`, (object) => object.diameter],
+    [`Diameter (${unitName(first.unit)})`, (object) => object.diameter],
     ["Mean intensity", (object) => object.mean_intensity],
     ...["x", "y", "z"].filter((axis) => first[axis] !== null).map((axis) => [position(axis), (object) => object[axis]]),
   ];

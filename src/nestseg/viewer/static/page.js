@@ -24,6 +24,8 @@ export const numbered = (texts) => texts.map((text, index) => [text, index]);
 
 export const className = ({ key, name }) => name ?? `Class ${key}`;
 
+export const unitName = (unit) => (unit === "um" ? "µm" : unit);
+
 export function figure(value) {
   if (value === null || !Number.isFinite(value)) return "–";
   const digits = Math.abs(value) < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 };

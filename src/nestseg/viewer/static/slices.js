@@ -2,7 +2,7 @@
 
 import { currentCase, listCases } from "./cases.js";
 import { listen } from "./gestures.js";
-import { $, busy, className, figure, numbered, offer, recall, remember } from "./page.js";
+import { $, busy, className, figure, numbered, offer, recall, remember, unitName } from "./page.js";
 import { address, ask, layer, oneAtATime } from "./server.js";
 import { Stage } from "./stage.js";
 import { Windowing } from "./windowing.js";
@@ -44,7 +44,7 @@ export const openCase = oneAtATime(() =>
     if (!scan) return;
     const { shape, planes, windows, channels } = scan;
     const sides = (lengths) => lengths.toReversed().map(figure).join(" × ");
-    $("geometry").textContent = sides(shape.slice(shape[0] > 1 ? 0 : 1)) + (scan.stated.length ? `\n${sides(scan.stated)} ${scan.unit}` : "");
+    $("geometry").textContent = sides(shape.slice(shape[0] > 1 ? 0 : 1)) + (scan.stated.length ? `\n${sides(scan.stated)} ${unitName(scan.unit)}` : "");
     offer($("channel"), numbered(windows.map((_, index) => channels[index] || `${index + 1} of ${windows.length}`)));
     $("channels").hidden = windows.length < 2;
     windowing.offer(windows[$("channel").value]);
@@ -73,7 +73,7 @@ export const showSlice = oneAtATime(() =>
     ]).catch((error) => (scan === asked ? Promise.reject(error) : []));
     if (scan !== asked) return;
     const [grid, steps] = [asked.shape, asked.spacing].map((triple) => inPlane(triple, place.plane));
-    stage.slice = { shape: asked.planes[place.plane].shown, grid, steps, unit: asked.unit, path: asked.path, place, values, ...layers };
+    stage.slice = { shape: asked.planes[place.plane].shown, grid, steps, unit: unitName(asked.unit), path: asked.path, place, values, ...layers };
     mode.shown();
     restyle();
     probe(pointer);
