@@ -1,8 +1,17 @@
 """Headless Chromium for tests of pages: `from browser import browser  # noqa: F401`."""
 
+import base64
+import io
+import re
 import shutil
+import threading
 
+import numpy as np
 import pytest
+from PIL import Image
+from werkzeug.serving import make_server
+
+from nestseg.viewer.app import create_app
 
 
 @pytest.fixture(scope="module")
@@ -26,3 +35,38 @@ def watched_page(browser, width=1280, height=800):
     page.on("console", complaints.append)
     page.on("pageerror", complaints.append)
     return page, requests, complaints
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a session's page. Afterwards it must have thrown nothing, and asked nothing of anyone else."""
+    visits = []
+
+    def open_page(session, **size):
+        server = make_server("127.0.0.1", 0, create_app(session, "t"), threaded=True)
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        page, requests, complaints = watched_page(browser, **size)
+        visits.append((server, page, requests, complaints))
+        page.goto(f"http://127.0.0.1:{server.port}/t/")
+        return settled(page)
+
+    yield open_page
+    for server, page, requests, complaints in visits:
+        page.close()
+        server.shutdown()
+        assert all(url.startswith(f"http://127.0.0.1:{server.port}/t/") for url in requests)
+        assert [each for each in complaints if not re.search("status of (404|409|422|507)", str(each))] == []
+
+
+def settled(page):
+    page.locator("main:not([data-busy])").wait_for()
+    return page
+
+
+def canvas(page, name="canvas"):
+    encoded = settled(page).evaluate(f"document.getElementById('{name}').toDataURL()").partition(",")[2]
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(encoded)))).astype(int)
+
+
+def outline(pixels):
+    return (pixels[..., :3] == (255, 200, 0)).all(-1)

@@ -2,10 +2,11 @@ import nibabel
 import numpy as np
 import pytest
 from PIL import Image
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from nestseg.inference.torch_engine import untrained_network
 from nestseg.model.description import Familiar, Finish, ModelDescription, Preprocessing, Tiling, Window
+from nestseg.model.digests import DIGEST_METADATA, with_digest
 from nestseg.model.run_folder import RunFolder, write_record
 from nestseg.scans import MaskClass
 from nestseg.workflows.export import export
@@ -52,7 +53,7 @@ def make_run(tmp_path_factory):
     def make(**changes):
         model, run = description(**changes), RunFolder(tmp_path_factory.mktemp("run"))
         network = untrained_network(model) if "settings" in changes else bright_is_inside()
-        save_file(network.state_dict(), run.weights)
+        run.weights.write_bytes(with_digest(save(network.state_dict(), DIGEST_METADATA)))
         write_record(run.description, model)
         return run.path
 

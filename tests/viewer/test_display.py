@@ -19,7 +19,7 @@ def test_a_volume_in_any_axis_order_is_shown_as_radiologists_view_it():
     for turn in TURNS:
         scan = Scan(turned(voxels, turn), np.diag([1.0, 2, 3, 1]) @ index_map(turn, voxels.shape))
         display = Display(scan)
-        assert display.describe()["spacing"] == (3, 2, 1)
+        assert display.describe()["spacing"] == [3, 2, 1]
         assert place_of_the_one_object(scan) == pytest.approx([2, 1, 0])
         for plane, index, row_and_column in ((0, 2, [1, 0]), (1, 1, [2, 0]), (2, 0, [2, 1])):
             assert np.argwhere(display.image_slice(plane, index, 0)[0]).tolist() == [row_and_column]

@@ -1,62 +1,58 @@
-import base64
-import io
-import threading
-
 import numpy as np
 import pytest
-from browser import browser, watched_page  # noqa: F401
+import tifffile
+from browser import browser, canvas, outline, settled, visit  # noqa: F401
 from PIL import Image
 from scans.synthetic_dicom import series
-from werkzeug.serving import make_server
 
 import nestseg
-from nestseg.viewer.app import create_app
 from nestseg.viewer.session import Session
 
 
 @pytest.fixture
-def visit(browser, tmp_path_factory):  # noqa: F811
-    """Open the page. Afterwards it must have thrown nothing, and asked nothing of anyone else."""
-    visits = []
-
-    def open_page(model, *inputs, **size):
-        app = create_app(Session(tmp_path_factory.mktemp("store"), model, inputs), "t")
-        server = make_server("127.0.0.1", 0, app, threaded=True)
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        page, requests, complaints = watched_page(browser, **size)
-        visits.append((server, page, requests, complaints))
-        page.goto(f"http://127.0.0.1:{server.port}/t/")
-        return settled(page)
-
-    yield open_page
-    for server, page, requests, complaints in visits:
-        page.close()
-        server.shutdown()
-        assert all(url.startswith(f"http://127.0.0.1:{server.port}/t/") for url in requests)
-        assert [each for each in complaints if "status of 422" not in str(each)] == []
+def view(visit, tmp_path_factory):  # noqa: F811
+    return lambda model, *inputs, **size: visit(
+        Session(tmp_path_factory.mktemp("store"), model, inputs), **size
+    )
 
 
-def settled(page):
-    page.locator("main:not([data-busy])").wait_for()
-    return page
+def drop(page, *paths):
+    dragged = {
+        "x": 400,
+        "y": 400,
+        "data": {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1},
+    }
+    devtools = page.context.new_cdp_session(page)
+    for step in ("dragEnter", "dragOver", "drop"):
+        devtools.send("Input.dispatchDragEvent", {"type": step, **dragged})
 
 
-def canvas(page):
-    encoded = settled(page).evaluate("canvas.toDataURL()").partition(",")[2]
-    return np.asarray(Image.open(io.BytesIO(base64.b64decode(encoded)))).astype(int)
+def downloaded_area(page):
+    with page.expect_download() as download:
+        page.get_by_text("Download mask").click()
+    return np.count_nonzero(Image.open(download.value.path()))
 
 
-def outline(pixels):
-    return (pixels[..., :3] == (255, 200, 0)).all(-1)
+@pytest.fixture
+def three(picture, tmp_path_factory):
+    """Spots that are clear, faint and clear."""
+    folder, spots = tmp_path_factory.mktemp("three"), np.array(Image.open(picture))
+    for name, pixels in zip("abc", (255 * (spots > 99), 70 * (spots > 99), 255 * (spots > 50)), strict=True):
+        Image.fromarray(np.uint8(pixels)).save(folder / f"{name}.png")
+    return folder
 
 
-def test_a_picked_picture_is_outlined_adjusted_and_downloaded(visit, picture_run, picture):
-    page = visit(picture_run)
+def test_a_picked_picture_is_outlined_adjusted_and_downloaded(view, picture_run, picture):
+    page = view(picture_run)
     page.set_input_files("#files", picture)
     before = canvas(page)
     assert outline(before).any()
     assert page.locator("#object-rows tr").count() == 2
     assert page.get_by_text("This scan is unlike the training data").is_visible()
+    assert (
+        page.locator("#reasons li").first.inner_text()
+        in nestseg.load(picture_run).analyse(picture).differences
+    )
     assert page.inner_text("#case") == picture.stem and "<b>spot</b>" in page.inner_text("#legend")
     assert page.locator("b, #cases i").count() == 0
 
@@ -79,8 +75,8 @@ def test_a_picked_picture_is_outlined_adjusted_and_downloaded(visit, picture_run
     assert f"{area} px²" in page.inner_text("#legend")
 
 
-def test_a_volume_has_true_proportions_and_scrolls_on_a_phone(visit, volume_run, volume):
-    page = visit(volume_run, volume, width=390)
+def test_a_volume_has_true_proportions_and_scrolls_on_a_phone(view, volume_run, volume):
+    page = view(volume_run, volume, width=390)
     pixels = canvas(page)
     rows, columns = (np.flatnonzero((pixels[..., 3] == 255).sum(axis) > 150) for axis in (1, 0))
     assert len(columns) / len(rows) == pytest.approx(80 / 96, abs=0.01)
@@ -101,17 +97,13 @@ def test_a_volume_has_true_proportions_and_scrolls_on_a_phone(visit, volume_run,
     assert outline(canvas(page)).any()
 
 
-def test_a_dropped_dicom_folder_opens_and_bad_files_are_explained(visit, picture_run, tmp_path):
-    page = visit(picture_run)
+def test_a_dropped_dicom_folder_opens_and_bad_files_are_explained(view, picture_run, tmp_path):
+    page = view(picture_run)
     (tmp_path / "<b>.png").write_text("no picture")
     page.set_input_files("#files", tmp_path / "<b>.png")
     assert settled(page).get_by_role("alert").inner_text().startswith("<b>.png: ")
 
-    folder = series(tmp_path / "ct", [0, 2, 4])
-    dragged = {"x": 400, "y": 400, "data": {"items": [], "files": [str(folder)], "dragOperationsMask": 1}}
-    devtools = page.context.new_cdp_session(page)
-    for step in ("dragEnter", "dragOver", "drop"):
-        devtools.send("Input.dispatchDragEvent", {"type": step, **dragged})
+    drop(page, series(tmp_path / "ct", [0, 2, 4]))
     page.get_by_text("ct: is a volume, but the model learned from pictures").wait_for()
     assert page.inner_text("#slice-text") == "2 of 3"
 
@@ -120,3 +112,81 @@ def test_a_dropped_dicom_folder_opens_and_bad_files_are_explained(visit, picture
     for _ in range(2):
         settled(page).get_by_label("Close this scan").click()
     assert settled(page).get_by_text("Drop a picture").is_visible()
+
+
+def test_the_good_scans_of_a_drop_open_and_the_rest_are_named(view, picture, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dropped")
+    for name in ("a.png", "a.jpg", "set/b.png", "set/deeper/c.png", "other/a.png", "letters/a.txt"):
+        (folder / name).parent.mkdir(exist_ok=True)
+        Image.open(picture).save(folder / name, "JPEG" if name.endswith("jpg") else "PNG")
+    (folder / "letters/a.txt").write_text("words")
+    (folder / "cut.mha").write_bytes(b"\xff" * 9)
+    (folder / "set/lone.nhdr").write_text("NRRD0004\ntype: uchar\ndimension: 1\nsizes: 2\ndata file: x.raw\n")
+    page = view(None)
+    drop(page, *(folder / name for name in ("a.png", "a.jpg", "cut.mha", "set", "letters", "other/a.png")))
+    page.get_by_text("1 of 5").wait_for()
+    named = [line.partition(":")[0] for line in settled(page).get_by_role("alert").inner_text().splitlines()]
+    assert sorted(named) == ["cut.mha", "letters", "set/lone.nhdr"]
+    assert canvas(page)[..., :3].max() > 200
+
+
+def test_a_download_follows_the_slider_before_the_screen_does(view, picture_run, picture):
+    page = view(picture_run, picture)
+    own = downloaded_area(page)
+    held = []
+    page.route("**/result?*", lambda route: held.append(route))
+    page.get_by_label("Threshold").fill("0.9")
+    area = downloaded_area(page)
+    assert area < own and f"{own} px²" in page.inner_text("#legend")
+    held[0].continue_()
+    assert f"{area} px²" in settled(page).inner_text("#legend")
+
+
+def test_a_reload_keeps_scan_model_threshold_and_slice(view, volume_run, volume, three):
+    page = view(volume_run, three, volume)
+    page.get_by_label("Scan", exact=True).select_option("head")
+    settled(page).get_by_label("Threshold").fill("0.8")
+    page.get_by_label("Plane").select_option("Coronal")
+    page.press("#canvas", "ArrowDown")
+    before = canvas(page)
+    page.reload()
+    assert np.array_equal(canvas(page), before) and page.input_value("#threshold") == "0.8"
+    page.get_by_label("Model", exact=True).select_option("")
+    page.reload()
+    assert settled(page).input_value("#model") == ""
+
+
+def test_a_scan_that_another_tab_has_closed_is_explained(view, picture_run, three):
+    page = view(picture_run, three)
+    page.request.delete(f"{page.url}cases/1")
+    page.get_by_text("Download mask").click()
+    page.get_by_text("closed, perhaps in another tab").wait_for()
+    assert settled(page).inner_text("#counter") == "1 of 2" and downloaded_area(page)
+
+
+def test_keys_work_on_a_menu_and_a_double_click_closes_one_scan(view, picture_run, three):
+    page = view(picture_run, three)
+    page.press("#model", "n")
+    assert (settled(page).inner_text("#counter"), page.input_value("#model")) == ("2 of 3", "0")
+    page.get_by_label("Close this scan").dblclick(delay=100)
+    assert settled(page).locator("#rows button").all_inner_texts() == ["a", "c"]
+
+
+def test_ct_opens_in_its_own_windows_after_any_other_scan(view, picture, tmp_path):
+    air_and_tissue = np.repeat(np.int16([-1000, 40, 60]), 100).reshape(15, 20)
+    tifffile.imwrite(tmp_path / "slice.tif", air_and_tissue)
+    page = view(None, picture, tmp_path / "slice.tif")
+    assert page.input_value("#window") == "Automatic"
+    page.press("body", "n")
+    assert (settled(page).input_value("#window"), page.inner_text("#width-text")) == ("Soft tissue", "400")
+
+
+def test_the_list_sorts_by_doubt(view, make_run, three):
+    (three / "d.png").write_text("no picture")
+    page = view(make_run(), three)
+    page.get_by_label("Sort by doubt").check()
+    rows = [row.split("\n") for row in settled(page).locator("#rows button").all_inner_texts()]
+    assert [name for name, _ in rows[:2]] == ["d", "b"] and rows[0][1] == "no mask"
+    assert float(rows[1][1]) > float(rows[2][1]) >= float(rows[3][1])
+    page.locator("#rows button").nth(1).click()
+    assert settled(page).inner_text("#counter") == "2 of 4" and page.inner_text("#doubt-text") == rows[1][1]

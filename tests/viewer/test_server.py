@@ -1,5 +1,6 @@
 import csv
 import io
+import mimetypes
 import sys
 from pathlib import Path
 
@@ -126,7 +127,10 @@ def test_a_dicom_folder_is_one_scan_without_patient_details_and_is_deleted_on_cl
 ):
     series(tmp_path / "study" / "ct", [0, 2, 4])
     client = connect()
-    assert drop(client, files_in(tmp_path) | {"study/README": b"notes"}).json == {"cases": [1]}
+    assert drop(client, files_in(tmp_path) | {"study/README": b"notes"}).json == {
+        "cases": [1],
+        "problems": [],
+    }
     assert client.get("/t/cases/1").json["spacing"] == [2, 0.5, 0.75]
     assert set(numbers(client, f"image?{SLICE}", "<f4")) == {40}
     told = client.get("/t/session").text + client.get("/t/cases/1").text
@@ -137,7 +141,7 @@ def test_a_dicom_folder_is_one_scan_without_patient_details_and_is_deleted_on_cl
 
 def test_dicom_slices_picked_without_their_folder_are_one_scan(connect, tmp_path):
     client = connect()
-    assert drop(client, files_in(series(tmp_path, [0, 2, 4]))).json == {"cases": [1]}
+    assert drop(client, files_in(series(tmp_path, [0, 2, 4]))).json == {"cases": [1], "problems": []}
     assert client.get("/t/cases/1").json["shape"] == [3, 5, 7]
 
 
@@ -156,12 +160,16 @@ def test_dicom_slices_picked_without_their_folder_are_one_scan(connect, tmp_path
 def test_a_bad_file_is_refused_under_its_own_name(connect, store, files, message):
     client = connect()
     answer = drop(client, files)
-    if answer.status_code == 200:
+    if answer.status_code == 200 and answer.json["cases"]:
         answer = client.get("/t/cases/1")
     else:
         assert not files_in(store)
-    assert answer.status_code == 422
-    assert answer.text.startswith(message)
+    assert (answer.text if answer.status_code == 422 else answer.json["problems"][0]).startswith(message)
+
+
+def test_scripts_are_served_as_scripts_whatever_the_system_calls_them(connect):
+    mimetypes.add_type("text/plain", ".js")
+    assert connect().get("/t/static/main.js").mimetype == "text/javascript"
 
 
 @pytest.mark.parametrize(
