@@ -1,5 +1,6 @@
 """A checked ONNX graph, with all that its file says of it."""
 
+import copy
 import logging
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,11 +8,13 @@ from functools import cached_property
 import onnx
 from torch import nn
 
-from nestseg.export.tracing import agrees, trace
+from nestseg.errors import InputError
+from nestseg.export.tracing import Samples, agrees, samples_of, trace
 from nestseg.inference.engine import Engine
 from nestseg.inference.exported import GRAPH_KEY, MODEL_KEY, GraphFacts, fastest_engine, has_openvino
 from nestseg.inference.onnx_engine import OnnxRuntimeEngine
 from nestseg.model.description import ModelDescription
+from nestseg.model.digests import DIGEST_METADATA, with_digest
 
 logger = logging.getLogger(__name__)
 
@@ -24,13 +27,36 @@ class Graph:
 
     @classmethod
     def of(cls, network: nn.Module, model: ModelDescription) -> "Graph":
-        """In float32. `network` is in evaluation mode."""
-        channels, dims = model.preprocessing.network_channels, model.preprocessing.dims
-        proto = trace(network, channels, dims)
+        """Any module that maps images to logits, in float32. The module itself is left as it is.
+
+        Where only the tile's own size works, the graph's `model` has every input padded to that.
+        """
+        network = copy.deepcopy(network).cpu().float().eval()
+        try:
+            return cls._checked(network, model, fixed=False)
+        except Exception as error:  # a user's module may raise anything, and the exporter does
+            logger.debug("The network does not export with a free grid: %s", error)
+        tiling = model.tiling.model_copy(update={"multiple": model.tiling.size})
+        try:
+            return cls._checked(network, model.model_copy(update={"tiling": tiling}), fixed=True)
+        except Exception as error:
+            reason = str(error).strip().partition("\n")[0]
+            raise InputError(
+                f"The network {model.network}",
+                f"cannot be written as ONNX ({reason})",
+                "Use only what torch.export can follow, with no branch on a tensor's values",
+            ) from error
+
+    @classmethod
+    def _checked(cls, network: nn.Module, model: ModelDescription, fixed: bool) -> "Graph":
+        samples = samples_of(network, model, fixed)
+        proto = trace(network, model, fixed)
         content = proto.SerializeToString()
-        if not agrees(OnnxRuntimeEngine(content), network, channels, dims):
-            raise RuntimeError(f"The ONNX graph of {model.network} differs from PyTorch, so it was not kept")
-        suits_openvino = has_openvino() and _openvino_agrees(content, network, channels, dims)
+        if not agrees(OnnxRuntimeEngine(content), samples):
+            raise ValueError("its graph differs from PyTorch")
+        # OpenVINO crashes the whole process on some graphs, such as that of MONAI's UNet.
+        is_ours = type(network).__module__.startswith("nestseg.")
+        suits_openvino = is_ours and has_openvino() and _openvino_agrees(content, samples)
         return cls(proto, model, GraphFacts(openvino_agrees=suits_openvino))
 
     def in_int8(self, proto: onnx.ModelProto) -> "Graph":
@@ -42,17 +68,16 @@ class Graph:
         return fastest_engine(self.proto.SerializeToString(), self.facts)
 
     def file_content(self) -> bytes:
-        metadata = {MODEL_KEY: self.model.model_dump_json(), GRAPH_KEY: self.facts.model_dump_json()}
-        onnx.helper.set_model_props(self.proto, metadata)
-        onnx.checker.check_model(self.proto)
-        return self.proto.SerializeToString()
+        notes = {MODEL_KEY: self.model.model_dump_json(), GRAPH_KEY: self.facts.model_dump_json()}
+        onnx.helper.set_model_props(self.proto, notes | DIGEST_METADATA)
+        return with_digest(self.proto.SerializeToString())
 
 
-def _openvino_agrees(content: bytes, network: nn.Module, channels: int, dims: int) -> bool:
+def _openvino_agrees(content: bytes, samples: Samples) -> bool:
     from nestseg.inference.openvino_engine import OpenVinoEngine
 
     try:
-        return agrees(OpenVinoEngine(content, exact=True), network, channels, dims)
+        return agrees(OpenVinoEngine(content, exact=True), samples)
     except RuntimeError as error:
         logger.debug("OpenVINO cannot run this graph, so ONNX Runtime will: %s", error)
         return False

@@ -1,57 +1,67 @@
-"""A network as an ONNX graph with free input size, and the proof that it computes the same."""
+"""A network as an ONNX graph, and the proof that it computes the same."""
 
-import io
+import ast
+import logging
 import warnings
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import onnx
 import torch
-from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
+from torch import nn
 
 from nestseg.inference.engine import INPUT, OUTPUT, Engine
+from nestseg.model.description import ModelDescription
 
-OPSET = 17
-TRACED_SIDE = 32
-CHECKED_GRIDS: dict[int, list[tuple[int, ...]]] = {
-    2: [(64, 96), (45, 70)],
-    3: [(16, 32, 24), (9, 21, 14)],
-}
+OPSET = 18
+AXES = ("depth", "height", "width")
+TRACED_SIDE = 256
+"""The tracer fixes any size that it sees as 1, so no level may shrink to that. It computes nothing."""
+CHECKED_GRIDS = {2: [(64, 96), (45, 70)], 3: [(16, 32, 24), (9, 21, 14)]}
 TOLERANCE = 1e-3
 """As a share of the largest logit."""
 
+Samples = Sequence[tuple[np.ndarray, np.ndarray]]
+"""Images, with the logits that PyTorch gives for them."""
 
-def trace(network: nn.Module, channels: int, dims: int) -> onnx.ModelProto:
-    """`network` is in evaluation mode. Batch norm that follows a convolution is folded into it."""
-    free = {0: "batch", **dict(enumerate(("depth", "height", "width")[-dims:], start=2))}
-    stream: Any = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"), torch.no_grad(), _FreeUnflatten():
-        # The tracing exporter takes a second and needs no further package. `agrees` guards against its traps.
-        torch.onnx.export(
-            network,
-            (torch.zeros(1, channels, *[TRACED_SIDE] * dims),),
-            stream,
-            dynamo=False,
-            opset_version=OPSET,
-            input_names=[INPUT],
-            output_names=[OUTPUT],
-            dynamic_axes={INPUT: free, OUTPUT: free},
+
+def trace(network: nn.Module, model: ModelDescription, fixed: bool = False) -> onnx.ModelProto:
+    """With a free batch size and, unless it is `fixed` to the tile, a free grid. Batch norm is folded in."""
+    dims, tiling = model.preprocessing.dims, model.tiling
+    grid = tiling.size if fixed else _padded(np.maximum(tiling.size, TRACED_SIDE), model)
+    names = {0: "batch"} | ({} if fixed else dict(enumerate(AXES[-dims:], start=2)))
+    example = torch.empty(2, model.preprocessing.network_channels, *grid)
+    with _quietly(), torch.no_grad():
+        free = dict.fromkeys(names, torch.export.Dim.AUTO)
+        captured = torch.export.export(network, (example,), dynamic_shapes=(free,))
+        program = torch.onnx.export(
+            captured, opset_version=OPSET, input_names=[INPUT], output_names=[OUTPUT], verbose=False
         )
-    graph = onnx.load_from_string(stream.getvalue())
-    _unshare_weights(graph.graph)
-    _pool_means(graph.graph, dims)
-    return graph
+    assert program
+    proto = program.model_proto
+    for end in (*proto.graph.input, *proto.graph.output):
+        for axis, name in names.items():
+            if (size := end.type.tensor_type.shape.dim[axis]).dim_param:
+                size.dim_param = name
+    _pool_means(proto.graph, dims)
+    _keep_only_module_paths(proto.graph)
+    return proto
 
 
-def agrees(engine: Engine, network: nn.Module, channels: int, dims: int) -> bool:
-    """Whether the engine gives PyTorch's logits, on batches and grids unlike the traced one."""
-    random = np.random.default_rng(0)
-    for batch, grid in enumerate(CHECKED_GRIDS[dims], start=1):
-        images = random.standard_normal((batch, channels, *grid), np.float32)
+def samples_of(network: nn.Module, model: ModelDescription, fixed: bool = False) -> Samples:
+    """On batches and grids unlike the traced one, padded as the sliding window pads them."""
+    random, recipe, samples = np.random.default_rng(0), model.preprocessing, []
+    for batch, grid in zip((1, 3), CHECKED_GRIDS[recipe.dims], strict=True):
+        sides = model.tiling.size if fixed else _padded(grid, model)
+        images = random.standard_normal((batch, recipe.network_channels, *sides), np.float32)
         with torch.no_grad():
-            expected = network(torch.from_numpy(images)).numpy()
+            samples.append((images, network(torch.tensor(images)).numpy()))
+    return samples
+
+
+def agrees(engine: Engine, samples: Samples) -> bool:
+    for images, expected in samples:
         found = engine(images)
         if found.shape != expected.shape or not np.isfinite(found).all():
             return False
@@ -61,35 +71,46 @@ def agrees(engine: Engine, network: nn.Module, channels: int, dims: int) -> bool
     return True
 
 
-class _FreeUnflatten(TorchFunctionMode):
-    """The exporter's own `unflatten` fixes the batch size."""
-
-    def __torch_function__(
-        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        if function is Tensor.unflatten:
-            x, axis, sizes = args
-            return x.reshape(*x.shape[:axis], *sizes, *x.shape[axis + 1 :])
-        return function(*args, **kwargs or {})
+def _padded(grid: Sequence[int], model: ModelDescription) -> list[int]:
+    """Never to a single multiple, where a deepest level of one voxel makes instance norm fail."""
+    return [max(-(-int(n) // step), 2) * step for n, step in zip(grid, model.tiling.multiple, strict=True)]
 
 
-def _unshare_weights(graph: onnx.GraphProto) -> None:
-    """The exporter stores equal weights once, behind Identity nodes. Each layer gets its own back."""
-    weights = {tensor.name: tensor for tensor in graph.initializer}
-    for index in reversed(range(len(graph.node))):
-        node = graph.node[index]
-        if node.op_type == "Identity" and node.input[0] in weights:
-            graph.initializer.append(weights[node.input[0]])
-            graph.initializer[-1].name = node.output[0]
-            del graph.node[index]
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter warns of its own internals, and of packages that the network does not use."""
+    earlier = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(earlier)
+
+
+def _keep_only_module_paths(graph: onnx.GraphProto) -> None:
+    """The exporter notes source code and its paths. Gate maps need only each node's module, in its name."""
+    for node in graph.node:
+        notes = {note.key: note.value for note in node.metadata_props}
+        scopes = ast.literal_eval(notes.get("pkg.torch.onnx.name_scopes", "[]"))
+        node.name = "/".join([*scopes[-2:-1], node.name])
+        for branch in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+            _keep_only_module_paths(branch)
+    del graph.value_info[:]  # the runtimes infer these shapes, under the inputs' new names
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        del part.metadata_props[:]
+        part.ClearField("doc_string")
 
 
 def _pool_means(graph: onnx.GraphProto, dims: int) -> None:
     """A mean over the whole grid is many times faster as a pooling."""
-    whole_grid = {"axes": list(range(2, 2 + dims)), "keepdims": 1}
+    ranks = {value.name: len(value.type.tensor_type.shape.dim) for value in (*graph.value_info, *graph.input)}
+    constants = {tensor.name: tensor for tensor in graph.initializer}
     for node in graph.node:
-        if node.op_type == "ReduceMean" and whole_grid == {
-            attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute
-        }:
+        if node.op_type != "ReduceMean" or node.input[-1] not in constants:
+            continue
+        axes = sorted(onnx.numpy_helper.to_array(constants[node.input[-1]]).ravel() % (dims + 2))
+        keeps = all(attribute.i for attribute in node.attribute if attribute.name == "keepdims")
+        if keeps and axes == list(range(2, 2 + dims)) and ranks.get(node.input[0]) == dims + 2:
             node.op_type = "GlobalAveragePool"
-            del node.attribute[:]
+            del node.attribute[:], node.input[1:]
