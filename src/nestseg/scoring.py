@@ -7,6 +7,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from nestseg.datasets import Case, Dataset
+from nestseg.datasets.coding import BINARY_VALUES
+from nestseg.errors import InputError
 from nestseg.inference.predictor import Prediction
 from nestseg.metrics.case import CaseScores, score_case
 from nestseg.metrics.geometry import steps_of
@@ -20,12 +22,19 @@ Predict = Callable[[Case, Scan], Prediction]
 """Its labels are indices into the data set's classes."""
 
 
-def score_cases(dataset: Dataset, cases: Iterable[Case], predict: Predict) -> Evaluation:
-    """Every score of one case or more, on their own grids."""
-    return summarise_cases(dataset, score_each(dataset, cases, predict))
+def score_cases(
+    dataset: Dataset, cases: Iterable[Case], predict: Predict, trained_on: Dataset | None = None
+) -> Evaluation:
+    """Every score of one case or more, on their own grids.
+
+    Where the model was `trained_on` another data set, predictions and scores are in that one's classes.
+    """
+    return summarise_cases(dataset, score_each(dataset, cases, predict, trained_on), trained_on)
 
 
-def score_each(dataset: Dataset, cases: Iterable[Case], predict: Predict) -> list[CaseScores]:
+def score_each(
+    dataset: Dataset, cases: Iterable[Case], predict: Predict, trained_on: Dataset | None = None
+) -> list[CaseScores]:
     """The first half of `score_cases`. Lists from one data set may be joined, as those of folds are."""
     yardstick = Yardstick.suiting(case.spacing for case in dataset.cases)
 
@@ -35,8 +44,8 @@ def score_each(dataset: Dataset, cases: Iterable[Case], predict: Predict) -> lis
         return score_case(
             case.name,
             prediction.labels,
-            reference,
-            len(dataset.classes),
+            match_classes(dataset, trained_on)[reference] if trained_on else reference,
+            len((trained_on or dataset).classes),
             steps_of(scan),
             yardstick=yardstick,
             group=case.group,
@@ -48,9 +57,12 @@ def score_each(dataset: Dataset, cases: Iterable[Case], predict: Predict) -> lis
     return [scored(case) for case in cases]
 
 
-def summarise_cases(dataset: Dataset, scores: Sequence[CaseScores]) -> Evaluation:
-    knows_patients = getattr(dataset, "knows_patients", False)
-    return summarise(scores, dataset.classes, knows_patients=knows_patients, notes=dataset.notes)
+def summarise_cases(
+    dataset: Dataset, scores: Sequence[CaseScores], trained_on: Dataset | None = None
+) -> Evaluation:
+    return summarise(
+        scores, (trained_on or dataset).classes, knows_patients=dataset.knows_patients, notes=dataset.notes
+    )
 
 
 @dataclass(frozen=True)
@@ -96,3 +108,16 @@ def score_dice(dataset: Dataset, cases: Sequence[Case], predict: Predict) -> Dic
         return dice_per_class(predict(case, scan).labels, reference, len(dataset.classes))
 
     return DiceScores(np.array([dice(case) for case in cases]), [case.group for case in cases])
+
+
+def match_classes(test: Dataset, training: Dataset) -> np.ndarray:
+    known, found = ([item.value for item in data.classes[1:]] for data in (training, test))
+    if len(known) == len(found) == 1 and {*known, *found} <= BINARY_VALUES:
+        found = known
+    if unknown := [value for value in found if value not in known]:
+        raise InputError(
+            test.subject,
+            f"has masks with the label {unknown[0]}, which {training.subject} lacks",
+            "Draw both with the same values, or keep the shared ones with --labels",
+        )
+    return np.array([0, *(known.index(value) + 1 for value in found), *range(len(found) + 1, 256)], np.uint8)

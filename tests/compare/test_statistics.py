@@ -7,8 +7,9 @@ from nestseg.metrics.comparison import Comparison, RunResult, ScoredCase
 from nestseg.metrics.intervals import Estimate, estimate_mean
 from nestseg.report.comparison import caveats
 from nestseg.report.comparison_tables import difference_table
+from nestseg.report.latex import as_latex
 from nestseg.report.sections import Table
-from nestseg.report.table_files import as_latex, as_markdown, write_table_csv
+from nestseg.report.table_files import as_markdown, write_table_csv
 
 DICE = np.linspace(0.3, 0.8, 12)
 
@@ -16,11 +17,15 @@ DICE = np.linspace(0.3, 0.8, 12)
 def run(dice, seed=0, patients=None, keys="1"):
     cases = [
         ScoredCase(
-            name=str(n), patient=patient, counts=(1, 1, 0, 2), metrics={} if d is None else {"dice": d}
+            name=str(n),
+            group=patient,
+            patient="p",
+            counts=(1, 1, 0, 2),
+            metrics={} if d is None else {"dice": d},
         )
         for n, (d, patient) in enumerate(zip(dice, patients or range(len(dice)), strict=True))
     ]
-    return RunResult.model_construct(seed=seed, fold=None, classes=dict.fromkeys(keys, cases))
+    return RunResult.model_construct(seed=seed, fold=None, diagonal=9, classes=dict.fromkeys(keys, cases))
 
 
 def compared(**runs):

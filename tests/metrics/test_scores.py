@@ -7,7 +7,6 @@ from skimage.morphology import skeletonize
 from sklearn import metrics as sklearn
 
 from nestseg.metrics.case import METRICS, score_case
-from nestseg.metrics.intervals import estimate_mean
 from nestseg.metrics.overlap import dice_per_class
 from nestseg.metrics.summary import summarise
 from nestseg.scans.classes import MaskClass

@@ -7,7 +7,7 @@ from nestseg.metrics.intervals import Estimate
 from nestseg.report.charts import BOTTOM, LEFT, MOST_POINTS, RIGHT, TOP, line_chart
 from nestseg.report.error_maps import outlines_and_errors
 from nestseg.report.page import write_report
-from nestseg.report.sections import Facts, Figure, Gallery, Paragraph, Table, cell_text
+from nestseg.report.sections import Details, Figure, Gallery, Paragraph, Table, cell_text
 from nestseg.scans import Scan
 
 MARKUP = '<b>x</b>"'
@@ -17,7 +17,7 @@ def test_a_report_sorts_keeps_text_as_text_and_loads_nothing(browser, tmp_path):
     rows = [[MARKUP, 9.5], ["empty", None], ["=1+1", Estimate(100.0, 90.0, 110.0)], ["zero", 0.0]]
     chart = line_chart(MARKUP, {MARKUP: [(0, 1), (5, 0.2)], "other": [(2, 0.5)]})
     sections = [
-        Facts(MARKUP, {MARKUP: MARKUP}),
+        Details(MARKUP, {MARKUP: MARKUP}),
         Paragraph("Notes", MARKUP + "long" * 50),
         Table("Cases", [MARKUP, "HD95"], rows, sortable=True),
         Gallery("Pictures", [Figure(MARKUP, Image.new("RGB", (900, 30))), Figure(MARKUP, chart)]),

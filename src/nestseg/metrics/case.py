@@ -66,6 +66,7 @@ class CaseScores:
     yardstick: Yardstick
     diagonal: float
     """Of the grid: the worst distance that there can be."""
+    has_unlabelled: bool
 
     @property
     def dice(self) -> float | None:
@@ -104,7 +105,7 @@ def score_case(
     voxel_size, diagonal = abs(np.linalg.det(steps)), float(np.linalg.norm(steps @ reference.shape))
     # A volume of one slice has an outline, like a picture; its two faces are not surface.
     thin = (reference.shape.index(1),) if reference.ndim == 3 and 1 in reference.shape else ()
-    if has_unlabelled := reference.max() == UNLABELLED:
+    if has_unlabelled := bool(reference.max() == UNLABELLED):
         predicted = np.where(reference == UNLABELLED, 0, predicted)
 
     classes = []
@@ -131,7 +132,9 @@ def score_case(
         classes.append(
             ClassScores(counts, metrics | object_scores(lesions["all"], objects), lesions, objects)
         )
-    return CaseScores(name, name if group is None else group, patient, tuple(classes), yardstick, diagonal)
+    return CaseScores(
+        name, name if group is None else group, patient, tuple(classes), yardstick, diagonal, has_unlabelled
+    )
 
 
 def _bridged(masks: Sequence[np.ndarray], labelled: np.ndarray, steps: np.ndarray) -> list[np.ndarray]:

@@ -13,8 +13,9 @@ from pydantic import BaseModel
 
 from nestseg.metrics.intervals import Estimate
 from nestseg.metrics.overlap import Counts
-from nestseg.metrics.paired import PairedTest, holm, paired_tests
+from nestseg.metrics.paired import PairedTest, holm, paired_tests, t_test
 from nestseg.metrics.summary import estimate_score
+from nestseg.metrics.yardstick import Yardstick
 
 SIGNIFICANCE = 0.05
 
@@ -23,8 +24,10 @@ class ScoredCase(BaseModel):
     """One class in one case, as one run predicted it."""
 
     name: str
-    patient: int
+    group: int
     """Equal for cases that are not independent."""
+    patient: str | None
+    """None where no patients are known."""
     counts: Counts
     metrics: dict[str, float]
     """Empty when neither mask holds the class."""
@@ -47,7 +50,9 @@ class RunResult(BaseModel):
     """For the median case."""
     losses: list[tuple[int, float]]
     validation_dice: list[tuple[int, float]]
-    unit: str
+    yardstick: Yardstick
+    diagonal: float
+    """The mean of the cases' worst possible distances."""
     classes: dict[str, list[ScoredCase]]
 
     def dice(self, key: str) -> float | None:
@@ -63,10 +68,19 @@ class Difference:
     won: int
     repeats: int
     """Of the `repeats` seeds and folds that both variants finished, the first one `won` this many."""
+    p_runs: float | None
+    """A t-test of those runs' mean Dice. One run each is no evidence about a method."""
 
     @property
     def is_significant(self) -> bool:
-        return self.test.p_holm < SIGNIFICANCE
+        """Whether the gain holds over both patients and runs. `test.p_holm` corrects the larger p."""
+        return self.p_runs is not None and self.test.p_holm < SIGNIFICANCE
+
+    @property
+    def verdict(self) -> str:
+        if self.test.p_holm >= SIGNIFICANCE:
+            return "no"
+        return "yes" if self.is_significant else "needs seeds"
 
 
 @dataclass(frozen=True)
@@ -78,17 +92,26 @@ class Comparison:
     scored_on: str
     """The cases are "test" or "validation" cases."""
     failures: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
     @property
     def first_run(self) -> RunResult:
         return next(iter(self.runs.values()))[0]
 
+    @property
+    def knows_patients(self) -> bool:
+        return any(case.patient for cases in self.first_run.classes.values() for case in cases)
+
+    def patient_count(self, variant: str, key: str) -> int:
+        return len({case.group for case in self.cases(variant, key) if case.metrics})
+
     def cases(self, variant: str, key: str) -> list[ScoredCase]:
         return [case for run in self.runs[variant] for case in run.classes[key]]
 
     def score(self, variant: str, key: str, metric: str = "dice") -> Estimate:
-        """The mean over every run's cases. Its interval resamples patients, each with all of its scores."""
-        return estimate_score(metric, [(case.patient, case.metrics) for case in self.cases(variant, key)], 0)
+        """The mean over every run's cases. Its interval goes by patient, each with all of its scores."""
+        scores = [(case.group, case.metrics) for case in self.cases(variant, key)]
+        return estimate_score(metric, scores, float(np.mean([run.diagonal for run in self.runs[variant]])))
 
     def pooled(self, variant: str, key: str) -> dict[str, float]:
         """From the voxels of every run's cases added up. Empty where no mask holds the class."""
@@ -114,16 +137,13 @@ class Comparison:
     @cached_property
     def differences(self) -> list[Difference]:
         """Every pair of variants in every class, corrected together."""
-        tests = [
-            (key, _better_first(test))
+        alone = [
+            self._over_runs(key, test)
             for key in self.classes
             for test in paired_tests({variant: self._patient_dice(variant, key) for variant in self.runs})
         ]
-        corrected = holm([test.p for _, test in tests])
-        return [
-            Difference(key, replace(test, p_holm=p), *self._wins(test.first, test.second, key))
-            for (key, test), p in zip(tests, corrected, strict=True)
-        ]
+        corrected = holm([max(each.test.p, each.p_runs or 0) for each in alone])
+        return [replace(d, test=replace(d.test, p_holm=p)) for d, p in zip(alone, corrected, strict=True)]
 
     @property
     def patients_needed(self) -> int:
@@ -134,26 +154,23 @@ class Comparison:
         """None for a patient in whom neither the reference nor any run shows the class."""
         by_patient = defaultdict(list)
         for case in self.cases(variant, key):
-            by_patient[case.patient].append(case.metrics)
+            by_patient[case.group].append(case.metrics)
         return [
             _mean([metrics.get("dice", 1.0) for metrics in scores]) if any(scores) else None
             for _, scores in sorted(by_patient.items())
         ]
 
-    def _wins(self, first: str, second: str, key: str) -> tuple[int, int]:
+    def _over_runs(self, key: str, test: PairedTest) -> Difference:
         ours, theirs = (
             {(run.seed, run.fold): dice for run in self.runs[variant] if (dice := run.dice(key)) is not None}
-            for variant in (first, second)
+            for variant in (test.first, test.second)
         )
-        shared = ours.keys() & theirs.keys()
-        return sum(ours[repeat] > theirs[repeat] for repeat in shared), len(shared)
-
-
-def _better_first(test: PairedTest) -> PairedTest:
-    mean, low, high = test.difference
-    if mean is None or low is None or high is None or mean >= 0:
-        return test
-    return replace(test, first=test.second, second=test.first, difference=Estimate(-mean, 0 - high, 0 - low))
+        shared = [repeat for repeat in ours if repeat in theirs]
+        first, second = ([scores[repeat] for repeat in shared] for scores in (ours, theirs))
+        # Runs of one fold share their cases, but two networks of one seed share next to nothing.
+        paired = len({fold for _, fold in shared}) > 1
+        p = t_test(first, second, paired=paired) if len(shared) > 1 else None
+        return Difference(key, test, int(np.greater(first, second).sum()), len(shared), p)
 
 
 def _mean(values: Sequence[float]) -> float | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+from scipy.special import stdtr
 from scipy.stats import wilcoxon
 
 from nestseg.metrics.intervals import Estimate, estimate_mean
@@ -13,29 +14,49 @@ from nestseg.metrics.intervals import Estimate, estimate_mean
 @dataclass(frozen=True)
 class PairedTest:
     first: str
+    """The method with the higher mean."""
     second: str
     cases: int
+    won: int
+    """In how many of them the first scored higher."""
     difference: Estimate
     """The first method's score minus the second's."""
     p: float
-    """Wilcoxon's signed-rank test, two-sided."""
+    """Wilcoxon's signed-rank test, two-sided. It is 1 where the ranks favour the second."""
     p_holm: float
     """Corrected for the number of pairs tested."""
 
 
 def paired_tests(scores: Mapping[str, Sequence[float | None]]) -> list[PairedTest]:
-    """Test every pair of methods. Each has one score per case, in one order; average over seeds first.
+    """Test every pair of methods. Each has one score per patient, in one order; average over seeds first.
 
     None or NaN marks a case whose reference and prediction are both empty. Against a method that
     raised a false alarm there it counts as 1, a perfect Dice; where both methods have it, it is left out.
     """
-    pairs = list(combinations(scores, 2))
-    differences = [_differences(scores[first], scores[second]) for first, second in pairs]
-    p_values = [float(wilcoxon(d[d != 0]).pvalue) if d.any() else 1.0 for d in differences]
-    return [
-        PairedTest(*pair, len(d), estimate_mean(d.tolist(), range(len(d)), (-1, 1)), p, corrected)
-        for pair, d, p, corrected in zip(pairs, differences, p_values, holm(p_values), strict=True)
+    gains = {}
+    for first, second in combinations(scores, 2):
+        gain = _differences(scores[first], scores[second])
+        gains |= {(first, second): gain} if gain.sum() >= 0 else {(second, first): 0 - gain}
+    p_values = [
+        min(1.0, 2 * float(wilcoxon(d[d != 0], alternative="greater").pvalue)) if d.any() else 1.0
+        for d in gains.values()
     ]
+    return [
+        PairedTest(
+            *pair, len(d), int((d > 0).sum()), estimate_mean(d.tolist(), range(len(d)), (-1, 1)), p, corrected
+        )
+        for (pair, d), p, corrected in zip(gains.items(), p_values, holm(p_values), strict=True)
+    ]
+
+
+def t_test(first: Sequence[float], second: Sequence[float], *, paired: bool) -> float:
+    """Student's two-sided p for samples of one size, of two or more. It is 1 unless the first is higher."""
+    gain, count = np.mean(first) - np.mean(second), len(first)
+    samples = [np.subtract(first, second)] if paired else [np.array(first), np.array(second)]
+    error = np.sqrt(sum(sample.var(ddof=1) for sample in samples) / count)
+    if gain <= 0 or not error:
+        return float(gain <= 0)
+    return float(2 * stdtr(len(samples) * (count - 1), -gain / error))
 
 
 def _differences(first: Sequence[float | None], second: Sequence[float | None]) -> np.ndarray:

@@ -1,8 +1,13 @@
 """The lengths that a set of cases is judged by, chosen to suit its pixels."""
 
+import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median_low
+
+from nestseg.errors import InputError
+from nestseg.scans.choices import LENGTH
+from nestseg.scans.units import millimetres
 
 CLINICAL_PIXELS = (0.2, 2.0)
 """Pixels of these millimetres are judged in whole millimetres, as challenges do. Others go by their size."""
@@ -27,6 +32,22 @@ class Yardstick:
         pixel = float(f"{median_low(sides):.6g}")  # headers keep 32 bits
         length = 1.0 if CLINICAL_PIXELS[0] <= pixel <= CLINICAL_PIXELS[1] else pixel
         return cls("mm", TOLERANCE * length, (MEDIUM_LESION * length, LARGE_LESION * length))
+
+    def with_tolerance(self, tolerance: float | str | None) -> "Yardstick":
+        """A number of `unit`, or a length with a unit of its own, such as "1.5um"."""
+        if tolerance is None:
+            return self
+        option, match = f"--tolerance {tolerance}", LENGTH.fullmatch(str(tolerance).strip().lower())
+        unit = match[2].strip() or self.unit if match else None
+        factor = 1 if unit == self.unit else millimetres(unit)
+        if not (match and factor and math.isfinite(float(match[1]))):
+            raise InputError(
+                option, "is not a distance", f"Give 0 or more {self.unit}, or a length such as 1.5um"
+            )
+        if self.unit == "px" != unit:
+            cause = "is a length, but not every mask states its pixel size"
+            raise InputError(option, cause, "Give --pixel-size, or a tolerance in pixels")
+        return replace(self, tolerance=float(match[1]) * factor)
 
     @property
     def readable(self) -> tuple[str, float]:

@@ -1,13 +1,20 @@
 """Everything that a comparison writes: tables, figures and one page."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from PIL import Image, ImageOps
 
 from nestseg.files import write_text
 from nestseg.metrics.comparison import Comparison
-from nestseg.report.comparison_figures import Tiles, curve_figure, mask_figure, save_figure, spread_figure
+from nestseg.report.comparison_figures import (
+    FIGURE_ENDINGS,
+    Tiles,
+    curve_figure,
+    mask_figure,
+    save_figure,
+    spread_figure,
+)
 from nestseg.report.comparison_tables import (
     case_dice_table,
     case_table,
@@ -15,10 +22,13 @@ from nestseg.report.comparison_tables import (
     run_table,
     summary_tables,
 )
-from nestseg.report.error_maps import LEGEND
+from nestseg.report.error_maps import ERROR_KEY
+from nestseg.report.evaluation import NO_PATIENTS, interval_methods
+from nestseg.report.latex import as_latex
+from nestseg.report.overlays import REFERENCE_COLOUR
 from nestseg.report.page import write_report
-from nestseg.report.sections import Cell, Facts, Figure, Gallery, Paragraph, Section
-from nestseg.report.table_files import as_latex, as_markdown, write_table_csv
+from nestseg.report.sections import Cell, ColourKey, Details, Figure, Gallery, Paragraph, Section, counted
+from nestseg.report.table_files import as_markdown, write_table_csv
 
 REPORT, FIGURES = "report.html", "figures"
 TABLE_FILES = (
@@ -28,7 +38,7 @@ UNSET = "A dash means that the field is not set, which leaves a network as publi
 
 
 def write_comparison(
-    out: Path, comparison: Comparison, facts: Mapping[str, Cell], tiles_of: Callable[[str], Tiles]
+    out: Path, comparison: Comparison, details: Mapping[str, Cell], tiles_of: Callable[[str], Tiles]
 ) -> None:
     """`tiles_of` draws the case of a name."""
     tables, runs, plans = summary_tables(comparison), run_table(comparison), plan_table(comparison)
@@ -39,7 +49,7 @@ def write_comparison(
     write_text(out / "tables.tex", "\n".join(map(as_latex, filled)))
 
     sections: list[Section] = [
-        Facts("", facts),
+        Details("", details),
         *(Paragraph("", caveat) for caveat in caveats(comparison)),
         *filled,
         Paragraph(
@@ -57,26 +67,40 @@ def write_comparison(
     write_report(out / REPORT, "Comparison", sections)
 
 
+def comparison_files(out: Path, keys: Iterable[str]) -> list[Path]:
+    """All that `write_comparison` may write, for classes with these keys."""
+    figures = ["loss", "validation", "masks", *map(_spread_name, keys)]
+    pictures = [out / FIGURES / f"{name}.{ending}" for name in figures for ending in FIGURE_ENDINGS]
+    return [out / REPORT, *(out / name for name in TABLE_FILES), *pictures]
+
+
+def _spread_name(key: str) -> str:
+    return f"spread-{key.lstrip('#')}"
+
+
 def caveats(comparison: Comparison) -> Iterator[str]:
     """What a reader must know before believing the tables."""
     if comparison.failures:
         yield f"These runs failed, and are not in the tables: {'; '.join(comparison.failures)}."
+    yield from comparison.notes
+    if not comparison.knows_patients:
+        yield NO_PATIENTS
     if comparison.scored_on == "validation":
         yield (
             "The validation cases also chose each run's weights and thresholds, so their scores are a little "
             "high. For a paper, score held-out cases with --test."
         )
-    if comparison.differences and len(_seeds(comparison)) == 1:
+    if any(difference.p_runs is None and difference.repeats for difference in comparison.differences):
         yield (
-            "With one seed, the tests compare these trained models and not the methods: another seed may "
-            "reverse a difference. Repeat the command with --seeds 3 to add two more."
+            "With one seed, no difference counts as significant, since another seed may reverse it. Repeat "
+            "the command with --seeds 3 to add two more."
         )
     patients = max((difference.test.cases for difference in comparison.differences), default=0)
     if comparison.differences and patients < comparison.patients_needed:
         remedy = "Score more cases" if comparison.scored_on == "test" else "Score every case with --folds 5"
         yield (
-            f"No difference can be significant, however large: {len(comparison.differences)} corrected "
-            f"test(s) need {comparison.patients_needed} patients, and these have {patients}. {remedy}, or "
+            f"No difference can be significant, however large: {counted(len(comparison.differences), 'test')} "
+            f"would need {comparison.patients_needed} patients, and these have {patients}. {remedy}, or "
             "compare fewer variants."
         )
 
@@ -89,20 +113,26 @@ def methods(comparison: Comparison) -> str:
     differing = plan_table(comparison).header[1:]
     has_one_time = first.plan["time"] and "time" not in differing
     budget = f", for {first.plan['time']:g} s a run" if has_one_time else ""
+    patients = len({case.group for case in cases})
+    of_patients = f" of {counted(patients, 'patient')}" if comparison.knows_patients else ""
     sentences = [
         f"We compared {', '.join(variants)}.",
-        f"Each was trained with {len(seeds)} seed{'s' * (len(seeds) > 1)} {splits}{budget}, "
-        f"on {first.device}.",
+        f"Each was trained with {counted(len(seeds), 'seed')} {splits}{budget}, on {first.device}.",
         f"The first run of {variants[0]} was as follows. {first.methods}",
         f"The other variants' plans differed from it in {', '.join(differing)}." if differing else "",
-        f"We scored {len({case.name for case in cases})} {comparison.scored_on} cases on their own grids. "
-        "Means are over cases and runs, leaving out cases in which neither mask held the class, with 95% "
-        "percentile bootstrap intervals over patients.",
+        f"We scored {counted(len({case.name for case in cases}), f'{comparison.scored_on} case')}{of_patients} "
+        "on their own grids. Means are over cases and runs, leaving out cases in which neither mask held the "
+        f"class. {interval_methods(patients, comparison.knows_patients)}",
     ]
     if tests := len(comparison.differences):
+        over_runs = (
+            f", and the runs' mean Dice by two-sided{' paired' * (len(folds) > 1)} t-tests, and took the larger p"
+            if len(seeds) * len(folds) > 1
+            else ""
+        )
         sentences.append(
-            "We compared each patient's Dice, averaged over runs, by two-sided Wilcoxon signed-rank tests, "
-            f"with Holm's correction for {tests} comparison{'s' * (tests > 1)}. In these tests a rightly "
+            "We compared each patient's Dice, averaged over runs, by two-sided Wilcoxon signed-rank tests"
+            f"{over_runs}, with Holm's correction for {counted(tests, 'comparison')}. Over patients, a rightly "
             "empty mask counted as 1, unless both variants left that patient empty in every run."
         )
     return " ".join(filter(None, sentences))
@@ -116,7 +146,7 @@ def _plots(folder: Path, comparison: Comparison) -> Iterator[Section]:
     spreads = [
         Figure(
             f"Class {title}. Dots are runs; the bar is the mean's 95% interval.",
-            _landscape(save_figure(spread_figure(comparison, key), folder, f"spread-{key.lstrip('#')}")),
+            _landscape(save_figure(spread_figure(comparison, key), folder, _spread_name(key))),
         )
         for key, title in comparison.classes.items()
     ]
@@ -143,9 +173,10 @@ def _masks(folder: Path, comparison: Comparison, tiles_of: Callable[[str], Tiles
     save_figure(mask_figure(list(shown.values())), folder, "masks")
     yield Paragraph(
         "Masks side by side",
-        "Cases are ranked by their mean Dice over all runs, and each variant shows its first seed: "
-        f"{LEGEND}. A volume is shown by its most-labelled axial slice.",
+        "Cases are ranked by their mean Dice over all runs, and each variant shows its first seed. "
+        "A volume is shown by the axial slice that shows its classes best.",
     )
+    yield ColourKey("", "Colours", {"Reference outline": REFERENCE_COLOUR, **ERROR_KEY})
     for rank, tiles in shown.items():
         yield Paragraph("", f"The {ranks[rank]} case: {ranked[rank]}")
         yield Gallery("", list(_in_pairs(tiles)))

@@ -3,21 +3,22 @@
 import math
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from PIL import Image
 
 from nestseg.files import replacing
 from nestseg.metrics.comparison import Comparison, RunResult
-from nestseg.report.error_maps import outlines_and_errors
-from nestseg.report.overlays import overlay
-from nestseg.scans import Scan, to_canonical
+from nestseg.report.error_maps import ERROR_KEY, error_map
+from nestseg.report.overlays import axial_slice, overlay
+from nestseg.scans import Scan
 
 COLOURS = ("#0072b2", "#d55e00", "#008661", "#b0508a", "#977000", "#333333")  # as in report.css
+FIGURE_ENDINGS = ("png", "pdf")
 DASHES = ("-", "--", ":", "-.")
 WIDTH, TILE_INCHES, DOTS_PER_INCH = 5.2, 1.6, 200
 
@@ -31,8 +32,9 @@ def spread_figure(comparison: Comparison, key: str) -> Figure:
     for place, variant in enumerate(comparison.runs):
         colour, scores = COLOURS[place % len(COLOURS)], comparison.run_dice(variant, key)
         mean, low, high = comparison.score(variant, key)
-        if mean is not None and low is not None and high is not None:
+        if low is not None and high is not None:
             axes.plot([low, high], [place] * 2, color=colour, alpha=0.25, linewidth=9, solid_capstyle="butt")
+        if mean is not None:
             axes.plot(mean, place, "|", color=colour, markersize=15)
         axes.plot(scores, [place] * len(scores), "o", color=colour, markersize=4)
     axes.set_yticks(range(len(comparison.runs)), [_plain(variant, 26) for variant in comparison.runs])
@@ -69,22 +71,19 @@ def curve_figure(
 
 def case_tiles(image: Scan, reference: np.ndarray, predictions: Mapping[str, np.ndarray]) -> Tiles:
     """The image with the reference's outline, then each error map. A volume shows one slice in all."""
-    masks = [reference, *predictions.values()]
+    masks = list(predictions.values())
     if image.is_volume:
-        masks = [to_canonical(replace(image, array=mask)).array for mask in masks]
-        sizes = [np.count_nonzero(mask, axis=(0, 1)) for mask in masks]
-        level = int(np.lexsort([sum(sizes[1:]), sizes[0]])[-1])
-        one, image = np.s_[:, :, level : level + 1], to_canonical(image)
-        image, masks = replace(image, array=image.array[one]), [mask[one] for mask in masks]
-    return {"Reference": overlay(image, np.zeros_like(masks[0]), masks[0])} | {
-        variant: outlines_and_errors(image, mask, masks[0])[1]
-        for variant, mask in zip(predictions, masks[1:], strict=True)
+        image, (reference, *masks) = axial_slice(
+            image, [reference, *masks], [reference] if reference.any() else masks
+        )
+    return {"Reference": overlay(image, np.zeros_like(reference), reference)} | {
+        variant: error_map(image, mask, reference) for variant, mask in zip(predictions, masks, strict=True)
     }
 
 
 def mask_figure(cases: Sequence[Tiles]) -> Figure:
     """A row for each case, and a column for each variant."""
-    figure = Figure((TILE_INCHES * len(cases[0]), TILE_INCHES * len(cases) + 0.4), layout="constrained")
+    figure = Figure((TILE_INCHES * len(cases[0]), TILE_INCHES * len(cases) + 0.7), layout="constrained")
     grid = figure.subplots(len(cases), len(cases[0]), squeeze=False)
     for row, tiles in zip(grid, cases, strict=True):
         for axes, tile in zip(row, tiles.values(), strict=True):
@@ -92,12 +91,14 @@ def mask_figure(cases: Sequence[Tiles]) -> Figure:
             axes.set_axis_off()
     for axes, caption in zip(grid[0], cases[0], strict=True):
         axes.set_title(_plain(caption, 20), fontsize=9)
+    key = [Patch(color=f"#{bytes(colour).hex()}", label=name) for name, colour in ERROR_KEY.items()]
+    figure.legend(handles=key, loc="outside lower center", ncols=len(key), frameon=False, fontsize=6)
     return figure
 
 
 def save_figure(figure: Figure, folder: Path, name: str) -> Image.Image:
     """Write NAME.png and NAME.pdf, and return the picture."""
-    for ending in ("png", "pdf"):
+    for ending in FIGURE_ENDINGS:
         with replacing(folder / f"{name}.{ending}") as partial:
             figure.savefig(partial, dpi=DOTS_PER_INCH)
     with Image.open(folder / f"{name}.png") as picture:

@@ -1,10 +1,12 @@
 """A comparison as tables, for the page, the files and the terminal alike."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from statistics import mean, median_low
 
 from nestseg.metrics.case import METRICS
 from nestseg.metrics.comparison import Comparison, RunResult
+from nestseg.report.score_tables import metric_names, readable
 from nestseg.report.sections import Cell, Table
 
 SHOWN = ("dice", "iou", "sensitivity", "hd95")
@@ -29,14 +31,16 @@ def summary_tables(comparison: Comparison) -> dict[str, Table]:
 
 
 def score_table(comparison: Comparison) -> Table:
-    names = METRICS | {"hd95": f"HD95 ({comparison.first_run.unit})"}
+    yardstick = comparison.first_run.yardstick
+    names = metric_names(yardstick)
     return _by_variant_and_class(
         comparison,
-        f"Mean scores on the {comparison.scored_on} cases, with 95% intervals",
-        [*(names[metric] for metric in SHOWN), "SD of runs' Dice"],
+        f"Mean scores on the {comparison.scored_on} cases, with 95% intervals by patient",
+        [*(names[metric] for metric in SHOWN), "SD of runs' Dice", "Patients"],
         lambda variant, key: [
-            *(comparison.score(variant, key, metric) for metric in SHOWN),
+            *(readable(metric, comparison.score(variant, key, metric), yardstick) for metric in SHOWN),
             comparison.deviation(variant, key),
+            comparison.patient_count(variant, key),
         ],
     )
 
@@ -51,12 +55,13 @@ def pooled_table(comparison: Comparison) -> Table:
 
 
 def difference_table(comparison: Comparison) -> Table:
-    header = ["Higher", "Lower", "Class", "Patients", "Dice gain", "p", "p (Holm)", "Significant", "Runs won"]
+    header = ["Higher", "Lower", "Class", "Patients", "Patients won", "Dice gain"]
+    header += ["p", "p (runs)", "p (Holm)", "Significant", "Runs won"]
     rows: list[list[Cell]] = [
         [
-            *(d.test.first, d.test.second, comparison.classes[d.key], d.test.cases, d.test.difference),
-            *(PValue(d.test.p), PValue(d.test.p_holm), "yes" if d.is_significant else "no"),
-            f"{d.won} of {d.repeats}",
+            *(d.test.first, d.test.second, comparison.classes[d.key], d.test.cases, d.test.won),
+            *(d.test.difference, PValue(d.test.p), None if d.p_runs is None else PValue(d.p_runs)),
+            *(PValue(d.test.p_holm), d.verdict, f"{d.won} of {d.repeats}"),
         ]
         for d in comparison.differences
     ]
@@ -94,15 +99,22 @@ def run_table(comparison: Comparison) -> Table:
 
 
 def case_table(comparison: Comparison) -> Table:
-    """Every score of every run. Scores are None where both masks are empty."""
+    """Every score of every run. Scores are None where they are undefined."""
     rows: list[list[Cell]] = [
-        [*_named(variant, run), case.name, key, *map(case.metrics.get, METRICS)]
+        [
+            *_named(variant, run),
+            case.name,
+            key,
+            *map(case.metrics.get, METRICS),
+            run.yardstick.unit,
+            case.patient,
+        ]
         for variant, runs in comparison.runs.items()
         for run in runs
         for key, cases in run.classes.items()
         for case in cases
     ]
-    return Table("", ["variant", "seed", "fold", "case", "class", *METRICS], rows)
+    return Table("", ["variant", "seed", "fold", "case", "class", *METRICS, "unit", "patient"], rows)
 
 
 def case_dice_table(comparison: Comparison) -> Table:
@@ -126,10 +138,14 @@ def plan_table(comparison: Comparison) -> Table:
     first = comparison.first_run.plan
     differing = [name for name in first if any(plan.get(name) != first[name] for plan in plans.values())]
     rows: list[list[Cell]] = [
-        [variant, *("–" if plan.get(name) is None else str(plan[name]) for name in differing)]
+        [variant, *(_plan_text(name, plan.get(name)) for name in differing)]
         for variant, plan in plans.items()
     ]
     return Table("Where the plans differ", ["Variant", *differing], rows)
+
+
+def _plan_text(name: str, value: object) -> str:
+    return "–" if value is None else Path(str(value)).name if name == "init" else str(value)
 
 
 def _named(variant: str, run: RunResult) -> list[Cell]:

@@ -1,41 +1,39 @@
 """Where a prediction is right, and where it is wrong."""
 
-from dataclasses import replace
-
 import numpy as np
 from PIL import Image
 
-from nestseg.report.overlays import overlay
-from nestseg.scans import Scan, to_canonical
+from nestseg.report.overlays import Colours, axial_slice, backdrop, fitted, hatch, overlay
+from nestseg.scans import UNLABELLED, Scan
 
-# Indexed by verdict: background, right, missed, extra, wrong class.
-COLOURS = np.array([(0, 0, 0), (0, 190, 130), (0, 150, 255), (255, 125, 0), (220, 60, 220)])
+ERROR_KEY: Colours = {
+    "Right": (0, 190, 130),
+    "Missed": (0, 150, 255),
+    "Extra": (255, 125, 0),
+    "Wrong class": (220, 60, 220),
+}
+RIGHT, MISSED, EXTRA, WRONG_CLASS = np.arange(1, 5, dtype=np.uint8)
 OPACITIES = np.array([0, 0.4, 0.9, 0.9, 0.9])
-LEGEND = "green is right, blue is missed, orange is extra and purple is the wrong class"
 
 
 def outlines_and_errors(
     image: Scan, predicted: np.ndarray, reference: np.ndarray
 ) -> tuple[Image.Image, Image.Image]:
-    """Two pictures of one view. A volume is shown by the axial slice with the most errors."""
+    """Two pictures of one view. A volume is shown by the axial slice that best shows classes and errors."""
     if image.is_volume:
-        image, predicted, reference = _worst_slice(image, predicted, reference)
-    outlines = overlay(image, predicted, reference)
-    plain = np.asarray(overlay(image, np.zeros_like(predicted)).convert("L"))[..., None]
-
-    wrong = np.where(predicted == 0, 2, np.where(reference == 0, 3, 4)).astype(np.uint8)
-    verdicts = np.where(predicted == reference, reference > 0, wrong)
-    if image.is_volume:
-        verdicts = verdicts[::-1, ::-1, 0].T  # as `overlay` turns it
-    verdicts = np.asarray(Image.fromarray(verdicts).resize(outlines.size, Image.Resampling.NEAREST))
-    opacity = OPACITIES[verdicts][..., None]
-    errors = 0.7 * plain * (1 - opacity) + COLOURS[verdicts] * opacity
-    return outlines, Image.fromarray(errors.astype(np.uint8))
+        errors = np.where(reference > 0, reference, predicted) * (predicted != reference)
+        image, (predicted, reference) = axial_slice(image, [predicted, reference], [reference, errors])
+    return overlay(image, predicted, reference), error_map(image, predicted, reference)
 
 
-def _worst_slice(image: Scan, *masks: np.ndarray) -> tuple[Scan, np.ndarray, np.ndarray]:
-    predicted, reference = (to_canonical(replace(image, array=mask)).array for mask in masks)
-    errors, labelled = (np.count_nonzero(part, axis=(0, 1)) for part in (predicted != reference, reference))
-    level = int(np.lexsort([labelled, errors])[-1])
-    one, upright = np.s_[:, :, level : level + 1], to_canonical(image)
-    return replace(upright, array=upright.array[one]), predicted[one], reference[one]
+def error_map(picture: Scan, predicted: np.ndarray, reference: np.ndarray) -> Image.Image:
+    wrong = np.where(predicted == 0, MISSED, np.where(reference == 0, EXTRA, WRONG_CLASS))
+    verdicts = np.where(predicted == reference, RIGHT * (reference > 0), wrong)
+    verdicts[reference == UNLABELLED] = UNLABELLED
+    grey = backdrop(picture).mean(axis=-1, keepdims=True)
+    verdicts = fitted(verdicts, grey)
+    verdicts[unlabelled := verdicts == UNLABELLED] = 0
+    colours, opacity = np.array([(0, 0, 0), *ERROR_KEY.values()])[verdicts], OPACITIES[verdicts][..., None]
+    canvas = (0.7 * grey * (1 - opacity) + colours * opacity).astype(np.uint8)
+    hatch(canvas, unlabelled)
+    return Image.fromarray(canvas)

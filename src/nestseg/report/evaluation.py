@@ -5,37 +5,40 @@ from importlib.metadata import version
 
 import numpy as np
 
-from nestseg.metrics.intervals import DRAWS
+from nestseg.metrics.intervals import DRAWS, LEAST_PATIENTS
 from nestseg.metrics.lesions import FOUND_IOU, MATCH_IOU
 from nestseg.metrics.summary import Evaluation
-from nestseg.report.error_maps import LEGEND, outlines_and_errors
-from nestseg.report.score_tables import case_counts, class_table, lesion_table, metric_names
-from nestseg.report.sections import Cell, Figure, Gallery, Paragraph, Section, Table
-from nestseg.scans import Scan
+from nestseg.report.error_maps import ERROR_KEY, outlines_and_errors
+from nestseg.report.overlays import REFERENCE_COLOUR, UNLABELLED_COLOUR, class_key
+from nestseg.report.score_tables import case_counts, class_table, lesion_table, metric_names, readable
+from nestseg.report.sections import Cell, ColourKey, Figure, Gallery, Paragraph, Section, Table, counted
+from nestseg.scans import UNLABELLED, MaskClass, Scan
 
 LoadCase = Callable[[str], tuple[Scan, np.ndarray, np.ndarray]]
 """From a case's name to its image, and its predicted and reference class indices."""
 
 CASE_COLUMNS = ("dice", "iou", "sensitivity", "precision", "hd95", "surface_dice", "lesion_f1")
-FEW_CASES = 10
+NO_PATIENTS = (
+    "No patients are known, so each case counts as one. If a patient has several cases, the scores claim "
+    "too much: name the patients with --group, or in a list of cases."
+)
 
 
 def evaluation_sections(
     evaluation: Evaluation, load: LoadCase | None = None, training_methods: str = ""
 ) -> list[Section]:
     """Scores for each class, pictures of up to three cases with `load`, the table of cases, and methods."""
-    caution = f" From fewer than {FEW_CASES} cases, as here, the intervals come out too narrow."
     sections: list[Section] = [
         Paragraph(
             "Scores",
-            "Means are over cases, with 95% bootstrap intervals. Pooled scores add up the voxels or lesions "
-            "of all cases first. The background is never averaged in. A case in which only one mask holds "
-            "the class gets the worst score; one in which neither does is left out."
-            + (caution if len(evaluation.cases) < FEW_CASES else ""),
-        )
+            "Means are over cases, and never take in the background. Their 95% intervals go by patient, and "
+            "allow for a failure that these patients did not happen to show, so few patients give a wide one. "
+            "Pooled scores add up the voxels or lesions of all cases first.",
+        ),
+        *(Paragraph("", note) for note in notes(evaluation)),
     ]
     for summary in evaluation.classes.values():
-        sections += [class_table(evaluation, summary), Paragraph("", case_counts(summary))]
+        sections += [class_table(evaluation, summary), Paragraph("", case_counts(evaluation, summary))]
         sections.append(lesion_table(evaluation, summary))
     if load:
         sections += _examples(evaluation, load)
@@ -43,31 +46,61 @@ def evaluation_sections(
     return [*sections, _case_table(evaluation), Paragraph("Methods", methods)]
 
 
+def notes(evaluation: Evaluation) -> list[str]:
+    is_unsure = not evaluation.knows_patients and len(evaluation.cases) > 1
+    return [*evaluation.notes, *[NO_PATIENTS] * is_unsure]
+
+
 def scoring_methods(evaluation: Evaluation) -> str:
     """How the scores were made, as a paper would say it."""
-    count = len(evaluation.cases)
+    cases, patients = counted(len(evaluation.cases), "case"), evaluation.patient_count
+    cases += f" of {counted(patients, 'patient')}" if evaluation.knows_patients else ""
+    unlabelled = " Unlabelled pixels counted in no score." * any(c.has_unlabelled for c in evaluation.cases)
     return (
-        f"Predicted masks were compared with reference masks in {count:,} case{'s' * (count > 1)}, on the "
-        f"reference's own grid, with nestseg {version('nestseg')}. Each foreground class was scored against "
-        "all others, case by case, by the Dice coefficient, intersection over union (IoU), the "
-        "95th-percentile Hausdorff distance in the worse direction (HD95), surface Dice at a tolerance of "
-        f"{evaluation.yardstick.tolerance:g}, and centreline Dice. Objects were the connected "
-        "components, or the numbered ones where a mask had numbers. A lesion counted as found at an IoU of "
-        f"at least {FOUND_IOU:g}, and object F1 matched objects one to one at an IoU of at least "
-        f"{MATCH_IOU:g}. Where only one mask held a class, its overlap scores were 0 and its HD95 was the "
-        "grid's diagonal; where neither did, the case was left out for that class. Scores are means over "
-        f"cases, with 95% percentile bootstrap intervals from {DRAWS:,} resamples of the cases."
+        f"Predicted masks were compared with reference masks in {cases}, on the reference's own grid, with "
+        f"nestseg {version('nestseg')}. Each foreground class was scored against all others, case by case, "
+        "by the Dice coefficient, intersection over union (IoU), the 95th-percentile Hausdorff distance in "
+        "the worse direction (HD95), area-weighted surface Dice at a tolerance of "
+        f"{evaluation.yardstick.spelled(evaluation.yardstick.tolerance)}, and centreline Dice.{unlabelled} "
+        "Objects were the connected components, or the numbered ones where a mask had numbers. A lesion "
+        f"counted as found at an IoU of at least {FOUND_IOU:g}, and object F1 matched objects one to one at "
+        f"an IoU of at least {MATCH_IOU:g}. Where only one mask held a class, its Dice was 0 and its HD95 was "
+        "the grid's diagonal; where neither did, the case was left out for that class. Recall covered only "
+        "cases with something to find, and precision only those with something predicted. Scores are means "
+        f"over cases. {interval_methods(patients, evaluation.knows_patients)}"
+    )
+
+
+def interval_methods(patients: int, knows_patients: bool) -> str:
+    if patients < LEAST_PATIENTS:
+        return "The patients were too few for intervals."
+    over = "patients" if knows_patients else "cases, which were taken to be independent"
+    return (
+        f"The 95% intervals are from a Bayesian bootstrap over {over} ({DRAWS:,} draws), with one added "
+        "observation that had the worst possible score in half of the draws and the best in the others."
     )
 
 
 def _case_table(evaluation: Evaluation) -> Table:
-    names = metric_names(evaluation)
+    names, yardstick = metric_names(evaluation.yardstick), evaluation.yardstick
+    patients = evaluation.patients
     rows: list[list[Cell]] = [
-        [case.name, key, *map(scores.metrics.get, CASE_COLUMNS)]
+        [
+            case.name,
+            *[patients[case.name]] * evaluation.knows_patients,
+            summary.title,
+            *(readable(key, scores.metrics.get(key), yardstick) for key in CASE_COLUMNS),
+        ]
         for case in evaluation.cases
-        for key, scores in zip(evaluation.classes, case.classes, strict=True)
+        for summary, scores in zip(evaluation.classes.values(), case.classes, strict=True)
     ]
-    return Table("Every case", ["Case", "Class", *(names[key] for key in CASE_COLUMNS)], rows, sortable=True)
+    header = [
+        "Case",
+        *["Patient"] * evaluation.knows_patients,
+        "Class",
+        *map(names.__getitem__, CASE_COLUMNS),
+    ]
+    return Table("Every case", header, rows, sortable=True)
 
 
 def _examples(evaluation: Evaluation, load: LoadCase) -> list[Section]:
@@ -75,20 +108,22 @@ def _examples(evaluation: Evaluation, load: LoadCase) -> list[Section]:
     if not ranked:
         return []
     ranks = {len(ranked) // 2: "Median", len(ranked) - 1: "Best", 0: "Worst" if ranked[1:] else "Only"}
-    galleries, has_images = [], False
+    classes = [MaskClass(value=0), *(summary.mask_class for summary in evaluation.classes.values())]
+    galleries, has_images, key = [], False, {"Reference": REFERENCE_COLOUR, **class_key(classes)}
     for rank in sorted(ranks, reverse=True):
         dice, name = ranked[rank]
         image, predicted, reference = load(name)
         has_images |= bool(image.array.any())
+        if (reference == UNLABELLED).any():
+            key["Unlabelled (hatched)"] = UNLABELLED_COLOUR
         outlines, errors = outlines_and_errors(image, predicted, reference)
         caption = f"{ranks[rank]} case: {name}, Dice {dice:.3f}"
-        where = ", in the axial slice that has the most" if image.is_volume else ""
+        where = ", in one axial slice" if image.is_volume else ""
         galleries.append(Gallery("", [Figure(caption, outlines), Figure(f"Its errors{where}", errors)]))
-    legend = (
-        "Outlines show the reference in blue and the prediction in other colours. In the error maps, "
-        f"{LEGEND}."
-    )
-    remedy = (
-        "" if has_images else " To see the images beneath them, give evaluate their folder with --images."
-    )
-    return [Paragraph("Best, median and worst", legend + remedy), *galleries]
+    remedy = "To see the images beneath the masks, give evaluate their folder with --images."
+    return [
+        ColourKey("Best, median and worst", "Outlines", key),
+        ColourKey("", "Errors", ERROR_KEY),
+        *[Paragraph("", remedy)] * (not has_images),
+        *galleries,
+    ]

@@ -1,50 +1,58 @@
 """An evaluation as tables, for the page and the terminal alike."""
 
-from nestseg.metrics.case import METRICS
+from nestseg.metrics.case import METRICS, object_scores
+from nestseg.metrics.intervals import LEAST_PATIENTS, Estimate
 from nestseg.metrics.summary import ClassSummary, Evaluation
+from nestseg.metrics.yardstick import Yardstick
+from nestseg.report.headlines import headline
 from nestseg.report.sections import Cell, Table
 
 
-def metric_names(evaluation: Evaluation) -> dict[str, str]:
+def metric_names(yardstick: Yardstick) -> dict[str, str]:
     return METRICS | {
-        "hd95": f"HD95 ({evaluation.unit})",
-        "surface_dice": f"Surface Dice at {evaluation.yardstick.tolerance:g} {evaluation.unit}",
+        "hd95": f"HD95 ({yardstick.readable[0]})",
+        "surface_dice": f"Surface Dice at {yardstick.spelled(yardstick.tolerance)}",
     }
+
+
+def readable(key: str, score: Estimate | float | None, yardstick: Yardstick) -> Cell:
+    """A score in the unit that `metric_names` gives it."""
+    factor = yardstick.readable[1] if key == "hd95" else 1
+    if isinstance(score, Estimate):
+        return Estimate(*(value and value * factor for value in score))
+    return score and score * factor
 
 
 def class_table(evaluation: Evaluation, summary: ClassSummary) -> Table:
-    objects, lesions = summary.objects, summary.lesions["all"]
-    pooled = summary.pooled | {
-        "lesion_precision": lesions.precision,
-        "lesion_recall": lesions.recall,
-        "lesion_f1": lesions.f1,
-        "object_f1": objects.f1,
-    }
+    pooled = summary.pooled | object_scores(summary.lesions["all"], summary.objects)
     rows: list[list[Cell]] = [
-        [name, summary.metrics[key], pooled.get(key)] for key, name in metric_names(evaluation).items()
+        [name, readable(key, summary.metrics[key], evaluation.yardstick), pooled.get(key)]
+        for key, name in metric_names(evaluation.yardstick).items()
     ]
     if summary.empty["reference"]:
         rows.insert(1, ["Dice where present", summary.where_present["dice"], None])
-    return Table(f"Class {summary.title}", ["Score", "Mean (95% interval)", "Pooled"], rows)
+    mean = "Mean" if len(summary.patient_dice) < LEAST_PATIENTS else "Mean (95% interval)"
+    return Table(f"Class {summary.title}", ["Score", mean, "Pooled"], rows)
 
 
 def lesion_table(evaluation: Evaluation, summary: ClassSummary) -> Table:
-    sizes = {"small": "Under 10", "medium": "10 to 20", "large": "20 or more"}
+    unit, factor = evaluation.yardstick.readable
+    medium, large = (f"{size * factor:.4g}" for size in evaluation.yardstick.lesion_sizes)
+    sizes = {"small": f"Under {medium}", "medium": f"{medium} to {large}", "large": f"{large} or more"}
     rows: list[list[Cell]] = [
         [sizes[size], d.reference, d.found, d.predicted - d.correct, d.recall, d.precision, d.f1]
         for size, d in summary.lesions.items()
         if size in sizes
     ]
-    header = [f"Size ({evaluation.unit})", "Lesions", "Found", "False", "Recall", "Precision", "F1"]
-    return Table("", header, rows)
+    return Table("", [f"Size ({unit})", "Lesions", "Found", "False", "Recall", "Precision", "F1"], rows)
 
 
-def case_counts(summary: ClassSummary) -> str:
-    """Which cases the means cover."""
+def case_counts(evaluation: Evaluation, summary: ClassSummary) -> str:
+    """The Dice, and which cases it covers."""
     remarks = {
         "prediction": "Missed altogether",
         "reference": "Predicted where the reference is empty",
         "both": "Left out, as both masks are empty",
     }
     said = [f"{remark}: {summary.empty[which]}." for which, remark in remarks.items() if summary.empty[which]]
-    return " ".join([f"Cases scored: {summary.scored}.", *said])
+    return " ".join([f"Dice {headline(evaluation.to_json(), summary.mask_class.key)}.", *said])

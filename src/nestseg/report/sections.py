@@ -18,9 +18,19 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
-class Facts:
+class Details:
     title: str
-    facts: Mapping[str, Cell]
+    details: Mapping[str, Cell]
+
+
+Facts = Details
+
+
+@dataclass(frozen=True)
+class ColourKey:
+    title: str
+    label: str
+    colours: Mapping[str, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -45,7 +55,7 @@ class Gallery:
     figures: Sequence[Figure]
 
 
-Section = Paragraph | Facts | Table | Gallery
+Section = Paragraph | Details | ColourKey | Table | Gallery
 
 
 def counted(count: int, thing: str) -> str:
@@ -66,4 +76,6 @@ def cell_text(cell: Cell) -> str:
 def _decimal(value: float | None, like: float | None) -> str:
     if value is None or like is None:
         return cell_text(None)
+    if 0 < abs(like) < 0.0005:
+        return f"{value:.2g}"
     return f"{value:.3f}" if abs(like) < 10 else f"{value:,.1f}"

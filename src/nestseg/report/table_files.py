@@ -1,4 +1,4 @@
-"""Tables as Markdown, LaTeX and CSV. Users' text stays text in each."""
+"""Tables as Markdown and CSV. Users' text stays text in each."""
 
 import re
 from collections.abc import Sequence
@@ -8,22 +8,6 @@ from nestseg.files import write_csv
 from nestseg.metrics.intervals import Estimate
 from nestseg.report.sections import Cell, Table, cell_text
 
-LATEX_ESCAPES = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {character: f"{{{character}}}" for character in "[*"}  # after \\, either would be read as its option
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "×": r"$\times$",
-        "–": "--",
-        "\n": " ",
-    }
-)
-
 
 def as_markdown(table: Table) -> str:
     def line(cells: Sequence[Cell]) -> str:
@@ -32,31 +16,6 @@ def as_markdown(table: Table) -> str:
 
     rule = "|" + "".join("---|" if is_text else "--:|" for is_text in _text_columns(table))
     return "\n".join([f"## {table.title}", "", line(table.header), rule, *map(line, table.rows), ""])
-
-
-def as_latex(table: Table) -> str:
-    """A table environment that needs the booktabs package."""
-
-    def line(cells: Sequence[Cell]) -> str:
-        return " & ".join(cell_text(cell).translate(LATEX_ESCAPES) for cell in cells) + r" \\"
-
-    alignment = "".join("l" if is_text else "r" for is_text in _text_columns(table))
-    return "\n".join(
-        [
-            r"\begin{table}",
-            r"\centering\footnotesize",
-            rf"\caption{{{table.title.translate(LATEX_ESCAPES)}}}",
-            rf"\begin{{tabular}}{{{alignment}}}",
-            r"\toprule",
-            line(table.header),
-            r"\midrule",
-            *map(line, table.rows),
-            r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{table}",
-            "",
-        ]
-    )
 
 
 def write_table_csv(target: Path, table: Table) -> None:

@@ -1,6 +1,5 @@
 """Train a grid of variants on the same splits and budget, and say whether their differences are real."""
 
-import json
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -10,25 +9,34 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from nestseg.errors import InputError, raise_together
-from nestseg.files import refuse_to_overwrite, write_text
+from nestseg.files import write_text
 from nestseg.metrics.comparison import Comparison, RunResult
+from nestseg.outputs import OutputFolder
 from nestseg.planning.planner import begin_plan
 from nestseg.ranks import Ranks
-from nestseg.report.comparison import FIGURES, REPORT, TABLE_FILES, write_comparison
+from nestseg.report.comparison import REPORT, comparison_files, write_comparison
 from nestseg.report.comparison_figures import Tiles, case_tiles
 from nestseg.training.checkpoint import Progress
-from nestseg.workflows.comparing.cases import Cases, open_cases
-from nestseg.workflows.comparing.grid import Cell, list_cells, list_variants
+from nestseg.workflows.comparing.data import ComparisonData, open_data
 from nestseg.workflows.comparing.rehearsal import Rehearsal
 from nestseg.workflows.comparing.runs import Runs
+from nestseg.workflows.comparing.variants import Trial, list_trials, list_variants
 from nestseg.workflows.load import load
 from nestseg.workflows.predict_ranks import gathered
 
 logger = logging.getLogger(__name__)
 
-RECORD = "comparison.json"
-"""Which runs and cases the tables beside it show."""
+CONTENTS = "comparison.json"
+
+
+class Contents(BaseModel):
+    """Which runs and cases the tables show."""
+
+    cases: str
+    runs: list[str]
 
 
 def compare(
@@ -52,31 +60,34 @@ def compare(
     """
     out, ranks = Path(out), Ranks.of_this_process()
     variants = list_variants(_axes(networks, vary or {}), fields)
-    cells = list_cells(variants, seeds)
+    trials = list_trials(variants, seeds)
     root = Path(runs) if runs else out / "runs"
     _check_folders([out, root], [Path(each) for each in (data, test) if each])
 
     logger.info("Checking %s", data)
-    folds = list(dict.fromkeys(cell.choices.get("fold") for cell in cells))
-    cases = open_cases(Path(data), Path(test) if test else None, begin_plan(cells[0].choices).plan, folds)
+    folds = list(dict.fromkeys(trial.choices.get("fold") for trial in trials))
+    cases = open_data(Path(data), Path(test) if test else None, begin_plan(trials[0].choices).plan, folds)
     store = Runs(root, cases, Rehearsal(cases, varies_batch="batch" in (vary or {})))
     store.rehearsal.check(variants)
-    if not overwrite:
-        _refuse_other_tables(out, cases, [store.folder(cell) for cell in cells])
+    files = [out / CONTENTS, *comparison_files(out, [each.key for each in cases.training.classes[1:]])]
+    outputs = OutputFolder(out, "compare", lambda: files if _read_contents(out) else ())
+    outputs.check(files, overwrite or _shows_no_other_runs(out, cases, [store.folder(t) for t in trials]))
 
-    _finish_runs(store, [cell for cell in ranks.share(cells) if not store.result(cell)], ranks, watch)
+    _finish_runs(store, [trial for trial in ranks.share(trials) if not store.result(trial)], ranks, watch)
     gathered([], ranks)  # waits for the other processes
 
     finished, failed = defaultdict(list), []
-    for cell in cells:
-        if result := store.result(cell):
-            finished[cell.variant].append(result)
+    for trial in trials:
+        if result := store.result(trial):
+            finished[trial.variant].append(result)
         else:
-            failed.append(cell)
+            failed.append(trial)
     comparison = _summed_up({variant: finished[variant] for variant in variants}, failed, cases)
     if ranks.leads:  # an error in another process would have torchrun end this one
         if comparison.runs:
-            _write(out, comparison, cases)
+            outputs.clear()
+            with outputs.writing(files):
+                _write(Path(data), out, comparison, cases)
         _raise_failures(store, failed)
     return comparison
 
@@ -100,40 +111,52 @@ def _check_folders(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
             raise InputError(folder, "is the data's own folder", "Choose another folder")
 
 
-def _refuse_other_tables(out: Path, cases: Cases, folders: Sequence[Path]) -> None:
+def _shows_no_other_runs(out: Path, cases: ComparisonData, folders: Sequence[Path]) -> bool:
     """Tables are replaced unasked only by ones that show all of their runs on the same cases."""
-    with suppress(OSError, ValueError, KeyError, TypeError):  # no record, so no file there is known as ours
-        record = json.loads((out / RECORD).read_bytes())
-        if record["cases"] == cases.scored.fingerprint and {*record["runs"]} <= {f.name for f in folders}:
-            return
-    refuse_to_overwrite(out / name for name in (REPORT, RECORD, FIGURES, *TABLE_FILES))
+    shown = _read_contents(out)
+    return (
+        shown is not None
+        and shown.cases == cases.scored.fingerprint
+        and {*shown.runs} <= {f.name for f in folders}
+    )
+
+
+def _read_contents(out: Path) -> Contents | None:
+    with suppress(OSError, ValueError):
+        return Contents.model_validate_json((out / CONTENTS).read_bytes())
+    return None
 
 
 def _finish_runs(
-    store: Runs, cells: Sequence[Cell], ranks: Ranks, watch: Callable[[float, str], None] | None
+    store: Runs, trials: Sequence[Trial], ranks: Ranks, watch: Callable[[float, str], None] | None
 ) -> None:
     def show(before: int, progress: Progress) -> None:
         if watch:
-            watch((before + progress.done) / len(cells), f"run {before + 1}, step {progress.step:,}")
+            watch((before + progress.done) / len(trials), f"run {before + 1}, step {progress.step:,}")
 
-    if cells and all("time" in cell.choices for cell in cells):
-        seconds = round(sum(cell.choices["time"] for cell in cells))
+    if trials and all("time" in trial.choices for trial in trials):
+        seconds = round(sum(trial.choices["time"] for trial in trials))
         logger.info("Training will take up to %s, and scoring a little more.", timedelta(seconds=seconds))
-    for before, cell in enumerate(cells):
-        logger.info("Run %d of %d: %s", before + 1, len(cells), cell)
-        store.finish(cell, ranks, partial(show, before))
+    for before, trial in enumerate(trials):
+        logger.info("Run %d of %d: %s", before + 1, len(trials), trial)
+        store.finish(trial, ranks, partial(show, before))
 
 
-def _summed_up(results: Mapping[str, list[RunResult]], failed: Sequence[Cell], cases: Cases) -> Comparison:
+def _summed_up(
+    results: Mapping[str, list[RunResult]], failed: Sequence[Trial], cases: ComparisonData
+) -> Comparison:
     """A variant that lacks a fold has not seen what the others have, so it is left out."""
     whole = {
         name: runs for name, runs in results.items() if {run.fold for run in runs} == cases.splits.keys()
     }
     titles = {c.key: f"{c.key} ({c.name})" if c.name else c.key for c in cases.training.classes[1:]}
-    return Comparison(whole, titles, "test" if cases.test else "validation", [str(cell) for cell in failed])
+    notes = list(dict.fromkeys([*cases.training.notes, *cases.scored.notes]))
+    return Comparison(
+        whole, titles, "test" if cases.test else "validation", [str(trial) for trial in failed], notes
+    )
 
 
-def _write(out: Path, comparison: Comparison, cases: Cases) -> None:
+def _write(data: Path, out: Path, comparison: Comparison, cases: ComparisonData) -> None:
     def tiles_of(name: str) -> Tiles:
         fold, case = next((f, case) for f in cases.splits for case in cases.to_score(f) if case.name == name)
         scan, reference = cases.load(case)
@@ -144,9 +167,9 @@ def _write(out: Path, comparison: Comparison, cases: Cases) -> None:
         return case_tiles(scan, reference, predictions)
 
     names = [run.folder.name for runs in comparison.runs.values() for run in runs]
-    write_text(out / RECORD, json.dumps({"cases": cases.scored.fingerprint, "runs": names}, indent=2) + "\n")
-    facts: dict[str, str | int] = {
-        "Data": "/".join(cases.training.path.resolve().parts[1:][-2:]),
+    write_text(out / CONTENTS, Contents(cases=cases.scored.fingerprint, runs=names).model_dump_json(indent=2))
+    details: dict[str, str | int] = {
+        "Data": data.resolve().name,
         "Training cases": len(cases.first_split.train),
         "Validation cases": len(cases.first_split.validation),
         "Test cases": len(cases.test),
@@ -154,15 +177,15 @@ def _write(out: Path, comparison: Comparison, cases: Cases) -> None:
         "Runs": len(names),
         "Device": comparison.first_run.device,
     }
-    write_comparison(out, comparison, facts, tiles_of)
+    write_comparison(out, comparison, details, tiles_of)
     logger.info("Wrote %s, with tables and figures beside it.", out / REPORT)
 
 
-def _raise_failures(store: Runs, failed: Sequence[Cell]) -> None:
-    failures = [(cell, store.failure(cell)) for cell in failed]
-    if faults := [f"{cell}: {failure.problems[0]}" for cell, failure in failures if failure.is_ours]:
+def _raise_failures(store: Runs, failed: Sequence[Trial]) -> None:
+    failures = [(trial, store.failure(trial)) for trial in failed]
+    if faults := [f"{trial}: {failure.problems[0]}" for trial, failure in failures if failure.is_ours]:
         raise RuntimeError("\n".join(["Some runs failed through a fault of nestseg's.", *faults]))
     raise_together(
-        InputError(str(cell), "failed", " ".join(failure.problems).removesuffix("."))
-        for cell, failure in failures
+        InputError(str(trial), "failed", " ".join(failure.problems).removesuffix("."))
+        for trial, failure in failures
     )

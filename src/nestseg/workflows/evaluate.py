@@ -2,28 +2,32 @@
 
 import json
 import logging
-import math
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from nestseg.datasets import DataOptions, MaskPairs, open_mask_pairs
 from nestseg.datasets.pairing import match_names
 from nestseg.errors import InputError, raise_together
-from nestseg.files import refuse_to_overwrite, write_csv, write_text
+from nestseg.files import write_csv, write_text
 from nestseg.metrics.case import CaseScores, score_case
 from nestseg.metrics.geometry import steps_of
 from nestseg.metrics.summary import Evaluation, summarise
 from nestseg.metrics.yardstick import Yardstick
+from nestseg.outputs import OutputFolder
 from nestseg.report.evaluation import evaluation_sections
+from nestseg.report.headlines import headline
 from nestseg.report.page import write_report
-from nestseg.report.sections import Facts
+from nestseg.report.sections import Details
 from nestseg.scans import Scan, align, find_scans, read
 
 logger = logging.getLogger(__name__)
 
-CASES, SCORES, REPORT = "cases.csv", "scores.json", "report.html"
+FILES = CASES, SCORES, REPORT = "cases.csv", "scores.json", "report.html"
+SOME_SPACINGS = "Only some masks state their spacing, so all distances are in pixels."
 
 
 def evaluate(
@@ -31,50 +35,58 @@ def evaluate(
     reference: str | Path,
     *,
     out: str | Path | None = None,
-    labels: str | None = None,
-    instances: bool | None = None,
-    tolerance: float | None = None,
+    tolerance: float | str | None = None,
     images: str | Path | None = None,
     overwrite: bool = False,
+    **data_options: Any,
 ) -> Evaluation:
     """Score every reference case. With `out`, also write cases.csv, scores.json and report.html there.
 
-    `tolerance` is for surface Dice, in millimetres where spacing is known and else in pixels.
-    `images` is a folder of the cases' images, for the report's pictures.
+    `tolerance` is for surface Dice: a length such as "1.5um" or, as a number, millimetres where spacing is
+    known and else pixels. `images` is a folder of the cases' images, for outline files and the report's
+    pictures. `data_options` are those of `train`, such as `labels` and `group`.
     """
     predicted, reference = Path(predicted), Path(reference)
-    if tolerance is not None and not 0 <= tolerance < math.inf:
-        raise InputError(f"--tolerance {tolerance}", "is not a distance", "Give a number of 0 or more")
-    if out is not None:
-        _check_out(Path(out), reference, overwrite)
-    pairs = open_mask_pairs(predicted, reference, DataOptions(labels=labels, instances=instances))
+    outputs = None if out is None else _open_outputs(Path(out), reference, overwrite)
+    pairs = open_mask_pairs(predicted, reference, DataOptions(**data_options))
     image_files = {} if images is None else _find_images(Path(images), pairs)
-    for note in pairs.notes:
+
+    spacings = [pairs.load(name).spacing for name in pairs.names]
+    yardstick = Yardstick.suiting(spacings).with_tolerance(tolerance)
+    notes = [*pairs.notes, *[SOME_SPACINGS] * (any(spacings) and not all(spacings))]
+    cases = [_score(pairs, name, yardstick) for name in pairs.names]
+    evaluation = summarise(cases, pairs.classes, knows_patients=pairs.knows_patients, notes=notes)
+    for note in notes:
         logger.info(note)
 
-    yardstick = Yardstick.suiting(pairs.load(name).spacing for name in pairs.names)
-    yardstick = yardstick if tolerance is None else replace(yardstick, tolerance=tolerance)
-    cases = [_score(pairs, name, yardstick) for name in pairs.names]
-    evaluation = summarise(cases, pairs.classes, notes=pairs.notes)
-
-    if out is not None:
-        about = Facts("", {"Predicted": str(predicted), "Reference": str(reference), "Cases": len(cases)})
+    if outputs:
+        scores = evaluation.to_json()
+        # The folders above these may be named after a patient.
+        about = {"Predicted": predicted.resolve().name, "Reference": reference.resolve().name}
+        about |= {f"Dice, class {c.title}": headline(scores, key) for key, c in evaluation.classes.items()}
         sections = evaluation_sections(evaluation, lambda name: _shown(pairs, name, image_files.get(name)))
-        write_csv(Path(out, CASES), *evaluation.case_table())
-        write_text(Path(out, SCORES), json.dumps(evaluation.to_json(), indent=2, allow_nan=False) + "\n")
-        write_report(Path(out, REPORT), "Evaluation", [about, *sections])
-        logger.info("Wrote %s, with %s and %s beside it.", Path(out, REPORT), CASES, SCORES)
+        with outputs.writing(outputs.path / name for name in FILES):
+            write_csv(outputs.path / CASES, *evaluation.case_table())
+            write_text(outputs.path / SCORES, json.dumps(scores, indent=2, allow_nan=False) + "\n")
+            write_report(outputs.path / REPORT, "Evaluation", [Details("", about), *sections])
+        logger.info("Wrote %s, with %s and %s beside it.", outputs.path / REPORT, CASES, SCORES)
     return evaluation
 
 
-def _check_out(out: Path, reference: Path, overwrite: bool) -> None:
-    targets = [out / name for name in (CASES, SCORES, REPORT)]
-    if out.exists() and not out.is_dir():
-        raise InputError(out, "is a file", "Give --out a folder")
+def _open_outputs(out: Path, reference: Path, overwrite: bool) -> OutputFolder:
+    targets = [out / name for name in FILES]
     if reference.resolve() in [target.resolve() for target in targets]:
         raise InputError(reference, "is an input, and the scores would replace it", "Choose another --out")
-    if not overwrite:
-        refuse_to_overwrite(targets)
+
+    def unrecorded() -> list[Path]:
+        with suppress(OSError, ValueError, TypeError):
+            if {"classes", "mean_dice", "tolerance"} <= set(json.loads((out / SCORES).read_bytes())):
+                return targets
+        return []
+
+    outputs = OutputFolder(out, "evaluate", unrecorded)
+    outputs.check(targets, overwrite)
+    return outputs
 
 
 def _find_images(folder: Path, pairs: MaskPairs) -> dict[str, Path]:
@@ -98,6 +110,7 @@ def _score(pairs: MaskPairs, name: str, yardstick: Yardstick) -> CaseScores:
         len(pairs.classes),
         steps_of(pair.grid),
         yardstick=yardstick,
+        group=pairs.patients[name],
         predicted_objects=pair.predicted_objects,
         reference_objects=pair.reference_objects,
     )

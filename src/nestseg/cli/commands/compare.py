@@ -1,10 +1,10 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from nestseg.cli.console import messages, results
-from nestseg.cli.options import Data, Group, Instances, Labels
+from nestseg.cli.options import Data, with_data_options
 from nestseg.cli.progress import progress_bar
 from nestseg.errors import InputError
 from nestseg.ranks import Ranks
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from nestseg.metrics.comparison import Comparison
 
 
+@with_data_options
 def compare(
     data: Data,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the tables, figures and runs.")],
@@ -41,15 +42,13 @@ def compare(
         Path | None,
         typer.Option(metavar="DIR", help="Held-out images and masks, to score in place of validation cases."),
     ] = None,
-    labels: Labels = None,
-    group: Group = None,
-    instances: Instances = None,
     runs: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Keep the runs here, for several comparisons to share.")
     ] = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace another comparison's tables. Runs are always kept.")
     ] = False,
+    **data_options: Any,
 ) -> None:
     """Train networks or settings on the same splits and budget, and test their differences.
 
@@ -57,12 +56,11 @@ def compare(
     """
     from nestseg.planning.choices import parse_assignments
     from nestseg.workflows.compare import compare
-    from nestseg.workflows.comparing.grid import parse_axes
+    from nestseg.workflows.comparing.variants import parse_axes
 
     if networks is None and not vary and seeds == 1 and folds is None:
         raise InputError("compare", "has nothing to compare", "Give --networks, --vary, --seeds or --folds")
     fields = {"preset": preset, "time": time, "steps": steps, "epochs": epochs, "folds": folds}
-    fields |= {"labels": labels, "group": group, "instances": instances}
     leads = Ranks.of_this_process().leads
     try:
         with progress_bar("Comparing") as show:
@@ -76,7 +74,7 @@ def compare(
                 runs=runs,
                 overwrite=overwrite,
                 watch=show if leads else None,
-                **fields | parse_assignments(assignments or []),
+                **fields | data_options | parse_assignments(assignments or []),
             )
     except KeyboardInterrupt:
         messages.print("Stopped. The same command goes on from here.")
@@ -91,25 +89,32 @@ def _print_summary(comparison: "Comparison") -> None:
 
     from nestseg.report.comparison import caveats
     from nestseg.report.comparison_tables import PValue
-    from nestseg.report.sections import cell_text
+    from nestseg.report.sections import cell_text, counted
 
     for key, title in comparison.classes.items():
         results.print(f"Class {title}, on the {comparison.scored_on} cases", style="bold")
-        names = ("Dice (95% interval)", "Parameters", "Steps")
+        names = ("Dice (95% interval)", "Patients", "Parameters", "Steps")
         numbers = (Column(name, justify="right", no_wrap=True) for name in names)
         table = Table(Column("Variant", overflow="fold"), *numbers, box=box.SIMPLE_HEAD)
         for variant, runs in comparison.runs.items():
             steps = round(sum(run.steps for run in runs) / len(runs))
             score = cell_text(comparison.score(variant, key))
-            table.add_row(variant, score, cell_text(runs[0].parameters), cell_text(steps))
+            counts = comparison.patient_count(variant, key), runs[0].parameters, steps
+            table.add_row(variant, score, *map(cell_text, counts))
         results.print(table)
         differences = [difference for difference in comparison.differences if difference.key == key]
-        real = [difference for difference in differences if difference.is_significant]
         if differences:
-            results.print(f"Significant after correction: {len(real)} of {len(differences)} difference(s).")
-        for difference in real:
-            test, wins = difference.test, f"won {difference.won} of {difference.repeats} run(s)"
-            gain = f"+{cell_text(test.difference)}, p {PValue(test.p_holm):.3f}"
-            results.print(f"  {test.first} over {test.second}: {gain}, {wins}", soft_wrap=True)
+            real = sum(difference.is_significant for difference in differences)
+            results.print(
+                f"Significant after correction: {real} of {counted(len(differences), 'difference')}."
+            )
+        for each in (difference for difference in differences if difference.verdict != "no"):
+            test = each.test
+            runs_won = f"{each.won} of {each.repeats} runs" if each.is_significant else "on one seed only"
+            results.print(
+                f"  {test.first} over {test.second}: +{cell_text(test.difference)}, p {PValue(test.p_holm):.3f}, "
+                f"won {test.won} of {test.cases} patients and {runs_won}",
+                soft_wrap=True,
+            )
     for caveat in caveats(comparison):
         results.print(caveat)

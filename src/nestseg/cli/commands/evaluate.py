@@ -1,15 +1,16 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from nestseg.cli.console import print_json, results
-from nestseg.cli.options import Instances, Json, Labels, Overwrite
+from nestseg.cli.options import Json, Overwrite, with_data_options
 
 if TYPE_CHECKING:
     from nestseg.metrics.summary import Evaluation
 
 
+@with_data_options
 def evaluate(
     predicted: Annotated[
         Path, typer.Argument(metavar="PREDICTED", help="A folder of predicted masks, or one.")
@@ -21,26 +22,25 @@ def evaluate(
         Path | None, typer.Option(help="A folder for cases.csv, scores.json and report.html.")
     ] = None,
     as_json: Json = False,
-    labels: Labels = None,
-    instances: Instances = None,
     tolerance: Annotated[
-        float | None, typer.Option(help="For surface Dice: millimetres where spacing is known, else pixels.")
+        str | None,
+        typer.Option(
+            metavar="LENGTH",
+            help="For surface Dice: such as 1.5um, or a number of millimetres where spacing is known and else "
+            "of pixels. The default suits the pixel size.",
+        ),
     ] = None,
-    images: Annotated[Path | None, typer.Option(help="The cases' images, for the report's pictures.")] = None,
+    images: Annotated[
+        Path | None, typer.Option(help="The cases' images, for outline files and the report's pictures.")
+    ] = None,
     overwrite: Overwrite = False,
+    **data_options: Any,
 ) -> None:
     """Score predicted masks against reference masks."""
     from nestseg.workflows.evaluate import evaluate
 
     evaluation = evaluate(
-        predicted,
-        reference,
-        out=out,
-        labels=labels,
-        instances=instances,
-        tolerance=tolerance,
-        images=images,
-        overwrite=overwrite,
+        predicted, reference, out=out, tolerance=tolerance, images=images, overwrite=overwrite, **data_options
     )
     if as_json:
         print_json(evaluation.to_json())
@@ -57,7 +57,7 @@ def _print_scores(evaluation: "Evaluation") -> None:
 
     for summary in evaluation.classes.values():
         results.print(f"Class {summary.title}", style="bold")
-        results.print(case_counts(summary))
+        results.print(case_counts(evaluation, summary))
         for table in (class_table(evaluation, summary), lesion_table(evaluation, summary)):
             numbers = (Column(name, justify="right") for name in table.header[1:])
             printed = Table(table.header[0], *numbers, box=box.SIMPLE_HEAD)

@@ -19,8 +19,8 @@ from nestseg.planning.memory import fit_to_memory
 from nestseg.planning.plan import Plan
 from nestseg.planning.planner import begin_plan, complete_plan
 from nestseg.planning.profile import profile_cases
-from nestseg.workflows.comparing.cases import Cases
-from nestseg.workflows.comparing.grid import Choices, digest, listing_problems
+from nestseg.workflows.comparing.data import ComparisonData
+from nestseg.workflows.comparing.variants import Choices, digest, listing_problems
 
 TIMED_FIELDS = ("width", "batch")
 """What the planner fits to the time by measuring this machine."""
@@ -32,7 +32,7 @@ LIGHT_FIELDS = {
 
 
 class Rehearsal:
-    def __init__(self, cases: Cases, *, varies_batch: bool = False) -> None:
+    def __init__(self, cases: ComparisonData, *, varies_batch: bool = False) -> None:
         self.cases, self.varies_batch, self.device = cases, varies_batch, Device.best()
         self.profile = profile_cases(cases.training, cases.first_split.train)
 

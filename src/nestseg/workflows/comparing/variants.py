@@ -7,8 +7,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from nestseg.datasets import DataOptions
 from nestseg.errors import InputError, raise_together
 from nestseg.networks import default_settings
 from nestseg.planning.choices import BUDGETS, gather_choices, parse_value
@@ -19,14 +21,14 @@ DEFAULT = "default"
 """In place of a network's name: the planner's own choice."""
 MOST_RUNS = 1000
 SPLIT_FIELDS = (
-    "labels", "group", "instances", "split_seed", "validation_share", "most_validation_cases", "fold", "folds"
+    *DataOptions.model_fields, "split_seed", "validation_share", "most_validation_cases", "fold", "folds"
 )  # fmt: skip
 
 Choices = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Cell:
+class Trial:
     """One run of the grid."""
 
     variant: str
@@ -69,7 +71,7 @@ def list_variants(axes: Mapping[str, Sequence[Any]], options: Mapping[str, Any])
     with listing_problems() as problems:
         for values in itertools.product(*axes.values()):
             own = dict(zip(axes, values, strict=True))
-            words = (str(own[name]) if name == "network" else f"{name}={own[name]}" for name in shown)
+            words = (_in_words(name, own[name], axes[name]) for name in shown)
             try:
                 choices = _choices({**options, **own})
             except InputError as error:
@@ -82,7 +84,7 @@ def list_variants(axes: Mapping[str, Sequence[Any]], options: Mapping[str, Any])
     return _on_one_split(variants)
 
 
-def list_cells(variants: Mapping[str, Choices], seeds: int) -> list[Cell]:
+def list_trials(variants: Mapping[str, Choices], seeds: int) -> list[Trial]:
     """Seed by seed, so that a comparison that is cut short has every variant."""
     plan = Plan(**next(iter(variants.values())))
     folds = plan.folds if plan.folds and plan.fold is None else 0
@@ -90,7 +92,7 @@ def list_cells(variants: Mapping[str, Choices], seeds: int) -> list[Cell]:
         raise InputError(f"--seeds {seeds}", "would train nothing", "Give 1 or more")
     _check_count(len(variants) * seeds * max(folds, 1))
     return [
-        Cell(variant, choices | {"seed": choices.get("seed", 0) + offset} | fold)
+        Trial(variant, choices | {"seed": choices.get("seed", 0) + offset} | fold)
         for offset in range(seeds)
         for fold in [{"fold": number} for number in range(folds)] or [{}]
         for variant, choices in variants.items()
@@ -103,6 +105,15 @@ def listing_problems() -> Iterator[list[InputError]]:
     problems: list[InputError] = []
     yield problems
     raise_together({str(error): error for error in problems}.values())
+
+
+def _in_words(name: str, value: object, values: Sequence[Any]) -> str:
+    """A file goes by its own name, since the folders above it may name a patient."""
+    if name in ("preset", "init"):
+        names = [Path(str(each)).name for each in values]
+        at = values.index(value)
+        value = names[at] if names.count(names[at]) == 1 else f"{names[at]}#{at + 1}"
+    return str(value) if name == "network" else f"{name}={value}"
 
 
 def _check_axes(axes: Mapping[str, Sequence[Any]], options: Mapping[str, Any]) -> None:

@@ -6,24 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
-from nestseg.datasets import Case, DataOptions, Dataset, Split, open_dataset, split_cases
-from nestseg.datasets.coding import BINARY_VALUES
+from nestseg.datasets import Case, Dataset, Split, open_dataset, split_cases
 from nestseg.datasets.grouping import PATIENT_NAME, SLICE_NAME
 from nestseg.datasets.pairing import folded
 from nestseg.errors import InputError, raise_together
 from nestseg.planning.plan import Plan
 from nestseg.scans import Scan
+from nestseg.scoring import match_classes
 
 
 @dataclass(frozen=True)
-class Cases:
+class ComparisonData:
     training: Dataset
     splits: dict[int | None, Split]
     """By fold."""
     scored: Dataset
     """The test data, or else the training data again."""
-    class_indices: np.ndarray
-    """For each class of `scored`, its index among those of `training`."""
 
     @property
     def first_split(self) -> Split:
@@ -39,39 +37,26 @@ class Cases:
     def load(self, case: Case) -> tuple[Scan, np.ndarray]:
         """A scored case's image, and its reference in the training data's class indices."""
         scan, labels = self.scored.load(case)
-        return scan, self.class_indices[labels]
+        return scan, match_classes(self.scored, self.training)[labels]
 
 
-def open_cases(data: Path, test: Path | None, plan: Plan, folds: Sequence[int | None]) -> Cases:
-    options = DataOptions(labels=plan.labels, group=plan.group, instances=plan.instances)
-    training = open_dataset(data, options)
+def open_data(data: Path, test: Path | None, plan: Plan, folds: Sequence[int | None]) -> ComparisonData:
+    training = open_dataset(data, plan)
     share, most = plan.validation_share, plan.most_validation_cases
     splits = {
         fold: split_cases(training, seed=plan.split_seed, share=share, most=most, fold=fold, folds=plan.folds)
         for fold in folds
     }
     if test is None:
-        return Cases(training, splits, training, np.arange(len(training.classes), dtype=np.uint8))
-    held_out = open_dataset(test, options)
-    cases = Cases(training, splits, held_out, _class_indices(held_out, training))
+        return ComparisonData(training, splits, training)
+    held_out = open_dataset(test, plan)
+    cases = ComparisonData(training, splits, held_out)
+    match_classes(held_out, training)  # refuses other labels before any training
     _refuse_leaks(cases, trust_headers=not plan.group)
     return cases
 
 
-def _class_indices(test: Dataset, training: Dataset) -> np.ndarray:
-    known, found = ([item.value for item in data.classes[1:]] for data in (training, test))
-    if len(known) == len(found) == 1 and {*known, *found} <= BINARY_VALUES:
-        found = known
-    if unknown := [value for value in found if value not in known]:
-        raise InputError(
-            test.path,
-            f"has masks with the label {unknown[0]}, which {training.path} lacks",
-            "Draw both with the same values, or keep the shared ones with --labels",
-        )
-    return np.array([0, *(known.index(value) + 1 for value in found)], np.uint8)
-
-
-def _refuse_leaks(cases: Cases, trust_headers: bool) -> None:
+def _refuse_leaks(cases: ComparisonData, trust_headers: bool) -> None:
     unused = set(cases.first_split.test)
     learned = [case for case in cases.training.cases if case not in unused]
     seen = {tie: case for case, tie in _ties(cases.training, learned, trust_headers)}

@@ -6,9 +6,9 @@ from PIL import Image
 
 from nestseg import InputError
 from nestseg.planning.plan import Plan
-from nestseg.workflows.comparing.cases import open_cases
-from nestseg.workflows.comparing.grid import list_cells, list_variants, parse_axes
+from nestseg.workflows.comparing.data import open_data
 from nestseg.workflows.comparing.rehearsal import Rehearsal
+from nestseg.workflows.comparing.variants import list_trials, list_variants, parse_axes
 
 
 def test_values_are_parted_at_commas_outside_brackets():
@@ -24,9 +24,9 @@ def test_the_grid_is_every_combination_for_every_seed_and_fold():
         {"network": ["unet", "default"], "loss": ["ce", "dice"]}, {"folds": 3, "seed": 5}
     )
     assert list(variants) == ["unet loss=ce", "unet loss=dice", "default loss=ce", "default loss=dice"]
-    cells = list_cells(variants, seeds=2)
-    assert len({cell.folder_name("data") for cell in cells}) == 24
-    assert {(c.choices["seed"], c.choices["fold"]) for c in cells} == {
+    trials = list_trials(variants, seeds=2)
+    assert len({trial.folder_name("data") for trial in trials}) == 24
+    assert {(c.choices["seed"], c.choices["fold"]) for c in trials} == {
         (s, f) for s in (5, 6) for f in range(3)
     }
 
@@ -41,7 +41,7 @@ def test_two_tables_name_their_common_run_alike():
         ({"network": ["seu2net"], "attention": ["se", "bam"]}, {}),
         ({"network": ["seu2net", "unet"]}, {}),
     ]
-    first, second = ({c.folder_name("data") for c in list_cells(list_variants(*t), 1)} for t in tables)
+    first, second = ({c.folder_name("data") for c in list_trials(list_variants(*t), 1)} for t in tables)
     assert len(first & second) == 1
 
 
@@ -77,7 +77,7 @@ def test_a_bad_grid_is_refused_before_anything_is_written(cli, pictures, tmp_pat
 
 
 def test_seeds_and_losses_get_one_size_however_the_timing_falls(pictures, tmp_path, monkeypatch):
-    rehearsal = Rehearsal(open_cases(pictures / "train", None, Plan(), [None]))
+    rehearsal = Rehearsal(open_data(pictures / "train", None, Plan(), [None]))
     choices = {"network": "unet", "time": 60.0, "patch": (32, 32)}
     timings = iter([Plan(width=64), Plan(width=8)])
     monkeypatch.setattr(Rehearsal, "_plan", lambda *_: next(timings))
@@ -87,7 +87,7 @@ def test_seeds_and_losses_get_one_size_however_the_timing_falls(pictures, tmp_pa
 
 
 def test_batch_sizes_are_compared_at_one_width(pictures, tmp_path, monkeypatch):
-    rehearsal = Rehearsal(open_cases(pictures / "train", None, Plan(), [None]), varies_batch=True)
+    rehearsal = Rehearsal(open_data(pictures / "train", None, Plan(), [None]), varies_batch=True)
     monkeypatch.setattr(Rehearsal, "_plan", lambda _, choices: Plan(width=128 // choices.get("batch", 8)))
     assert [rehearsal.size({"time": 60.0, "batch": n}, tmp_path)["width"] for n in (2, 16)] == [16, 16]
 
@@ -97,7 +97,7 @@ def test_a_test_image_that_is_also_trained_on_is_refused(pictures, tmp_path):
     for kind in ("images", "masks"):
         shutil.copy(pictures / "train" / kind / "synthetic_004.png", test / kind / "copy.png")
     with pytest.raises(InputError, match=r"copy\.png: is a test case.*synthetic_004"):
-        open_cases(pictures / "train", test, Plan(), [None])
+        open_data(pictures / "train", test, Plan(), [None])
 
 
 @pytest.mark.parametrize(("pattern", "group"), [("vol{}_z{}", None), ("case{}_{}", None), ("x{}-{}", r"x\d")])
@@ -107,7 +107,7 @@ def test_a_patient_on_both_sides_is_refused(pictures, tmp_path, pattern, group):
         is_test = file.parts[-3] == "test"
         file.rename(file.with_stem(pattern.format(int(file.stem[-1]) + 5 * is_test, int(is_test))))
     with pytest.raises(InputError, match="same image or patient") as refusal:
-        open_cases(data / "train", data / "test", Plan(group=group), [None])
+        open_data(data / "train", data / "test", Plan(group=group), [None])
     assert len(refusal.value.problems) == 1
 
 
@@ -116,9 +116,9 @@ def test_test_masks_may_spell_the_one_class_differently_but_not_add_another(pict
     drawn = {file: np.array(Image.open(file)) // 255 for file in sorted(test.glob("masks/*"))}
     for file, mask in drawn.items():
         Image.fromarray(mask).save(file)
-    cases = open_cases(pictures / "train", test, Plan(), [None])
+    cases = open_data(pictures / "train", test, Plan(), [None])
     assert np.array_equal(cases.load(cases.test[-1])[1], mask)
     mask[:10] = 2
     Image.fromarray(mask).save(file)
     with pytest.raises(InputError, match="lacks"):
-        open_cases(pictures / "train", test, Plan(), [None])
+        open_data(pictures / "train", test, Plan(), [None])

@@ -1,0 +1,93 @@
+"""Tables as LaTeX that fits an article's page, and needs only the booktabs package."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+
+from nestseg.metrics.intervals import Estimate
+from nestseg.report.sections import Cell, Table, cell_text
+
+PAGE_WIDTH, PAGE_LINES = 345, 46  # points and lines of a plain article, the narrowest in common use
+LETTER, SPACE, WIDEST_NAME = 4.6, 8, 80  # points: a generous letter, between columns, a column of names
+ESCAPES = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[*"}  # after \\, either would be read as its option
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "×": r"$\times$",
+        "µ": r"$\mu$",
+        "–": "--",
+    }
+)
+
+Column = list[list[str]]
+"""The lines of each cell, from the header down."""
+
+
+def as_latex(table: Table) -> str:
+    """A table too wide or too long goes on in further ones, which repeat the columns that name its rows."""
+    columns = [_column(name, cells) for name, *cells in zip(table.header, *table.rows, strict=True)]
+    names = len(list(takewhile(lambda cell: isinstance(cell, str), table.rows[0])))
+    parts = [
+        _tabular([[column[0], *column[rows]] for column in part], names)
+        for part in _side_by_side(columns[:names], columns[names:])
+        for rows in _pages(part)
+    ]
+    captions = [table.title, *[f"{table.title} (continued)"] * (len(parts) - 1)]
+    return "\n".join(
+        "\\begin{table}\n\\centering\\footnotesize\n"
+        f"\\setlength{{\\tabcolsep}}{{{SPACE / 2:g}pt}}\n"
+        f"\\caption{{{caption.translate(ESCAPES)}}}\n{part}\n\\end{{table}}\n"
+        for caption, part in zip(captions, parts, strict=True)
+    )
+
+
+def _column(name: str, cells: Sequence[Cell]) -> Column:
+    body = [_lines(cell) for cell in cells]
+    widest = max(len(line) for lines in body for line in lines)
+    return [textwrap.wrap(name, max(widest, 8), break_long_words=False), *body]
+
+
+def _lines(cell: Cell) -> list[str]:
+    """An interval goes below its mean, and a long name is wrapped."""
+    if isinstance(cell, Estimate):
+        return re.split(r" (?=\()", cell_text(cell))
+    return textwrap.wrap(cell_text(cell), int(WIDEST_NAME / LETTER)) or [""]
+
+
+def _width(columns: Sequence[Column]) -> float:
+    return sum(LETTER * max(len(line) for lines in column for line in lines) + SPACE for column in columns)
+
+
+def _side_by_side(names: list[Column], others: list[Column]) -> Iterator[list[Column]]:
+    part = list(names)
+    for column in others:
+        if len(part) > len(names) and _width([*part, column]) > PAGE_WIDTH:
+            yield part
+            part = list(names)
+        part.append(column)
+    yield part
+
+
+def _pages(columns: Sequence[Column]) -> list[slice]:
+    tallest = max(len(lines) for column in columns for lines in column[1:])
+    rows = max(PAGE_LINES // tallest, 1)
+    return [slice(first, first + rows) for first in range(1, len(columns[0]), rows)]
+
+
+def _tabular(columns: Sequence[Column], names: int) -> str:
+    sides = "l" * names + "r" * (len(columns) - names)
+
+    def cell(lines: list[str], side: str) -> str:
+        text = r"\\".join(line.translate(ESCAPES) for line in lines)
+        return rf"\begin{{tabular}}[t]{{@{{}}{side}@{{}}}}{text}\end{{tabular}}" if len(lines) > 1 else text
+
+    header, *rows = (" & ".join(map(cell, row, sides)) + r" \\" for row in zip(*columns, strict=True))
+    lines = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+    return "\n".join([*lines, r"\end{tabular}"])
