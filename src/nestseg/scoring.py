@@ -12,7 +12,7 @@ from nestseg.errors import InputError
 from nestseg.inference.predictor import Prediction
 from nestseg.metrics.case import CaseScores, score_case
 from nestseg.metrics.geometry import steps_of
-from nestseg.metrics.intervals import patient_means
+from nestseg.metrics.intervals import LEAST_PATIENTS, patient_means
 from nestseg.metrics.overlap import dice_per_class, mean_dice
 from nestseg.metrics.summary import Evaluation, summarise
 from nestseg.metrics.yardstick import Yardstick
@@ -84,7 +84,7 @@ class DiceScores:
     def most_lost(self, baseline: "DiceScores") -> float:
         """How much mean Dice new patients may lose against `baseline`, with 95% confidence.
 
-        A loss is within a margin where this is. One patient is no evidence, and gives infinity.
+        A loss is within a margin where this is. Too few patients are no evidence, and give infinity.
         """
         both = np.array([baseline.dice, self.dice])
         counted = ~np.isnan(both).all(axis=0)
@@ -95,7 +95,7 @@ class DiceScores:
         losses, sizes = patient_means(
             ((before - after) @ shares)[cases], np.array(self.groups)[cases].tolist()
         )
-        if len(losses) < 2:
+        if len(losses) < LEAST_PATIENTS:
             return np.inf
         # The spread is taken about zero, since a few patients can agree by luck.
         error = np.linalg.norm(losses * sizes) / sizes.sum()

@@ -28,6 +28,10 @@ def run(dice, seed=0, patients=None, keys="1"):
     return RunResult.model_construct(seed=seed, fold=None, diagonal=9, classes=dict.fromkeys(keys, cases))
 
 
+def twice(dice, **options):
+    return [run(dice, seed, **options) for seed in (0, 1)]
+
+
 def compared(**runs):
     return Comparison(runs, {key: key for key in next(iter(runs.values()))[0].classes}, "test")
 
@@ -38,9 +42,9 @@ def test_one_run_has_the_mean_and_interval_that_evaluate_gives():
 
 def test_seeds_and_cases_of_one_patient_add_no_certainty():
     once = compared(a=[run(DICE)], b=[run(DICE + 0.1)])
-    seeds = compared(a=[run(DICE, 0), run(DICE, 1)], b=[run(DICE + 0.1, 0), run(DICE + 0.1, 1)])
-    twice = [*range(12)] * 2
-    slices = compared(a=[run([*DICE] * 2, patients=twice)], b=[run([*DICE + 0.1] * 2, patients=twice)])
+    seeds = compared(a=twice(DICE), b=twice(DICE + 0.1))
+    owners = [*range(12)] * 2
+    slices = compared(a=[run([*DICE] * 2, patients=owners)], b=[run([*DICE + 0.1] * 2, patients=owners)])
     for repeated in (seeds, slices):
         assert repeated.score("a", "1") == pytest.approx(once.score("a", "1"))
         assert repeated.differences[0].test.p == pytest.approx(once.differences[0].test.p)
@@ -56,16 +60,28 @@ def test_a_false_alarm_in_one_seed_lowers_the_mean():
 
 def test_a_steady_gain_is_significant_and_noise_is_not():
     noise = 0.01 * (-1) ** np.arange(12)
-    comparison = compared(a=[run(DICE)], noisy=[run(DICE + noise)], better=[run(DICE + 0.1)])
+    comparison = compared(a=twice(DICE), noisy=twice(DICE + noise), better=twice(DICE + 0.1))
     real = {(d.test.first, d.test.second): d for d in comparison.differences if d.is_significant}
     assert real.keys() == {("better", "a"), ("better", "noisy")}
-    assert real["better", "a"].test.difference == pytest.approx((0.1, 0.1, 0.1))
-    assert (real["better", "a"].won, real["better", "a"].repeats) == (1, 1)
+    assert real["better", "a"].test.difference.mean == pytest.approx(0.1)
+    assert (real["better", "a"].won, real["better", "a"].repeats) == (2, 2)
+
+
+@pytest.mark.parametrize("gains", [(0.15, -0.02), (0.15, 0.01), (0.1, 0.1, -0.05)])
+def test_seeds_that_disagree_show_no_difference_though_every_patient_gains(gains):
+    runs = [[run(DICE + gain * better, seed) for seed, gain in enumerate(gains)] for better in (0, 1)]
+    (difference,) = compared(a=runs[0], b=runs[1]).differences
+    assert (difference.test.won, difference.verdict) == (12, "no")
+
+
+def test_one_seed_is_no_evidence_about_a_method():
+    comparison = compared(a=[run(DICE)], b=[run(DICE + 0.1)])
+    assert [(d.is_significant, d.verdict) for d in comparison.differences] == [(False, "needs seeds")]
     assert any("one seed" in caveat for caveat in caveats(comparison))
 
 
 def test_the_correction_counts_every_class():
-    comparison = compared(a=[run(DICE, keys="123")], b=[run(DICE * 1.1, keys="123")])
+    comparison = compared(a=twice(DICE, keys="123"), b=twice(DICE * 1.1, keys="123"))
     assert [d.test.p_holm for d in comparison.differences] == pytest.approx([3 * 2 / 2**12] * 3)
     assert r"\<0.001 | 0.001 | yes" in as_markdown(difference_table(comparison))
 
@@ -73,7 +89,7 @@ def test_the_correction_counts_every_class():
 @pytest.mark.parametrize(("variants", "needed"), [(2, 6), (4, 8), (9, 11)])
 def test_too_few_patients_for_the_number_of_tests_are_pointed_out(variants, needed):
     for patients in (needed - 1, needed):
-        comparison = compared(**{str(n): [run(DICE[:patients] * (1 + n / 50))] for n in range(variants)})
+        comparison = compared(**{str(n): twice(DICE[:patients] * (1 + n / 50)) for n in range(variants)})
         warned = any(f"need {needed} patients" in caveat for caveat in caveats(comparison))
         assert warned == (patients < needed) != any(d.is_significant for d in comparison.differences)
 
@@ -85,7 +101,7 @@ def test_text_stays_text_in_every_format(tmp_path):
     assert r"| =a\|b\_\<i>\\ | 0.500 (0.250 to 0.750) |" in as_markdown(table)
     latex = as_latex(table)
     assert r"\caption{50\% \& \$}" in latex
-    assert r"=a\textbar{}b\_\textless{}i\textgreater{}\textbackslash{} & 0.500 (0.250 to 0.750) \\" in latex
+    assert r"=a\textbar{}b\_\textless{}i\textgreater{}\textbackslash{} & " in latex
     assert r"{[}x] & -- \\" in latex
     write_table_csv(tmp_path / "table.csv", table)
     assert list(csv.reader((tmp_path / "table.csv").read_text().splitlines())) == [

@@ -29,15 +29,19 @@ def folders(tmp_path):
 def test_json_holds_each_class_under_its_mask_value(cli, folders):
     ((key, scores),) = json.loads(cli("evaluate", *folders, "--json").out)["classes"].items()
     assert (key, scores["cases"], scores["empty"]["both"], scores["pooled_dice"]) == ("255", 2, 1, 0.75)
-    assert scores["dice"] == {"mean": 0.75, "low": 0.5, "high": 1}
+    assert scores["dice"] == {"mean": 0.75, "low": None, "high": None}
+    assert scores["dice_by_patient"] == [1, 0.5]
     assert scores["hd95"]["mean"] == 2.5
 
 
 def test_the_table_fits_eighty_columns(cli, folders, monkeypatch):
     monkeypatch.setattr("nestseg.cli.console.results.width", 200)
+    for folder in folders:
+        save(folder / "third.png", 4)
     printed = cli("evaluate", *folders).out
-    assert "0.750 (0.500 to 1.000)" in printed
-    assert max(map(len, printed.splitlines())) <= 80
+    table = printed[printed.index("Score") :]
+    assert "0.833 (0." in table
+    assert max(map(len, table.splitlines())) <= 80
 
 
 def test_out_gets_a_table_the_scores_and_a_report_once(cli, folders, tmp_path):

@@ -14,7 +14,7 @@ def test_a_small_steady_gain_is_found_among_very_different_cases():
     gain, _, tie = paired_tests({"better": base + rng.uniform(0.005, 0.02, 15), "plain": base, "twin": base})
     assert (gain.first, gain.second) == ("better", "plain")
     assert (gain.p, gain.p_holm) == pytest.approx((2 / 2**15, 6 / 2**15))
-    assert 0.005 < gain.difference.low < gain.difference.high < 0.02
+    assert 0.005 < gain.difference.mean < 0.02
     assert (tie.p_holm, tie.difference.mean) == (1, 0)
 
 

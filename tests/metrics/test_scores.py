@@ -2,13 +2,14 @@ import json
 
 import numpy as np
 import pytest
-from scipy import ndimage, stats
+from scipy import ndimage
 from skimage.morphology import skeletonize
 from sklearn import metrics as sklearn
 
 from nestseg.metrics.case import METRICS, score_case
 from nestseg.metrics.overlap import dice_per_class
 from nestseg.metrics.summary import summarise
+from nestseg.metrics.yardstick import Yardstick
 from nestseg.scans.classes import MaskClass
 
 BINARY = [MaskClass(value=0), MaskClass(value=255)]
@@ -58,9 +59,9 @@ def test_surface_scores_agree_with_monai(shape, spacing):
     torch, monai = pytest.importorskip("torch"), pytest.importorskip("monai.metrics")
     masks = blobs(1, shape)
     one_hot = [torch.tensor(np.stack([mask == index for index in range(3)])[None]) for mask in masks]
-    ours = score_case("x", *masks, 3, spacing, tolerance=1.2).classes
+    ours = score_case("x", *masks, 3, spacing, yardstick=Yardstick("mm", 1.2)).classes
     hd95 = monai.compute_hausdorff_distance(*one_hot, percentile=95, spacing=spacing)
-    surface_dice = monai.compute_surface_dice(*one_hot, [1.2, 1.2], spacing=spacing)
+    surface_dice = monai.compute_surface_dice(*one_hot, [1.2, 1.2], spacing=spacing, use_subvoxels=True)
     assert [c.metrics["hd95"] for c in ours] == pytest.approx(hd95[0].tolist(), rel=1e-5)
     assert [c.metrics["surface_dice"] for c in ours] == pytest.approx(surface_dice[0].tolist(), rel=1e-5)
 
@@ -114,7 +115,8 @@ def test_one_empty_mask_scores_worst_and_two_are_counted_apart():
     ]
     assert result["empty"] == {"neither": 1, "prediction": 1, "reference": 1, "both": 1}
     for key in METRICS.keys() - {"hd95", "accuracy"}:
-        assert result[key]["mean"] == pytest.approx(1 / 3)
+        is_one_sided = key in ("sensitivity", "precision", "lesion_recall", "lesion_precision")
+        assert result[key]["mean"] == pytest.approx(1 / 2 if is_one_sided else 1 / 3)
     assert result["hd95"]["mean"] == pytest.approx(2 * 200 / 3)
     assert result["dice_where_present"]["mean"] == result["pooled_dice"] == 0.5
 
@@ -134,8 +136,8 @@ def test_lesion_recall_shows_a_small_miss_that_dice_hides():
 
 
 def test_lesion_sizes_are_in_millimetres():
-    mask = drawn(np.s_[:3, :3])
-    assert scores(mask, mask, (4, 4)).lesions["medium"].found == 1
+    mask = drawn(np.s_[:6, :6])
+    assert scores(mask, mask, (2, 2)).lesions["medium"].found == 1
 
 
 def test_painting_everything_finds_no_lesion():
@@ -170,9 +172,19 @@ def test_a_large_bulky_shape_still_gets_a_centreline():
     assert scores(predicted, reference).metrics["centreline_dice"] == pytest.approx(2 / 3, abs=0.02)
 
 
-def test_intervals_repeat_and_agree_with_scipy():
-    values = np.random.default_rng(0).beta(8, 2, 50)
-    (ours,) = estimate_means(values[:, None])
-    theirs = stats.bootstrap([values], np.mean, method="percentile", random_state=0).confidence_interval
-    assert ours == pytest.approx((values.mean(), *theirs), abs=0.003)
-    assert [ours] == estimate_means(values[:, None])
+def test_a_healthy_case_with_one_false_voxel_leaves_recall_alone():
+    spot = drawn(np.s_[5:9, 5:9])
+    cases = [score_case("ill", spot, spot, 2), score_case("healthy", drawn((0, 0)), drawn(), 2)]
+    means = {key: score.mean for key, score in summarise(cases, BINARY).classes["255"].metrics.items()}
+    assert (means["sensitivity"], means["lesion_recall"]) == (1, 1)
+    assert (means["precision"], means["lesion_precision"], means["dice"]) == (0.5, 0.5, 0.5)
+
+
+@pytest.mark.parametrize("pixel", [2e-6, 5e-4, 0.03, 1, 30])
+@pytest.mark.parametrize(("shape", "spacing"), [((40, 53), (1, 1)), ((20, 25, 14), (1, 1, 3))])
+def test_scores_are_the_same_from_nanometres_to_centimetres(shape, spacing, pixel):
+    masks = [mask == 2 for mask in blobs(2, shape)]
+    plain, scaled = scores(*masks, spacing), scores(*masks, np.multiply(spacing, pixel))
+    assert scaled.metrics == pytest.approx(plain.metrics | {"hd95": plain.metrics["hd95"] * pixel})
+    assert scaled.lesions == plain.lesions
+    assert plain.metrics["surface_dice"] < 1

@@ -36,7 +36,7 @@ def test_a_report_opens_whole_and_offline_and_ends_with_methods(browser, folder,
     assert headings[-1] == "Methods"
     last = page.locator("main > :last-child").inner_text()
     assert methods in last and "bootstrap" in last
-    assert page.get_by_text("the intervals come out too narrow").count() == (name == "run")
+    assert page.get_by_text("No patients are known").count() == 1
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert page.locator("b").count() == 0

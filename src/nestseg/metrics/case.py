@@ -1,20 +1,19 @@
 """Every score of one predicted mask against its reference."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import ndimage
 
 from nestseg.metrics.centreline import centreline_dice
-from nestseg.metrics.geometry import class_boxes, memory_order, objects_in
-from nestseg.metrics.lesions import Detection, detect
+from nestseg.metrics.geometry import Box, class_boxes, memory_order, objects_in
+from nestseg.metrics.lesions import SIZES, Detection, detect
 from nestseg.metrics.overlap import Counts, count_classes
 from nestseg.metrics.surface import hd95, surface_dice
+from nestseg.metrics.unlabelled import are_strokes, bridged, widened
 from nestseg.metrics.yardstick import Yardstick
 from nestseg.scans.classes import UNLABELLED
 
-BRIDGED = 3  # how many voxels a shape is followed beyond its last labelled one
 METRICS = {
     "dice": "Dice",
     "iou": "IoU",
@@ -39,8 +38,8 @@ class ClassScores:
     counts: Counts
     metrics: dict[str, float]
     """Keyed as METRICS, without those that are undefined. Empty when neither mask holds the class."""
-    lesions: dict[str, Detection]
-    objects: Detection
+    lesions: dict[str, Detection] = field(default_factory=lambda: dict.fromkeys(SIZES, Detection()))
+    objects: Detection = field(default_factory=Detection)
 
     @property
     def in_reference(self) -> bool:
@@ -48,7 +47,9 @@ class ClassScores:
 
     @property
     def empty(self) -> str:
-        """Which mask lacks the class: "both", "reference", "prediction" or "neither"."""
+        """Which mask lacks the class: "both", "reference", "prediction" or "neither"; or else "unlabelled"."""
+        if not any(self.counts):
+            return "unlabelled"
         if self.counts.hits + self.counts.extra:
             return "neither" if self.in_reference else "reference"
         return "prediction" if self.in_reference else "both"
@@ -66,7 +67,8 @@ class CaseScores:
     yardstick: Yardstick
     diagonal: float
     """Of the grid: the worst distance that there can be."""
-    has_unlabelled: bool
+    unlabelled_share: float
+    """Of the reference's voxels."""
 
     @property
     def dice(self) -> float | None:
@@ -85,72 +87,74 @@ def score_case(
     yardstick: Yardstick | None = None,
     group: Hashable = None,
     patient: str | None = None,
+    undrawn: Collection[int] = (),
     predicted_objects: np.ndarray | None = None,
     reference_objects: np.ndarray | None = None,
 ) -> CaseScores:
     """Score two masks of class indices. `class_count` includes the background.
 
     `spacing` is millimetres along each axis, or the matrix from `steps_of`, which also holds shear.
+    `undrawn` are the classes that nobody outlined in this case.
     The `objects` arrays number each object; without them, objects are connected pieces.
     """
-    all_counts = count_classes(predicted, reference, class_count)
     if spacing is None or (yardstick and yardstick.unit == "px"):
         steps, yardstick = np.eye(reference.ndim), yardstick or Yardstick()
     else:
         steps = np.diag(spacing).astype(float) if np.ndim(spacing) == 1 else np.asarray(spacing, float)
         yardstick = yardstick or Yardstick.suiting([np.linalg.norm(steps, axis=0).tolist()])
+    all_counts = count_classes(predicted, reference, class_count, undrawn)
     axes = memory_order(reference) if reference.ndim == 3 else [0, 1]
     predicted, reference, steps = predicted.transpose(axes), reference.transpose(axes), steps[:, axes]
     numberings = [None if n is None else n.transpose(axes) for n in (predicted_objects, reference_objects)]
-    voxel_size, diagonal = abs(np.linalg.det(steps)), float(np.linalg.norm(steps @ reference.shape))
-    # A volume of one slice has an outline, like a picture; its two faces are not surface.
-    thin = (reference.shape.index(1),) if reference.ndim == 3 and 1 in reference.shape else ()
-    if has_unlabelled := bool(reference.max() == UNLABELLED):
-        predicted = np.where(reference == UNLABELLED, 0, predicted)
+    diagonal = float(np.linalg.norm(steps @ reference.shape))
+    labelled = reference != UNLABELLED if reference.max() == UNLABELLED else None
+    if labelled is not None:
+        predicted = np.where(labelled, predicted, 0)
 
-    classes = []
-    boxes = class_boxes(class_count, predicted, reference)
-    for index, (counts, box) in enumerate(zip(all_counts, boxes, strict=True), start=1):
-        labelled = None
-        if box and has_unlabelled:
-            box = tuple(slice(max(side.start - BRIDGED, 0), side.stop + BRIDGED) for side in box)
-            labelled = reference[box] != UNLABELLED
-        box = box or (slice(0),) * reference.ndim
+    def scored(index: int, counts: Counts, box: Box) -> ClassScores:
+        box = box if labelled is None else widened(box)
+        known = None if labelled is None else labelled[box]
         masks = [np.equal(mask[box], index, order="C") for mask in (predicted, reference)]
-        shapes = masks if labelled is None else _bridged(masks, labelled, steps)
-        numbered = (objects_in(s) if n is None else n[box] for s, n in zip(shapes, numberings, strict=True))
-        lesions, objects = detect(
-            masks[0], masks[1], voxel_size, next(numbered), next(numbered), yardstick.lesion_sizes
+        shapes = masks if known is None else bridged(masks, known, steps)
+        guessed, true = (
+            objects_in(s) if n is None else n[box] for s, n in zip(shapes, numberings, strict=True)
         )
-        metrics = counts.scores()
+        voxel_size = abs(np.linalg.det(steps))
+        lesions, objects = detect(masks[0], masks[1], voxel_size, guessed, true, yardstick.lesion_sizes)
+        outlines = {"hd95": diagonal, "surface_dice": 0.0, "centreline_dice": 0.0}
         if all(mask.any() for mask in masks):
-            guess, truth = (shape.squeeze(thin) for shape in shapes)
-            labelled = None if labelled is None else labelled.squeeze(thin)
-            metrics |= _shape_scores(guess, truth, np.delete(steps, thin, axis=1), labelled, yardstick)
-        elif metrics:
-            metrics |= {"hd95": diagonal, "surface_dice": 0.0, "centreline_dice": 0.0}
-        classes.append(
-            ClassScores(counts, metrics | object_scores(lesions["all"], objects), lesions, objects)
-        )
+            outlines = _outline_scores(shapes, known, steps, reference.shape, yardstick.tolerance)
+        metrics = counts.scores() | outlines | object_scores(lesions["all"], objects)
+        return ClassScores(counts, metrics, lesions, objects)
+
+    has_shapes = labelled is None or not are_strokes(labelled)
+    boxes = class_boxes(class_count, predicted, reference)
+    classes = tuple(
+        scored(index, counts, box)
+        if box and has_shapes and any(counts)
+        else ClassScores(counts, counts.scores())
+        for index, (counts, box) in enumerate(zip(all_counts, boxes, strict=True), start=1)
+    )
+    unlabelled = 0.0 if labelled is None else 1 - np.count_nonzero(labelled) / labelled.size
     return CaseScores(
-        name, name if group is None else group, patient, tuple(classes), yardstick, diagonal, has_unlabelled
+        name, name if group is None else group, patient, classes, yardstick, diagonal, unlabelled
     )
 
 
-def _bridged(masks: Sequence[np.ndarray], labelled: np.ndarray, steps: np.ndarray) -> list[np.ndarray]:
-    """Unlabelled voxels follow the nearest labelled one, so a gap neither splits nor outlines a shape."""
-    nearest = ndimage.distance_transform_edt(
-        ~labelled, np.linalg.norm(steps, axis=0), return_distances=False, return_indices=True
-    )
-    return [mask[tuple(nearest)] for mask in masks]
-
-
-def _shape_scores(
-    guess: np.ndarray, truth: np.ndarray, steps: np.ndarray, labelled: np.ndarray | None, yardstick: Yardstick
+def _outline_scores(
+    shapes: Sequence[np.ndarray],
+    labelled: np.ndarray | None,
+    steps: np.ndarray,
+    grid: tuple[int, ...],
+    tolerance: float,
 ) -> dict[str, float]:
+    # A volume of one slice has an outline, like a picture; its two faces are not surface.
+    thin = (grid.index(1),) if len(grid) == 3 and 1 in grid else ()
+    guess, truth = (shape.squeeze(thin) for shape in shapes)
+    labelled, steps = None if labelled is None else labelled.squeeze(thin), np.delete(steps, thin, axis=1)
     return {
         "hd95": hd95(guess, truth, steps, labelled),
-        "surface_dice": surface_dice(guess, truth, steps, labelled, yardstick.tolerance),
+        "surface_dice": surface_dice(guess, truth, steps, labelled, tolerance),
         "centreline_dice": centreline_dice(guess, truth, labelled),
     }
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 DRAWS = 4000
-LEAST_PATIENTS = 2
+LEAST_PATIENTS = 3
+"""With fewer, an interval spans nearly every score, and the patients' own values say more."""
 WEIGHTS_AT_ONCE = 1 << 20
 
 

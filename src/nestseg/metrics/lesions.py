@@ -11,16 +11,17 @@ from nestseg.metrics.yardstick import Yardstick
 
 FOUND_IOU = 0.1
 MATCH_IOU = 0.5
+SIZES = ("all", "small", "medium", "large")
 
 
 @dataclass(frozen=True)
 class Detection:
     """How many reference objects were found, and how many predicted objects were right."""
 
-    reference: int
-    found: int
-    predicted: int
-    correct: int
+    reference: int = 0
+    found: int = 0
+    predicted: int = 0
+    correct: int = 0
 
     @property
     def recall(self) -> float | None:
@@ -71,8 +72,8 @@ def detect(
     )
     lesions = {}
     medium, large = size_limits
-    sizes = {"all": (0, np.inf), "small": (0, medium), "medium": (medium, large), "large": (large, np.inf)}
-    for size, (least, limit) in sizes.items():
+    ranges = (0, np.inf), (0, medium), (medium, large), (large, np.inf)
+    for size, (least, limit) in zip(SIZES, ranges, strict=True):
         sought = found[(least <= truth_widths) & (truth_widths < limit)]
         claimed = correct[(least <= guess_widths) & (guess_widths < limit)]
         lesions[size] = Detection(len(sought), int(sought.sum()), len(claimed), int(claimed.sum()))

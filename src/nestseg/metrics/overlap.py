@@ -1,5 +1,6 @@
 """Scores that come from counting voxels. Unlabelled voxels count in none."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -39,11 +40,18 @@ def ratio(part: float, whole: float) -> float:
     return float(part / whole) if whole else 0.0
 
 
-def count_classes(predicted: np.ndarray, reference: np.ndarray, class_count: int) -> list[Counts]:
-    """Counts for each foreground class. Masks hold class indices; `class_count` includes the background."""
+def count_classes(
+    predicted: np.ndarray, reference: np.ndarray, class_count: int, undrawn: Collection[int] = ()
+) -> list[Counts]:
+    """Counts for each foreground class. Masks hold class indices; `class_count` includes the background.
+
+    No voxel counts for the `undrawn` classes, which nobody outlined in this case.
+    """
     if predicted.shape != reference.shape:
         raise ValueError(f"masks of shapes {predicted.shape} and {reference.shape} cannot be compared")
     matrix = np.zeros((UNLABELLED + 1, class_count), np.int64)
+    if predicted.max() == UNLABELLED:
+        predicted = np.where(predicted == UNLABELLED, 0, predicted)
     blocks = np.nditer(
         [reference, predicted],
         flags=["external_loop", "buffered"],
@@ -57,12 +65,15 @@ def count_classes(predicted: np.ndarray, reference: np.ndarray, class_count: int
     hits = matrix.diagonal()
     extra, missed = matrix.sum(0) - hits, matrix.sum(1) - hits
     table = np.stack([hits, extra, missed, matrix.sum() - hits - extra - missed], axis=1)
+    table[list(undrawn)] = 0
     return [Counts(*row) for row in table[1:].tolist()]
 
 
-def dice_per_class(predicted: np.ndarray, reference: np.ndarray, class_count: int) -> np.ndarray:
+def dice_per_class(
+    predicted: np.ndarray, reference: np.ndarray, class_count: int, undrawn: Collection[int] = ()
+) -> np.ndarray:
     """Dice of each foreground class, so `class_count - 1` values. NaN where neither mask holds the class."""
-    counts = count_classes(predicted, reference, class_count)
+    counts = count_classes(predicted, reference, class_count, undrawn)
     return np.array([each.scores().get("dice", np.nan) for each in counts])
 
 

@@ -14,6 +14,11 @@ from nestseg.metrics.yardstick import Yardstick
 from nestseg.scans.classes import MaskClass
 
 VOXEL_SCORES = ("dice", "iou", "sensitivity", "precision", "accuracy", "kappa")
+EMPTY = ("neither", "prediction", "reference", "both")
+NO_PATIENTS = (
+    "No patients are known, so each case counts as one. If a patient has several cases, the scores claim "
+    "too much: name the patients with --group, or in a list of cases."
+)
 
 
 @dataclass(frozen=True)
@@ -28,13 +33,14 @@ class ClassSummary:
     pooled: dict[str, float | None]
     empty: dict[str, int]
     """How many cases lack the class in "both" masks, the "reference", the "prediction" or "neither"."""
+    unlabelled: int
+    """How many further cases have no labels for the class."""
     lesions: dict[str, Detection]
     objects: Detection
 
     @property
     def title(self) -> str:
-        key, name = self.mask_class.key, self.mask_class.name
-        return f"{key} ({name})" if name else key
+        return class_title(self.mask_class.key, self.mask_class.name)
 
     @property
     def scored(self) -> int:
@@ -47,6 +53,7 @@ class ClassSummary:
             "patients": len(self.patient_dice),
             "dice_by_patient": self.patient_dice,
             "empty": self.empty,
+            "unlabelled": self.unlabelled,
             **{key: estimate._asdict() for key, estimate in self.metrics.items()},
             **{f"{key}_where_present": estimate._asdict() for key, estimate in self.where_present.items()},
             **{f"pooled_{key}": value for key, value in self.pooled.items()},
@@ -75,13 +82,19 @@ class Evaluation:
 
     @property
     def patients(self) -> dict[str, str]:
-        """By case. A patient whom the user did not name goes by the name of their first case."""
+        """By case, where any are known. One whom the user did not name goes by their first case."""
+        if not self.knows_patients:
+            return {}
         first: dict[Hashable, str] = {}
         return {case.name: case.patient or first.setdefault(case.group, case.name) for case in self.cases}
 
     @property
     def patient_count(self) -> int:
         return len({case.group for case in self.cases})
+
+    @property
+    def unlabelled_share(self) -> float:
+        return float(np.mean([case.unlabelled_share for case in self.cases]))
 
     @property
     def mean_dice(self) -> float | None:
@@ -94,6 +107,7 @@ class Evaluation:
             "cases": len(self.cases),
             "patients": self.patient_count,
             "knows_patients": self.knows_patients,
+            "unlabelled_share": self.unlabelled_share,
             "notes": list(self.notes),
             "unit": self.unit,
             "tolerance": self.yardstick.tolerance,
@@ -104,7 +118,7 @@ class Evaluation:
 
     def case_table(self) -> tuple[list[str], list[list[object]]]:
         """A header, and a row for each case and class. Scores are None where they are undefined."""
-        patients = self.patients if self.knows_patients else {}
+        patients = self.patients
         rows: list[list[object]] = [
             [
                 case.name,
@@ -129,7 +143,19 @@ def summarise(
 ) -> Evaluation:
     """Summarise one case or more. `classes` starts with the background, which is never scored."""
     summaries = {c.key: _summarise_class(c, at, cases) for at, c in enumerate(classes[1:])}
+    notes = list(notes)
+    if shares := [case.unlabelled_share for case in cases if case.unlabelled_share]:
+        notes.append(
+            f"{100 * np.mean(shares):.3g}% of the pixels are unlabelled in {len(shares):,} of {len(cases):,} "
+            "references. They count in no score, so expect lower scores against full masks."
+        )
+    if not knows_patients and len(cases) > 1:
+        notes.append(NO_PATIENTS)
     return Evaluation(summaries, tuple(cases), knows_patients, tuple(notes))
+
+
+def class_title(key: str, name: str | None) -> str:
+    return f"{key} ({name})" if name else key
 
 
 def estimate_score(
@@ -148,15 +174,15 @@ def _summarise_class(mask_class: MaskClass, at: int, cases: Sequence[CaseScores]
     diagonal = float(np.mean([case.diagonal for case in cases]))
     pooled = Counts(*np.sum([scores.counts for scores in own], axis=0).tolist()).scores()
     empty = [scores.empty for scores in own]
+    patient_dice, _ = patient_means([s["dice"] for _, s in scored], [group for group, _ in scored])
     return ClassSummary(
         mask_class,
         metrics={key: estimate_score(key, scored, diagonal) for key in METRICS},
         where_present={key: estimate_score(key, present, diagonal) for key in ("dice", "iou")},
-        patient_dice=patient_means([s["dice"] for _, s in scored], [group for group, _ in scored])[
-            0
-        ].tolist(),
+        patient_dice=patient_dice.tolist(),
         pooled={key: pooled.get(key) for key in VOXEL_SCORES},
-        empty={which: empty.count(which) for which in ("neither", "prediction", "reference", "both")},
+        empty={which: empty.count(which) for which in EMPTY},
+        unlabelled=empty.count("unlabelled"),
         lesions={size: Detection.total([scores.lesions[size] for scores in own]) for size in own[0].lesions},
         objects=Detection.total([scores.objects for scores in own]),
     )

@@ -12,6 +12,7 @@ from nestseg.scans.units import millimetres
 CLINICAL_PIXELS = (0.2, 2.0)
 """Pixels of these millimetres are judged in whole millimetres, as challenges do. Others go by their size."""
 TOLERANCE, MEDIUM_LESION, LARGE_LESION = 2, 10, 20  # in millimetres or pixels
+IMPLAUSIBLE = 20  # times the default tolerance
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,13 @@ class Yardstick:
         if self.unit == "px" != unit:
             cause = "is a length, but not every mask states its pixel size"
             raise InputError(option, cause, "Give --pixel-size, or a tolerance in pixels")
-        return replace(self, tolerance=float(match[1]) * factor)
+        length = float(match[1]) * factor
+        if not match[2] and self.readable[0] != self.unit and length > IMPLAUSIBLE * self.tolerance:
+            cause = f"could be millimetres or, as suits these pixels, {self.readable[0]}"
+            raise InputError(
+                option, cause, f"Write {match[1]}mm or {match[1]}{self.readable[0].replace('µ', 'u')}"
+            )
+        return replace(self, tolerance=length)
 
     @property
     def readable(self) -> tuple[str, float]:

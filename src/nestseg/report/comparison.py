@@ -7,6 +7,7 @@ from PIL import Image, ImageOps
 
 from nestseg.files import write_text
 from nestseg.metrics.comparison import Comparison
+from nestseg.metrics.summary import NO_PATIENTS
 from nestseg.report.comparison_figures import (
     FIGURE_ENDINGS,
     Tiles,
@@ -23,7 +24,7 @@ from nestseg.report.comparison_tables import (
     summary_tables,
 )
 from nestseg.report.error_maps import ERROR_KEY
-from nestseg.report.evaluation import NO_PATIENTS, interval_methods
+from nestseg.report.evaluation import interval_methods
 from nestseg.report.latex import as_latex
 from nestseg.report.overlays import REFERENCE_COLOUR
 from nestseg.report.page import write_report

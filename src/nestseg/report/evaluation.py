@@ -10,7 +10,7 @@ from nestseg.metrics.lesions import FOUND_IOU, MATCH_IOU
 from nestseg.metrics.summary import Evaluation
 from nestseg.report.error_maps import ERROR_KEY, outlines_and_errors
 from nestseg.report.overlays import REFERENCE_COLOUR, UNLABELLED_COLOUR, class_key
-from nestseg.report.score_tables import case_counts, class_table, lesion_table, metric_names, readable
+from nestseg.report.score_tables import case_counts, class_tables, metric_names, readable
 from nestseg.report.sections import Cell, ColourKey, Figure, Gallery, Paragraph, Section, Table, counted
 from nestseg.scans import UNLABELLED, MaskClass, Scan
 
@@ -18,10 +18,6 @@ LoadCase = Callable[[str], tuple[Scan, np.ndarray, np.ndarray]]
 """From a case's name to its image, and its predicted and reference class indices."""
 
 CASE_COLUMNS = ("dice", "iou", "sensitivity", "precision", "hd95", "surface_dice", "lesion_f1")
-NO_PATIENTS = (
-    "No patients are known, so each case counts as one. If a patient has several cases, the scores claim "
-    "too much: name the patients with --group, or in a list of cases."
-)
 
 
 def evaluation_sections(
@@ -35,27 +31,24 @@ def evaluation_sections(
             "allow for a failure that these patients did not happen to show, so few patients give a wide one. "
             "Pooled scores add up the voxels or lesions of all cases first.",
         ),
-        *(Paragraph("", note) for note in notes(evaluation)),
+        *(Paragraph("", note) for note in evaluation.notes),
     ]
     for summary in evaluation.classes.values():
-        sections += [class_table(evaluation, summary), Paragraph("", case_counts(evaluation, summary))]
-        sections.append(lesion_table(evaluation, summary))
+        sections += [
+            Paragraph(f"Class {summary.title}", case_counts(evaluation, summary)),
+            *class_tables(evaluation, summary),
+        ]
     if load:
         sections += _examples(evaluation, load)
     methods = f"{training_methods} {scoring_methods(evaluation)}".strip()
     return [*sections, _case_table(evaluation), Paragraph("Methods", methods)]
 
 
-def notes(evaluation: Evaluation) -> list[str]:
-    is_unsure = not evaluation.knows_patients and len(evaluation.cases) > 1
-    return [*evaluation.notes, *[NO_PATIENTS] * is_unsure]
-
-
 def scoring_methods(evaluation: Evaluation) -> str:
     """How the scores were made, as a paper would say it."""
     cases, patients = counted(len(evaluation.cases), "case"), evaluation.patient_count
     cases += f" of {counted(patients, 'patient')}" if evaluation.knows_patients else ""
-    unlabelled = " Unlabelled pixels counted in no score." * any(c.has_unlabelled for c in evaluation.cases)
+    unlabelled = " Unlabelled pixels counted in no score." * bool(evaluation.unlabelled_share)
     return (
         f"Predicted masks were compared with reference masks in {cases}, on the reference's own grid, with "
         f"nestseg {version('nestseg')}. Each foreground class was scored against all others, case by case, "
@@ -87,7 +80,7 @@ def _case_table(evaluation: Evaluation) -> Table:
     rows: list[list[Cell]] = [
         [
             case.name,
-            *[patients[case.name]] * evaluation.knows_patients,
+            *[patients.get(case.name)] * evaluation.knows_patients,
             summary.title,
             *(readable(key, scores.metrics.get(key), yardstick) for key in CASE_COLUMNS),
         ]

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from nestseg.metrics.intervals import LEAST_PATIENTS, Estimate
+from nestseg.metrics.summary import class_title
 from nestseg.report.sections import cell_text, counted
 
 
 def headlines(scores: Mapping[str, Any], kind: str = "") -> list[str]:
     """A line for each class of `Evaluation.to_json()`. `kind` names the cases, such as "validation"."""
-    titles = {key: f"{key} ({own['name']})" if own["name"] else key for key, own in scores["classes"].items()}
+    titles = {key: class_title(key, own["name"]) for key, own in scores["classes"].items()}
     return [f"Class {title}: Dice {headline(scores, key, kind)}" for key, title in titles.items()]
 
 
@@ -26,9 +27,9 @@ def headline(scores: Mapping[str, Any], key: str, kind: str = "") -> str:
         line += f" of {counted(own['patients'], 'patient')}"
     elif own["cases"] > 1:
         line += ", with no patients known"
+    if scores["unlabelled_share"]:
+        line += ", in labelled pixels only"
     if own["patients"] < LEAST_PATIENTS:
-        values = " and ".join(map(cell_text, own["dice_by_patient"]))
-        line += (
-            f" ({values}; too few for an interval)" if own["patients"] > 1 else " (too few for an interval)"
-        )
+        values = f"{' and '.join(map(cell_text, own['dice_by_patient']))}; " * (own["patients"] > 1)
+        line += f" ({values}too few for an interval)"
     return line

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from nestseg.errors import InputError, raise_together
 from nestseg.files import write_text
 from nestseg.metrics.comparison import Comparison, RunResult
+from nestseg.metrics.summary import class_title
 from nestseg.outputs import OutputFolder
 from nestseg.planning.planner import begin_plan
 from nestseg.ranks import Ranks
@@ -149,7 +150,7 @@ def _summed_up(
     whole = {
         name: runs for name, runs in results.items() if {run.fold for run in runs} == cases.splits.keys()
     }
-    titles = {c.key: f"{c.key} ({c.name})" if c.name else c.key for c in cases.training.classes[1:]}
+    titles = {c.key: class_title(c.key, c.name) for c in cases.training.classes[1:]}
     notes = list(dict.fromkeys([*cases.training.notes, *cases.scored.notes]))
     return Comparison(
         whole, titles, "test" if cases.test else "validation", [str(trial) for trial in failed], notes

@@ -56,7 +56,7 @@ def evaluate(
     notes = [*pairs.notes, *[SOME_SPACINGS] * (any(spacings) and not all(spacings))]
     cases = [_score(pairs, name, yardstick) for name in pairs.names]
     evaluation = summarise(cases, pairs.classes, knows_patients=pairs.knows_patients, notes=notes)
-    for note in notes:
+    for note in evaluation.notes:
         logger.info(note)
 
     if outputs:

@@ -52,13 +52,13 @@ def _print_scores(evaluation: "Evaluation") -> None:
     from rich import box
     from rich.table import Column, Table
 
-    from nestseg.report.score_tables import case_counts, class_table, lesion_table
+    from nestseg.report.score_tables import case_counts, class_tables
     from nestseg.report.sections import cell_text
 
     for summary in evaluation.classes.values():
         results.print(f"Class {summary.title}", style="bold")
         results.print(case_counts(evaluation, summary))
-        for table in (class_table(evaluation, summary), lesion_table(evaluation, summary)):
+        for table in class_tables(evaluation, summary):
             numbers = (Column(name, justify="right") for name in table.header[1:])
             printed = Table(table.header[0], *numbers, box=box.SIMPLE_HEAD)
             for row in table.rows:

@@ -134,7 +134,7 @@ class Runs:
 
 
 def _by_class(evaluation: Evaluation) -> dict[str, list[ScoredCase]]:
-    patients = evaluation.patients if evaluation.knows_patients else {}
+    patients = evaluation.patients
     return {
         key: [
             ScoredCase(
