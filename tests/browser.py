@@ -46,6 +46,7 @@ def visit(browser):
         server = make_server("127.0.0.1", 0, create_app(session, "t"), threaded=True)
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         page, requests, complaints = watched_page(browser, **size)
+        page.set_default_timeout(20_000)
         visits.append((server, page, requests, complaints))
         page.goto(f"http://127.0.0.1:{server.port}/t/")
         return settled(page)

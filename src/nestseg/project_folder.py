@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
 
@@ -18,13 +17,10 @@ from nestseg.errors import InputError
 from nestseg.scans import UNLABELLED, MaskClass, Scan, ScanSource, find_scans, read_channels
 
 FORMAT_VERSION = 1
-BLANKS = {
-    "strokes": np.uint8(UNLABELLED),
-    "accepted": np.uint8(UNLABELLED),
-    "imported": np.uint8(UNLABELLED),
-    "objects": np.uint32(0),
-}
-"""Each layer's value where it says nothing. An earlier layer of classes wins over a later one."""
+LABEL_LAYERS = ("strokes", "accepted", "imported")
+"""An earlier one wins. Below them lies "predicted": a mask of `predict`, which is no label until accepted."""
+BLANKS = dict.fromkeys((*LABEL_LAYERS, "predicted"), np.uint8(UNLABELLED)) | {"objects": np.uint32(0)}
+"""Each layer's value where it says nothing."""
 MOST_CHANNEL_FILES = 100
 
 State = Literal["untouched", "imported", "painted", "accepted"]
@@ -56,8 +52,10 @@ class Settings(Stored):
     format_version: int = FORMAT_VERSION
     images: Link
     class_names: tuple[str, ...]
-    start: Link | None = None
-    """The model that learning began from."""
+    former_names: tuple[tuple[int, str], ...] = ()
+    """Each renamed class's number and old name, so that the command that made the project still opens it."""
+    start: Link | str | None = None
+    """The model that learning began from. A ready-made one goes by its name."""
     channels: str | None = None
     pixel_size: str | None = None
 
@@ -82,8 +80,12 @@ class CaseRecord(Stored):
 
     @property
     def is_assisted(self) -> bool:
-        """Whether some labels are a model's, so that a score against them is agreement and not accuracy."""
-        return "accepted" in self.layers
+        """Whether some labels may be a model's, so that a score against them is agreement, not accuracy."""
+        return "accepted" in self.layers or "imported" in self.layers
+
+    @property
+    def has_labels(self) -> bool:
+        return any(name in self.layers for name in LABEL_LAYERS)
 
     def check(self, scan: Scan) -> None:
         if (scan.shape, checksum(scan)) != (self.shape, self.checksum):
@@ -110,11 +112,8 @@ class Runs:
     def of(cls, array: np.ndarray) -> Self:
         flat = array.ravel()
         starts = np.append(0, np.flatnonzero(flat[1:] != flat[:-1]) + 1)
-        runs = cls(flat[starts], np.diff(starts, append=flat.size), array.shape)
-        vars(runs)["array"] = flat.reshape(array.shape)
-        return runs
+        return cls(flat[starts], np.diff(starts, append=flat.size), array.shape)
 
-    @cached_property
     def array(self) -> np.ndarray:
         return np.repeat(self.values, self.lengths).reshape(self.shape)
 
@@ -127,21 +126,23 @@ class Layers:
     runs: dict[str, Runs]
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return self.runs[name].array if name in self.runs else np.broadcast_to(BLANKS[name], self.shape)
+        return self.runs[name].array() if name in self.runs else np.full(self.shape, BLANKS[name])
 
-    def labels(self, *, imported: bool = False, where: tuple = (...,)) -> np.ndarray:
-        """Class indices, with UNLABELLED. An imported mask is no label until it has been accepted."""
-        labels = self["strokes"][where].copy()
-        for name in ("accepted", "imported")[: 1 + imported]:
+    def labels(self, *, predicted: bool = False) -> np.ndarray:
+        """Class indices, with UNLABELLED."""
+        labels = self["strokes"]
+        for name in (*LABEL_LAYERS[1:], *["predicted"] * predicted):
             if name in self.runs:
-                np.copyto(labels, self[name][where], where=labels == UNLABELLED)
+                np.copyto(labels, self[name], where=labels == UNLABELLED)
         return labels
 
-    def objects(self, labels: np.ndarray, where: tuple = (...,)) -> np.ndarray | None:
+    def objects(self, labels: np.ndarray) -> np.ndarray | None:
         """The objects that have been told apart. Elsewhere it is 0, even within a class."""
         if "objects" not in self.runs:
             return None
-        return np.where((labels > 0) & (labels != UNLABELLED), self["objects"][where], 0).astype(np.int32)
+        objects = self["objects"].view(np.int32)
+        objects[(labels == 0) | (labels == UNLABELLED)] = 0
+        return objects
 
 
 @dataclass(frozen=True)
@@ -155,8 +156,11 @@ class ProjectFolder:
     def labels_file(self, case: str) -> Path:
         return self.path / "labels" / f"{case}.npz"
 
+    def edits_folder(self, case: str) -> Path:
+        return self.path / "history" / f"{case}.edits"
+
     def edit_file(self, case: str, step: int) -> Path:
-        return self.path / "history" / f"{case}.edits" / f"{step}.npz"
+        return self.edits_folder(case) / f"{step}.npz"
 
     def exists(self) -> bool:
         return self.settings_file.is_file()
@@ -168,6 +172,10 @@ class ProjectFolder:
                 cause = f"has format version {stored['format_version']}, newer than {FORMAT_VERSION}"
                 raise InputError(self.settings_file, cause, "Upgrade nestseg")
             return Settings.model_validate(stored)
+
+    def start(self) -> Path | None:
+        start = self.settings().start
+        return start.follow(self.path) if isinstance(start, Link) else Path(start) if start else None
 
     def sources(self, images: Path | None = None) -> dict[str, ScanSource]:
         """Every case, painted or not. The project may lie among its images."""
@@ -185,6 +193,9 @@ class ProjectFolder:
     def cases(self) -> list[str]:
         """Those that have a file of labels, which may since have been erased."""
         return sorted(file.stem for file in self.path.glob("labels/[!.]*.npz"))
+
+    def labelled_cases(self) -> list[str]:
+        return [case for case in self.cases() if self.record(case).has_labels]
 
     def record(self, case: str) -> CaseRecord:
         with _refusing_damage(self.labels_file(case)), np.load(self.labels_file(case)) as stored:

@@ -44,7 +44,7 @@ def test_a_huge_picture_and_its_mask_are_reduced_alike():
 
 
 def test_ct_opens_in_a_soft_tissue_window():
-    ct = Scan(np.linspace(-1000, 1000, 64).reshape(4, 4, 4), np.eye(4))
+    ct = Scan(np.linspace(-1000, 1000, 64).reshape(4, 4, 4), np.eye(4), modality="CT")
     assert Display(ct).describe()["windows"][0][0] == {"name": "Soft tissue", "low": -160, "high": 240}
 
 

@@ -124,7 +124,8 @@ def test_the_good_scans_of_a_drop_open_and_the_rest_are_named(view, picture, tmp
     (folder / "set/lone.nhdr").write_text("NRRD0004\ntype: uchar\ndimension: 1\nsizes: 2\ndata file: x.raw\n")
     page = view(None)
     drop(page, *(folder / name for name in ("a.png", "a.jpg", "cut.mha", "set", "letters", "other/a.png")))
-    page.get_by_text("1 of 5").wait_for()
+    page.locator("#counter", has_text="1 of").wait_for()
+    assert page.inner_text("#counter") == "1 of 5"
     named = [line.partition(":")[0] for line in settled(page).get_by_role("alert").inner_text().splitlines()]
     assert sorted(named) == ["cut.mha", "letters", "set/lone.nhdr"]
     assert canvas(page)[..., :3].max() > 200
@@ -161,7 +162,9 @@ def test_a_scan_that_another_tab_has_closed_is_explained(view, picture_run, thre
     page.request.delete(f"{page.url}cases/1")
     page.get_by_text("Download mask").click()
     page.get_by_text("closed, perhaps in another tab").wait_for()
-    assert settled(page).inner_text("#counter") == "1 of 2" and downloaded_area(page)
+    assert settled(page).inner_text("#counter") == "1 of 2"
+    page.press("body", "n")
+    assert downloaded_area(settled(page))
 
 
 def test_keys_work_on_a_menu_and_a_double_click_closes_one_scan(view, picture_run, three):

@@ -12,7 +12,6 @@ from scans.synthetic_dicom import series
 
 import nestseg
 from nestseg.inference import loading
-from nestseg.model.description import Finish
 from nestseg.viewer import uploads
 from nestseg.viewer.app import create_app
 from nestseg.viewer.session import Session
@@ -102,12 +101,13 @@ def test_at_another_threshold_the_downloads_are_what_is_shown(connect, picture_r
     assert client.get("/t/cases/1/mask?model=0&threshold=nan").status_code == 400
 
 
-def test_a_picture_model_goes_through_a_stack_picture_by_picture(connect, make_run, picture, tmp_path):
+def test_a_picture_model_goes_through_a_stack_picture_by_picture(connect, picture_run, picture, tmp_path):
     spots = np.array(Image.open(picture))
     tifffile.imwrite(tmp_path / "stack.tif", np.stack([spots, spots[::-1, ::-1]]), photometric="minisblack")
-    client = connect(make_run(finish=Finish(single_object=True)), tmp_path / "stack.tif")
+    client = connect(picture_run, tmp_path / "stack.tif")
     found = client.get("/t/cases/1/result?model=0&threshold=0.7").json["objects"]
-    assert np.round([each["place"] for each in found]).tolist() == [[0, 16, 20], [1, 31, 59]]
+    places = sorted(np.round([each["place"] for each in found]).tolist())
+    assert places == [[0, 16, 20], [0, 36, 62], [1, 11, 17], [1, 31, 59]]
     assert numbers(client, f"gate/0?{SLICE}", "u1")[spots.argmax()] > 250
 
 
