@@ -35,6 +35,10 @@ class Case:
     intensity: tuple[float, float]
     digest: str
     """Equal for images with equal values, whatever their format."""
+    undrawn: tuple[int, ...] = ()
+    """The classes that nobody outlined in this case. Any of its pixels may belong to them."""
+    is_assisted: bool = False
+    """Whether the mask came from a model, so that a score against it is agreement and not accuracy."""
 
 
 @dataclass(frozen=True, eq=False)
