@@ -28,8 +28,8 @@ from scipy.stats import spearmanr
 
 import nestseg
 from nestseg.datasets import open_dataset
-from nestseg.export.graphs import Graph
-from nestseg.export.quantising import Quantiser
+from nestseg.deployment.graphs import Graph
+from nestseg.deployment.quantising import Quantiser
 from nestseg.inference.onnx_engine import OnnxRuntimeEngine
 from nestseg.inference.openvino_engine import OpenVinoEngine
 from nestseg.metrics.overlap import dice_per_class

@@ -12,8 +12,8 @@ import torch
 from inference.toy_models import save
 
 import nestseg
-from nestseg.export import cases
-from nestseg.export.cases import RunCases
+from nestseg.deployment import cases
+from nestseg.deployment.cases import RunCases
 from nestseg.inference.onnx_engine import OnnxRuntimeEngine
 from nestseg.inference.torch_engine import load_network
 from nestseg.model.run_folder import RunFolder
@@ -37,7 +37,7 @@ def scripted_dice(monkeypatch):
     def script(*scores):
         remaining = iter(scores)
         monkeypatch.setattr(RunCases, "dice", lambda self, engine: next(remaining))
-        monkeypatch.setattr("nestseg.export.int8.most_sensitive_first", lambda quantiser, _: quantiser.layers)
+        monkeypatch.setattr("nestseg.deployment.int8.most_sensitive_first", lambda quantiser, _: quantiser.layers)
 
     return script
 

@@ -7,10 +7,10 @@ from inference.toy_models import description
 from onnx import TensorProto
 from torch import nn
 
-from nestseg.export.graphs import Graph
-from nestseg.export.int8 import most_sensitive_first
-from nestseg.export.quantising import Quantiser
-from nestseg.export.tracing import agrees, trace
+from nestseg.deployment.graphs import Graph
+from nestseg.deployment.int8 import most_sensitive_first
+from nestseg.deployment.quantising import Quantiser
+from nestseg.deployment.tracing import agrees, trace
 from nestseg.inference import exported
 from nestseg.inference.exported import GraphFacts, fastest_engine
 from nestseg.inference.onnx_engine import OnnxRuntimeEngine

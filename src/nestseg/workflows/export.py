@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+from nestseg.deployment.cases import RunCases
+from nestseg.deployment.graphs import Graph
+from nestseg.deployment.int8 import MOST_DICE_LOST, Scored, quantise
+from nestseg.deployment.levels import levels_of
 from nestseg.errors import InputError
-from nestseg.export.cases import RunCases
-from nestseg.export.graphs import Graph
-from nestseg.export.int8 import MOST_DICE_LOST, Scored, quantise
-from nestseg.export.levels import levels_of
 from nestseg.files import refuse_to_overwrite, write_bytes
 from nestseg.inference.torch_engine import load_network
 from nestseg.model.run_folder import RunFolder

@@ -5,9 +5,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from nestseg.deployment.cases import RunCases
+from nestseg.deployment.levels import Level, levels_of, measure_levels
 from nestseg.errors import InputError
-from nestseg.export.cases import RunCases
-from nestseg.export.levels import Level, levels_of, measure_levels
 from nestseg.model.run_folder import RunFolder
 from nestseg.networks.device import Device
 from nestseg.report.charts import line_chart

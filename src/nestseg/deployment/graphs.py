@@ -8,8 +8,8 @@ from functools import cached_property
 import onnx
 from torch import nn
 
+from nestseg.deployment.tracing import Samples, agrees, samples_of, trace
 from nestseg.errors import InputError
-from nestseg.export.tracing import Samples, agrees, samples_of, trace
 from nestseg.inference.engine import Engine
 from nestseg.inference.exported import GRAPH_KEY, MODEL_KEY, GraphFacts, fastest_engine, has_openvino
 from nestseg.inference.onnx_engine import OnnxRuntimeEngine
@@ -70,6 +70,7 @@ class Graph:
     def file_content(self) -> bytes:
         notes = {MODEL_KEY: self.model.model_dump_json(), GRAPH_KEY: self.facts.model_dump_json()}
         onnx.helper.set_model_props(self.proto, notes | DIGEST_METADATA)
+        onnx.checker.check_model(self.proto)
         return with_digest(self.proto.SerializeToString())
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from nestseg.export.cases import RunCases
-from nestseg.export.graphs import Graph
-from nestseg.export.quantising import Quantiser
+from nestseg.deployment.cases import RunCases
+from nestseg.deployment.graphs import Graph
+from nestseg.deployment.quantising import Quantiser
 from nestseg.inference.onnx_engine import OnnxRuntimeEngine
 
 logger = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from nestseg.export.calibration import Activity, observe
+from nestseg.deployment.calibration import Activity, observe
 
 WEIGHT_LEVELS = 63
 """Seven bits, since processors without VNNI add pairs of products in 16 bits, which eight would overflow."""

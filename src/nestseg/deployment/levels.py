@@ -5,7 +5,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from nestseg.export.cases import RunCases
+from nestseg.deployment.cases import RunCases
 from nestseg.inference.torch_engine import TorchEngine, load_network
 from nestseg.model.run_folder import RunFolder
 from nestseg.networks.complexity import count_flops, count_parameters
