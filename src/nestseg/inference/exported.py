@@ -10,6 +10,7 @@ from nestseg.inference.engine import Engine
 from nestseg.inference.onnx_engine import OnnxRuntimeEngine
 from nestseg.inference.predictor import Predictor
 from nestseg.model.description import ModelDescription, Record
+from nestseg.model.digests import refuse_damaged
 
 MODEL_KEY, GRAPH_KEY = "nestseg.model", "nestseg.graph"
 """Keys of the file's metadata: the JSON of a `ModelDescription`, and that of `GraphFacts`."""
@@ -47,6 +48,7 @@ def open_exported(file: Path) -> Predictor:
         raise InputError(file, "is no ONNX model, or is damaged", remedy) from error
     if not {MODEL_KEY, GRAPH_KEY} <= engine.metadata.keys():
         raise InputError(file, "does not say how to prepare a scan for it", remedy)
+    refuse_damaged(graph, file)
     model = ModelDescription.parse(engine.metadata[MODEL_KEY], file)
     try:
         facts = GraphFacts.model_validate_json(engine.metadata[GRAPH_KEY])

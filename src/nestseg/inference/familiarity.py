@@ -7,7 +7,7 @@ import numpy as np
 
 from nestseg.model.description import Familiar, Preprocessing
 from nestseg.model.intensities import in_hounsfield_units
-from nestseg.model.preprocessing import oriented_shape, stated_spacing
+from nestseg.model.preprocessing import affine_spacing, oriented_shape, stated_spacing
 from nestseg.scans import Scan
 
 SAMPLED_SIDE = 128
@@ -43,10 +43,7 @@ def differences(
     scan: Scan, image: np.ndarray, recipe: Preprocessing, familiar: Familiar | None
 ) -> Iterator[str]:
     """Each way in which a scan, with its working image, is unlike the training data."""
-    if recipe.spacing and not recipe.counts_voxels and not stated_spacing(scan, recipe):
-        yield "it states no voxel size, so the training scans' was assumed (give --pixel-size)"
-    elif np.array_equal(scan.affine, np.eye(4)) and not np.allclose(recipe.pixel_size or 1, 1, 0.2):
-        yield "its affine is the identity, so its voxel size and orientation have probably been lost"
+    yield from _lost_spacing(scan, recipe)
     if familiar is None:
         return
     modality, known = _modality(scan), set(familiar.modalities) - {""}
@@ -66,6 +63,19 @@ def differences(
         yield f"it is {'smoother' if is_smoother else 'noisier or finer in detail'} than any training case"
 
 
+def _lost_spacing(scan: Scan, recipe: Preprocessing) -> Iterator[str]:
+    if not recipe.spacing or recipe.counts_voxels:
+        return
+    own, is_stated = affine_spacing(scan, recipe), stated_spacing(scan, recipe) is not None
+    if recipe.pixel_size and not is_stated:
+        yield "it states no voxel size, so the training scans' was assumed (give --pixel-size)"
+    elif not is_stated or np.allclose(abs(scan.affine[:3, :3]), np.eye(3)) and not scan.affine[:3, 3].any():
+        # Format version 1 kept only the working spacing: the scans' own, made no finer than some length.
+        usual = recipe.pixel_size or recipe.spacing
+        if not np.allclose(own if recipe.pixel_size else np.maximum(own, min(usual)), usual, 0.2):
+            yield "its voxel size seems to have been lost, as it is not the training scans' (give --pixel-size)"
+
+
 def _unlike_traits(
     found: dict[str, float], seen: dict[str, tuple[float, float]], recipe: Preprocessing
 ) -> Iterator[str]:
@@ -77,7 +87,7 @@ def _unlike_traits(
                 yield f"its {side} is {found[side] / high:.2g} times the greatest in training"
             elif found[side] < low / factor:
                 yield f"its {side} is {found[side] / low:.2g} times the least in training"
-    if (coarser := found["enlargement"] / max(seen["enlargement"][1], 1)) > COARSE_FACTOR:
+    if (coarser := found["enlargement"] / max(seen.get("enlargement", [np.inf])[-1], 1)) > COARSE_FACTOR:
         yield f"its pixels are {coarser:.2g} times as coarse as the coarsest that the model has seen"
     if "colour" in seen and found["colour"] < GREY / 10 and seen["colour"][0] > GREY:
         yield "it is grey, and the training pictures are in colour"

@@ -14,8 +14,9 @@ from nestseg.inference.engine import Engine
 from nestseg.inference.frames import frames, goes_frame_by_frame, stack
 from nestseg.inference.predictor import on_scan_grid
 from nestseg.inference.sliding_window import logit_planes
-from nestseg.model.description import ModelDescription
-from nestseg.model.preprocessing import check_kind, orient_back, working_image
+from nestseg.model.description import OWN, ModelDescription
+from nestseg.model.inputs import check_kind
+from nestseg.model.preprocessing import orient_back, working_image
 from nestseg.model.run_folder import RunFolder
 from nestseg.scans import Scan
 
@@ -63,10 +64,13 @@ class Gates:
 
 def open_gates(source: Path, model: ModelDescription) -> Gates:
     """The gates of a run folder or an exported file, the finest first."""
+    if source.is_dir() and model.network == OWN:
+        return Gates(model, [], [], "Maps of attention gates are not shown for a network of your own.")
     if not source.is_dir() and not find_spec("onnx"):
         return Gates(model, [], [], 'Maps of attention gates need the train extra: pip install ".[train]".')
     openers = _in_run(source) if source.is_dir() else _in_exported(source)
-    found = sorted((title, path) for path in openers if (title := _title(path)))
+    # The folds of an ensemble have like gates, and one fold's are shown.
+    found = sorted({title: path for path in sorted(openers) if (title := _title(path))}.items())
     absence = None if found else f"This network, {model.network}, has no attention gates to show."
     return Gates(model, [title for title, _ in found], [openers[path] for _, path in found], absence)
 
@@ -85,7 +89,7 @@ def _in_run(folder: Path) -> Openers:
     from nestseg.inference.torch_engine import TorchEngine, load_network
     from nestseg.networks.device import Device
 
-    device = Device.best()
+    device = Device.select()
     network = device.place(load_network(RunFolder(folder))[0])
 
     def shares(attention: nn.Module, images: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from nestseg.errors import InputError
 from nestseg.inference.predictor import Predictor
 from nestseg.model.description import OWN
 from nestseg.model.run_folder import RunFolder
+from nestseg.project_folder import ProjectFolder
 
 READY_MADE = Path(__file__).parents[1] / "ready_made"
 
@@ -21,6 +22,10 @@ def find_model(source: Path) -> Path:
     run, named = RunFolder(source), ready_made()
     if source.is_file() or run.description.exists() or run.plan.exists():
         return source
+    if (project := ProjectFolder(source)).exists():
+        if start := project.start():
+            return find_model(start)
+        raise InputError(source, "has learned nothing yet", "Paint some strokes in `nestseg label`")
     if str(source) in named:
         return named[str(source)]
     raise InputError(

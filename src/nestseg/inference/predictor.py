@@ -1,7 +1,7 @@
 """A scan in, labels on its own grid out."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,14 +11,21 @@ from nestseg.errors import InputError
 from nestseg.inference.doubt import doubt_of, expected_sizes
 from nestseg.inference.engine import Engine
 from nestseg.inference.familiarity import differences
-from nestseg.inference.frames import frames, goes_frame_by_frame, numbered_throughout, stack
+from nestseg.inference.frames import clearest_frame, frames, goes_frame_by_frame, is_measured_by_frame, stack
+from nestseg.inference.objects import (
+    joined_sections,
+    numbered_throughout,
+    renumbered,
+    separate_objects,
+    specks,
+)
 from nestseg.inference.postprocessing import classify, remove_small_components
+from nestseg.inference.scale import at_found_scale
 from nestseg.inference.sliding_window import logit_planes
-from nestseg.model.description import ModelDescription
+from nestseg.model.description import Finish, ModelDescription
 from nestseg.model.inputs import check_kind
 from nestseg.model.preprocessing import orient_back, oriented_shape, working_image
 from nestseg.model.resampling import resample_depth, resize_plane
-from nestseg.model.target import separate_objects
 from nestseg.scans import Scan
 
 
@@ -37,6 +44,8 @@ class Prediction:
     unfamiliar: bool
     differences: tuple[str, ...] = ()
     """In words, each way in which the scan is unlike the training data."""
+    is_by_frame: bool = False
+    """The scan is a cine or the like, and each object lies in one frame."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,20 @@ class Predictor:
             )
         return logits
 
+    def at_scale(self, scale: float) -> "Predictor":
+        """One that works at this scale, and looks for no other."""
+        recipe = self.model.preprocessing.model_copy(update={"scale": scale, "object_size": None})
+        return replace(self, model=self.model.model_copy(update={"preprocessing": recipe}))
+
+    def found_scale(self, picture: Scan, flips: bool = False) -> tuple[float, np.ndarray, np.ndarray]:
+        """The scale that suits a picture's objects, with the working image and the logits at that scale."""
+
+        def run(scale: float) -> tuple[np.ndarray, np.ndarray]:
+            image = working_image(picture, self.at_scale(scale).model.preprocessing)
+            return image, next(logit_planes(image, self, self.model, flips=flips))
+
+        return at_found_scale(run, self.model)
+
 
 def predict_scan(
     predictors: Sequence[Predictor],
@@ -69,37 +92,66 @@ def predict_scan(
 
     A crop that is `part_of` a scan is normalised as the whole is, and is neither judged nor postprocessed.
     """
-    if goes_frame_by_frame(scan, predictors[0].model):
-        each = partial(predict_scan, predictors, flips=flips, keep_probabilities=keep_probabilities)
-        return _stacked([each(frame, part_of=part_of and frame) for frame in frames(scan)])
+    model = predictors[0].model
+    if goes_frame_by_frame(scan, model):
+        return _frame_by_frame(predictors, scan, flips, keep_probabilities, is_crop=bool(part_of))
     streams, unlike = [], list[str]()
     for predictor in predictors:
-        model = predictor.model
-        check_kind(part_of or scan, model.preprocessing)
-        image = working_image(scan, model.preprocessing, part_of)
+        recipe = predictor.model.preprocessing
+        check_kind(part_of or scan, recipe)
+        if recipe.object_size and not part_of:
+            _, image, logits = predictor.found_scale(scan, flips)
+            planes = iter([logits])
+        else:
+            image = working_image(scan, recipe, part_of)
+            planes = logit_planes(image, predictor, predictor.model, flips=flips)
         if not part_of:
-            unlike += differences(scan, image, model.preprocessing, model.familiar)
-        planes = logit_planes(image, predictor, model, flips=flips)
-        streams.append(on_scan_grid(planes, image.shape[1], scan, model))
+            unlike += differences(scan, image, recipe, predictor.model.familiar)
+        streams.append(on_scan_grid(planes, image.shape[1], scan, predictor.model))
     mean = (np.mean(planes, 0) for planes in zip(*streams, strict=True)) if len(streams) > 1 else streams[0]
-    model = predictors[0].model
     if part_of:
-        every_component = model.finish.model_copy(update={"single_object": False, "smallest_share": 0.0})
-        model = model.model_copy(update={"finish": every_component})
+        finish = Finish(offsets=model.finish.offsets, temperature=model.finish.temperature)
+        model = model.model_copy(update={"finish": finish})
     return finish_prediction(mean, scan, model, keep_probabilities, unlike)
 
 
-def _stacked(predictions: Sequence[Prediction]) -> Prediction:
-    objects = [each.objects for each in predictions if each.objects is not None]
-    chances = [each.probabilities for each in predictions if each.probabilities is not None]
-    return Prediction(
-        stack([each.labels for each in predictions]),
-        stack(numbered_throughout(objects)) if objects else None,
-        stack(chances) if chances else None,
-        float(np.mean([each.doubt for each in predictions])),
-        any(each.unfamiliar for each in predictions),
-        max((each.differences for each in predictions), key=len),
-    )
+def _frame_by_frame(
+    predictors: Sequence[Predictor], scan: Scan, flips: bool, keep_probabilities: bool, is_crop: bool
+) -> Prediction:
+    predict = partial(predict_scan, flips=flips, keep_probabilities=keep_probabilities)
+    model = predictors[0].model
+    is_by_frame = is_measured_by_frame(scan, model)
+    is_joined = model.separates_objects and not is_by_frame
+    if is_joined:
+        # On its own, a slice above the cells would be stretched until its haze looked like objects.
+        clearest = clearest_frame(scan)
+        judged = [predict(predictors, clearest)]
+        predictors = [
+            each.at_scale(each.found_scale(clearest)[0]) if each.model.preprocessing.object_size else each
+            for each in predictors
+        ]
+        parts = [predict(predictors, frame, part_of=clearest) for frame in frames(scan)]
+    else:
+        judged = parts = [
+            predict(predictors, each, part_of=each if is_crop else None) for each in frames(scan)
+        ]
+    labels, objects = np.stack([part.labels for part in parts]), None
+    if sections := [part.objects for part in parts if part.objects is not None]:
+        objects = joined_sections(sections) if is_joined else numbered_throughout(sections)
+        objects = stack(_without_specks(objects, labels, model.finish) if is_joined else objects)
+    chances = [part.probabilities for part in parts if part.probabilities is not None]
+    unlike = max((each.differences for each in judged), key=len)
+    doubt = float(np.mean([each.doubt for each in judged]))
+    kept = stack(chances) if chances else None
+    return Prediction(stack(labels), objects, kept, doubt, bool(unlike), unlike, is_by_frame)
+
+
+def _without_specks(objects: np.ndarray, labels: np.ndarray, finish: Finish) -> np.ndarray:
+    """They are cleared from `labels` too."""
+    if not finish.speck_share or not (is_speck := specks(objects, finish.speck_share)).any():
+        return objects
+    labels[is_speck] = objects[is_speck] = 0
+    return renumbered(objects)
 
 
 def on_scan_grid(
@@ -142,7 +194,9 @@ def finish_prediction(
     def back(array: np.ndarray) -> np.ndarray:
         return orient_back(array, scan, model.preprocessing)
 
-    objects = None if cores is None else back(separate_objects(cores, labels > 0))
+    objects = None
+    if cores is not None:
+        objects = back(_without_specks(separate_objects(cores, labels > 0), labels, model.finish))
     return Prediction(
         back(labels),
         objects,

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 from scipy.special import expit
 
 from nestseg.inference.doubt import doubt_of, expected_sizes
+from nestseg.inference.objects import grown, specks
 from nestseg.inference.postprocessing import argmax_labels, certainty_of, remove_small_components
 from nestseg.inference.predictor import Prediction
 from nestseg.model.description import ModelDescription
@@ -39,25 +39,22 @@ def at_threshold(prediction: Prediction, model: ModelDescription, threshold: flo
         labels[index] = argmax_labels((chances.T * weights).T).T
         certainty[index] = certainty_of(labels[index].T, chances).T
         expected += expected_sizes(chances[1:])
-    objects = None if prediction.objects is None else prediction.objects.astype(np.int32)
     is_frame_by_frame = labels.ndim == 3 and not model.preprocessing.volume
-    highest = 0 if objects is None else objects.max()
-    for part in [(..., k) for k in range(labels.shape[2])] if is_frame_by_frame else [(...,)]:
-        remove_small_components(labels[part], certainty[part], model.finish)
-        if objects is not None:
-            objects[part] = _regrown(objects[part], labels[part] > 0, highest)
+    frames = [(..., k) for k in range(labels.shape[2])] if is_frame_by_frame else [(...,)]
+    for frame in frames:
+        remove_small_components(labels[frame], certainty[frame], model.finish)
+    objects = None if prediction.objects is None else prediction.objects.astype(np.int32)
+    if objects is not None:  # they keep their numbers as they grow or shrink
+        highest = objects.max()
+        for part in frames if prediction.is_by_frame else [(...,)]:
+            objects[part] = grown(objects[part], labels[part] > 0, highest)
             highest = max(highest, objects[part].max())
+        if model.finish.speck_share:  # a speck that was dropped must not come back
+            is_new = objects > prediction.objects.max()
+            dropped = is_new & specks(objects, model.finish.speck_share, (0, 1))
+            labels[dropped] = objects[dropped] = 0
     return replace(prediction, labels=labels, objects=objects, doubt=doubt_of(labels, certainty, expected))
 
 
 def _log_weights(model: ModelDescription) -> np.ndarray:
     return np.array(model.finish.offsets or [0.0] * len(model.classes)) / model.finish.temperature
-
-
-def _regrown(objects: np.ndarray, inside: np.ndarray, highest: int) -> np.ndarray:
-    """Objects keep their numbers as they grow or shrink, and new ones are numbered on from `highest`."""
-    from skimage.segmentation import watershed
-
-    grown = watershed(np.zeros(inside.shape, np.uint8), np.where(inside, objects, 0), mask=inside)
-    new = ndimage.label(inside & (grown == 0))[0]
-    return np.where(new > 0, new + highest, grown)

@@ -10,6 +10,7 @@ from safetensors.torch import load
 from torch import Tensor, nn
 
 from nestseg.errors import InputError
+from nestseg.inference.training_sizes import with_training_sizes
 from nestseg.model.description import ModelDescription
 from nestseg.model.digests import damaged_weights, refuse_damaged
 from nestseg.model.run_folder import RunFolder
@@ -57,7 +58,7 @@ def nested_grids(network: nn.Module) -> list[NestedGrid]:
 
 def load_network(run: RunFolder, level: int | None = None) -> tuple[SegmentationNetwork, ModelDescription]:
     """A run's network in evaluation mode, cut down to the nodes that head `level` needs."""
-    model = run.read_description()
+    model = with_training_sizes(run.read_description(), run)
     network = untrained_network(model)
     try:
         content = run.weights.read_bytes()

@@ -55,6 +55,10 @@ class Preprocessing(Record):
     channel_choice: str | None = None
     """The --channels of training, which prediction repeats."""
     channel_names: tuple[str, ...] = ()
+    stains: tuple[str, ...] = ()
+    """Where the name of just one channel holds one of these words, that channel alone is the input."""
+    object_size: tuple[float, float] | None = None
+    """The diameters, in pixels, at which the network does best. A picture whose objects are not is rescaled."""
 
     @property
     def network_channels(self) -> int:
@@ -81,6 +85,8 @@ class Finish(Record):
     """Whether small, unsure components beside the largest of all that is not background are dropped."""
     smallest_share: float = 0.0
     """Unsure components under this share of the largest of their class are dropped."""
+    speck_share: float = 0.0
+    """Separated objects under this share of the picture's usual area are dropped, but for those on its edge."""
 
 
 class Familiar(Record):

@@ -1,6 +1,7 @@
 """Noticing damaged weights. A file holds its own digest, so that it never disagrees with another file."""
 
 import hashlib
+import re
 from pathlib import Path
 
 from nestseg.errors import InputError
@@ -9,8 +10,10 @@ MARK = b"nestseg-sha256:"
 BLANK = b"0" * 64
 DIGEST_METADATA = {"nestseg.digest": (MARK + BLANK).decode()}
 """Goes into the metadata of a safetensors or ONNX file, for `with_digest` to fill in."""
-LOST_BLOCK = bytes(4000)
-"""Nearly a block of a disk. Trained weights hold no such run of zeros."""
+LOST_BLOCK, LOST_INT8_BLOCK = bytes(1000), bytes(4000)
+"""Trained weights hold no such run of zeros. In INT8, a dead filter rounds to a shorter one."""
+ZERO_POINTS = re.compile(rb":zeroJ[\x80-\xff]*[\x01-\x7f]\0+")
+"""The tensors of an INT8 graph that are all zeros by design."""
 TWO_NANS = (b"\x00\x00\xc0\x7f" * 2, b"\x00\x00\xc0\xff" * 2)
 
 
@@ -23,7 +26,8 @@ def refuse_damaged(content: bytes, source: Path) -> None:
     """A file without a digest, as format version 1 wrote them, can only be checked for gross damage."""
     before, mark, after = content.partition(MARK)
     if not mark:
-        if LOST_BLOCK in content:
+        weights, is_int8 = ZERO_POINTS.subn(b":", content)
+        if (LOST_INT8_BLOCK if is_int8 else LOST_BLOCK) in weights:
             raise damaged_weights(source, "a block of its weights is zeroed")
         if any(nans in content for nans in TWO_NANS):
             raise damaged_weights(source, "some of its weights are not numbers")

@@ -33,6 +33,13 @@ def with_model_channels(scan: Scan, recipe: Preprocessing) -> Scan:
     names = recipe.channel_names
     if names and all(scan.channel_names.count(name) == 1 for name in names):
         return choose_channels(scan, ",".join(str(scan.channel_names.index(name) + 1) for name in names))
+    stained = [
+        number
+        for number, name in enumerate(scan.channel_names, start=1)
+        if any(stain.casefold() in name.casefold() for stain in recipe.stains)
+    ]
+    if len(stained) == 1:
+        return choose_channels(scan, str(stained[0]))
     if recipe.channel_choice is None:
         return scan
     try:

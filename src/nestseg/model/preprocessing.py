@@ -66,10 +66,10 @@ def stated_spacing(scan: Scan, recipe: Preprocessing) -> tuple[float, ...] | Non
     """Millimetres along (depth,) height and width, where the scan says."""
     if not scan.is_volume:
         return scan.pixel_spacing
-    return None if scan.has_nominal_spacing else _affine_spacing(scan, recipe)
+    return None if scan.has_nominal_spacing else affine_spacing(scan, recipe)
 
 
-def _affine_spacing(scan: Scan, recipe: Preprocessing) -> tuple[float, ...]:
+def affine_spacing(scan: Scan, recipe: Preprocessing) -> tuple[float, ...]:
     return tuple(np.array(to_canonical(scan).spacing)[list(recipe.axes)].tolist())
 
 
@@ -77,9 +77,9 @@ def _enlargement(scan: Scan, recipe: Preprocessing) -> np.ndarray:
     """The factors along depth, height and width that bring a scan to the model's pixel size."""
     own = stated_spacing(scan, recipe)
     if recipe.spacing and recipe.counts_voxels:
-        return np.divide((1, 1, 1) if own else _affine_spacing(scan, recipe), recipe.spacing)
+        return np.divide((1, 1, 1) if own else affine_spacing(scan, recipe), recipe.spacing)
     if recipe.spacing:
-        own, wanted = own or recipe.pixel_size or _affine_spacing(scan, recipe), recipe.spacing
+        own, wanted = own or recipe.pixel_size or affine_spacing(scan, recipe), recipe.spacing
     elif own and recipe.pixel_size and not recipe.size and not recipe.volume:
         wanted = recipe.pixel_size
     else:

@@ -7,7 +7,9 @@ from scipy import ndimage
 
 from nestseg.scans import UNLABELLED
 
-RIM_WINDOW = 5
+RIM_WINDOW, THIN_RIM_WINDOW = 5, 3
+THIN = 10
+"""Objects that are fewer voxels than this along an axis, as in thick slices, would be all rim."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,8 @@ class Target:
         """Each voxel's output, from its class and the number of its object."""
         if objects is None or not self.separates_objects:
             return labels
-        reach = [1 if length == 1 else RIM_WINDOW for length in objects.shape]
         objects = objects.astype(np.int32)
+        reach = [_rim_window(objects, axis) for axis in range(objects.ndim)]
         highest = ndimage.maximum_filter(objects, reach)
         lowest = ndimage.minimum_filter(np.where(objects > 0, objects, np.iinfo(np.int32).max), reach)
         is_rim = (objects > 0) & (highest != lowest) & (labels > 0) & (labels != UNLABELLED)
@@ -54,16 +56,10 @@ class Target:
         return (core > logits[0]) & (core >= logits[self.classes :].max(0))
 
 
-def separate_objects(cores: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """Number the cores, and give each voxel of `inside` to the core that reaches it first."""
-    from skimage.segmentation import watershed
-
-    markers, count = ndimage.label(cores & inside)
-    sizes = np.bincount(markers.ravel(), minlength=2)
-    markers[(sizes < 0.05 * np.median(sizes[1:]))[markers]] = 0  # a crumb of core would split its object
-    numbered = watershed(np.zeros(inside.shape, np.uint8), markers, mask=inside)
-    coreless = ndimage.label(inside & (numbered == 0))[0]
-    numbered = np.where(coreless > 0, coreless + count, numbered)
-    used = np.bincount(numbered.ravel()) > 0
-    used[0] = False
-    return np.cumsum(used)[numbered].astype(np.int32)
+def _rim_window(objects: np.ndarray, axis: int) -> int:
+    if objects.shape[axis] == 1:
+        return 1
+    if objects.ndim < 3 or 1 in objects.shape:
+        return RIM_WINDOW
+    lengths = [box[axis].stop - box[axis].start for box in ndimage.find_objects(objects) if box]
+    return THIN_RIM_WINDOW if lengths and np.median(lengths) < THIN else RIM_WINDOW

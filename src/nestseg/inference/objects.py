@@ -1,0 +1,114 @@
+"""Numbering the objects of a prediction: parting those that touch, and following each through a stack."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import ndimage
+
+CRUMB = 0.05
+"""A core under this share of the usual size would split its object, so it starts none."""
+WAIST = 0.6
+"""Sections that share less than this, of the lesser of the widest above and below, are of two objects."""
+SLIVER = 0.25
+"""Sections under this share of the usual volume are taken for part of an object that they touch."""
+
+
+def separate_objects(cores: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """Number the cores, and give each voxel of `inside` to the core that reaches it first."""
+    return renumbered(grown(_without_small(ndimage.label(cores & inside)[0], CRUMB), inside))
+
+
+def grown(markers: np.ndarray, inside: np.ndarray, highest: int = 0) -> np.ndarray:
+    """Markers spread over `inside`. What none reaches is numbered on from theirs, and from `highest`."""
+    numbered = np.where(inside, markers, 0).astype(np.int32, copy=False)
+    if not (is_open := inside & (numbered == 0)).any():
+        return numbered
+    from skimage.segmentation import watershed
+
+    near = inside & ndimage.binary_dilation(is_open)  # flooding only these is several times faster
+    numbered[near] = watershed(np.zeros(inside.shape, np.uint8), numbered, mask=near)[near]
+    if (is_open := inside & (numbered == 0)).any():
+        numbered[is_open] = ndimage.label(is_open)[0][is_open] + max(highest, numbered.max())
+    return numbered
+
+
+def renumbered(objects: np.ndarray) -> np.ndarray:
+    """From 1, without gaps."""
+    is_used = _sizes(objects) > 0
+    return np.cumsum(is_used, dtype=np.int32)[objects]
+
+
+def usual_size(sizes: np.ndarray) -> float:
+    """The median, with objects weighed by the logarithm of their size, so that specks do not sway it."""
+    ranked = np.sort(sizes)
+    weights = np.log1p(ranked).cumsum()
+    return float(ranked[np.searchsorted(weights, weights[-1] / 2)])
+
+
+def specks(objects: np.ndarray, share: float, plane_axes: tuple[int, int] = (1, 2)) -> np.ndarray:
+    """Where objects lie that are under `share` of the usual size.
+
+    The edge of a picture may cut a whole object down to a speck, so those on it are none.
+    """
+    sizes = _sizes(objects)
+    is_speck = (sizes > 0) & (sizes < share * usual_size(sizes))
+    for axis in plane_axes:
+        is_speck[objects.take([0, -1], axis)] = False
+    return is_speck[objects]
+
+
+def numbered_throughout(planes: Sequence[np.ndarray]) -> np.ndarray:
+    """A stack in which each plane's objects are numbered on from the last plane's."""
+    firsts = np.cumsum([0, *(each.max() for each in planes[:-1])]).tolist()
+    return np.stack([np.where(each > 0, each + first, 0) for each, first in zip(planes, firsts, strict=True)])
+
+
+def joined_sections(planes: Sequence[np.ndarray]) -> np.ndarray:
+    """Objects in 3-D, from their sections as numbered in each plane."""
+    sections = numbered_throughout(planes)
+    areas = _sizes(sections)
+    following, followers = dict[int, tuple[int, int]](), set[int]()
+    for gap in (1, 2):  # the second bridges a plane in which an object was missed, or merged with another
+        for upper, lower in zip(sections, sections[gap:], strict=False):
+            for first, second, shared in _overlaps(upper, lower):
+                if first not in following and second not in followers:
+                    following[first] = second, shared
+                    followers.add(second)
+    numbers = np.zeros(len(areas), np.int32)
+    for head in set(range(1, len(areas))) - followers:
+        chain, links = [head], []
+        while chain[-1] in following:
+            section, shared = following[chain[-1]]
+            chain.append(section)
+            links.append(shared)
+        for part in _cut_at_waists(np.array(chain), np.array(links), areas):
+            numbers[part] = part[0]
+    return renumbered(grown(_without_small(numbers[sections], SLIVER), sections > 0))
+
+
+def _overlaps(upper: np.ndarray, lower: np.ndarray) -> Iterator[tuple[int, int, int]]:
+    """Pairs of sections with the pixels that they share, the most first."""
+    both = (upper > 0) & (lower > 0)
+    pairs, shared = np.unique(upper[both].astype(np.int64) << 32 | lower[both], return_counts=True)
+    for at in np.argsort(-shared, kind="stable"):
+        yield int(pairs[at] >> 32), int(pairs[at] & 0xFFFFFFFF), int(shared[at])
+
+
+def _cut_at_waists(chain: np.ndarray, links: np.ndarray, areas: np.ndarray) -> list[np.ndarray]:
+    above, below = np.maximum.accumulate(areas[chain]), np.maximum.accumulate(areas[chain][::-1])[::-1]
+    shares = links / np.minimum(above[:-1], below[1:])
+    if not len(links) or shares.min() >= WAIST:
+        return [chain]
+    at = int(shares.argmin()) + 1
+    return _cut_at_waists(chain[:at], links[: at - 1], areas) + _cut_at_waists(chain[at:], links[at:], areas)
+
+
+def _sizes(objects: np.ndarray) -> np.ndarray:
+    """By number, with 0 for the background."""
+    return np.bincount(objects[objects > 0], minlength=1)
+
+
+def _without_small(objects: np.ndarray, share: float) -> np.ndarray:
+    sizes = _sizes(objects)
+    objects[(sizes < share * usual_size(sizes))[objects]] = 0
+    return objects
