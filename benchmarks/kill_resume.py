@@ -33,8 +33,9 @@ STEPS_PER_KILL = 6
 def train(data, out, steps, pipe, is_doomed):
     """The process that is killed. It tells its stages, and each step."""
     workflow, *_ = map(importlib.import_module, IMPORTS)
-    from nestseg.training.budget import Budget
     from nestseg.training.loop import Training
+
+    from nestseg.training.budget import Budget
 
     def announced(training, watch, until_done=Training.until_done):
         pipe.send("training")
@@ -46,7 +47,7 @@ def train(data, out, steps, pipe, is_doomed):
     if is_doomed:  # it waits before the file that marks a finished run, so that no kill comes too late
         workflow.write_text = lambda *_: pipe.recv()
     pipe.send("start-up")
-    workflow.train(data, out, resume=True, steps=steps, watch=lambda _: pipe.send("step"), **PLAN)
+    workflow.train(data, out, resume=True, steps=steps, callback=lambda _: pipe.send("step"), **PLAN)
     pipe.send("end")
 
 

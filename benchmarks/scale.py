@@ -83,7 +83,7 @@ def training_cost(data, out):
 
     threading.Thread(target=sample, daemon=True).start()
     began = time.monotonic()
-    train(data, out, steps=2, watch=lambda *_: stepped.append(time.monotonic()))
+    train(data, out, steps=2, callback=lambda *_: stepped.append(time.monotonic()))
     return stepped[0] - began, max(private) * 1024 / 1e9
 
 

@@ -7,22 +7,32 @@ from typing import TYPE_CHECKING, Any
 from nestseg.errors import InputError
 
 if TYPE_CHECKING:
+    from nestseg.datasets import Cases
     from nestseg.networks import build_network
+    from nestseg.planning.plan import Plan
     from nestseg.scans import Scan, read
+    from nestseg.training.run import TrainingStep
     from nestseg.workflows.compare import compare
     from nestseg.workflows.evaluate import evaluate
+    from nestseg.workflows.export import export
     from nestseg.workflows.inspect import inspect
-    from nestseg.workflows.load import load
+    from nestseg.workflows.load import Model, load
     from nestseg.workflows.predict import predict
     from nestseg.workflows.prune import prune
-    from nestseg.workflows.train import train
+    from nestseg.workflows.train import Run, train
 
 __all__ = [
+    "Cases",
     "InputError",
+    "Model",
+    "Plan",
+    "Run",
     "Scan",
+    "TrainingStep",
     "build_network",
     "compare",
     "evaluate",
+    "export",
     "inspect",
     "load",
     "predict",
@@ -34,7 +44,16 @@ __all__ = [
 IMPORTED_AT = monotonic()
 """The command line counts `--time` from here."""
 
-_HOMES = {"Scan": "scans", "read": "scans", "build_network": "networks"}
+_HOMES = {
+    "Cases": "datasets",
+    "Model": "workflows.load",
+    "Plan": "planning.plan",
+    "Run": "workflows.train",
+    "TrainingStep": "training.run",
+    "Scan": "scans",
+    "read": "scans",
+    "build_network": "networks",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -42,3 +61,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'nestseg' has no attribute {name!r}")
     return getattr(import_module(f"nestseg.{_HOMES.get(name, f'workflows.{name}')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

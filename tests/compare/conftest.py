@@ -22,4 +22,4 @@ def tiny():
 @pytest.fixture
 def no_run_reports(monkeypatch):
     """Each run's own page takes longer than its training, and is tested elsewhere."""
-    monkeypatch.setattr("nestseg.workflows.run_report.evaluation_sections", lambda *_: [Paragraph("", "")])
+    monkeypatch.setattr("nestseg.report.run.evaluation_sections", lambda *_: [Paragraph("", "")])

@@ -7,17 +7,24 @@ from PIL import Image
 
 from nestseg import InputError
 from nestseg.datasets import open_dataset
+from nestseg.networks.complexity import count_parameters
 from nestseg.networks.device import Device
-from nestseg.planning import planner, sizing
-from nestseg.planning.choices import gather_choices, parse_assignments, parse_duration, preset_names
-from nestseg.planning.describing import describe_model
-from nestseg.planning.profile import profile_cases
+from nestseg.planning import planner, pretrained
+from nestseg.planning.choices import (
+    gather_choices,
+    parse_assignments,
+    parse_duration,
+    preset_names,
+    requested_plan,
+)
 
 
 @pytest.fixture(autouse=True)
 def steady_machine(monkeypatch):
-    monkeypatch.setattr(planner, "find_weights", lambda source: source)
-    monkeypatch.setattr(sizing, "step_seconds", lambda plan, *_: plan.batch * plan.width / 4000)
+    monkeypatch.setattr(pretrained, "find_weights", lambda source: source)
+    monkeypatch.setattr(
+        planner, "step_seconds", lambda network, shape, _: shape[0] * count_parameters(network) / 1e8
+    )
 
 
 def pictures(folder, draw, side=128):
@@ -46,8 +53,9 @@ def volumes(folder, shape, spacing, radius, *, hounsfield):
         (folder / kind).mkdir(parents=True)
     offsets = (np.moveaxis(np.indices(shape), 0, -1) - np.divide(shape, 2)) * spacing
     mask = np.uint8(np.linalg.norm(offsets, axis=-1) < radius)
+    body = np.linalg.norm(offsets[..., :2], axis=-1) < 0.4 * shape[0] * spacing[0]
     for number in range(3):
-        image = np.random.default_rng(number).normal(1100.0 * mask - 1000 * hounsfield, 15)
+        image = np.random.default_rng(number).normal(1000.0 * body + 100 * mask - 1000 * hounsfield, 15)
         for kind, array in (("images", image.astype(np.int16)), ("masks", mask)):
             nibabel.save(nibabel.Nifti1Image(array, np.diag([*spacing, 1])), folder / kind / f"{number}.nii")
     return folder
@@ -55,10 +63,9 @@ def volumes(folder, shape, spacing, radius, *, hounsfield):
 
 def planned(folder, spent=0, **options):
     dataset = open_dataset(folder)
-    profile = profile_cases(dataset, dataset.cases)
-    draft = planner.begin_plan(gather_choices(None, options))
-    plan = planner.complete_plan(draft, dataset, profile, Device.best(), spent)
-    return plan, describe_model(plan, dataset, profile)
+    request = requested_plan(gather_choices(None, options))
+    plan = planner.make_plan(request, dataset, dataset.cases, Device.select("cpu"), spent)
+    return plan, planner.describe_model(plan, dataset, dataset.cases)
 
 
 def test_thin_structures_keep_their_resolution_and_a_framed_object_does_not(tmp_path):
@@ -95,7 +102,7 @@ def test_a_named_network_is_as_published_but_for_its_width(tmp_path):
 
 
 def test_weights_that_cannot_be_had_are_recorded_as_absent(tmp_path, monkeypatch):
-    monkeypatch.setattr(planner, "find_weights", lambda source: None)
+    monkeypatch.setattr(pretrained, "find_weights", lambda source: None)
     plan, _ = planned(pictures(tmp_path, lines))
     assert plan.pretrained is None
     assert "from scratch" in plan.reasons["pretrained"]

@@ -27,7 +27,7 @@ def finished(unbroken, tmp_path):
 def stopped(data, tmp_path):
     """A run that Ctrl-C stopped at step 3."""
     with pytest.raises(KeyboardInterrupt):
-        train(data, tmp_path / "stopped", watch=signal_at(3))
+        train(data, tmp_path / "stopped", callback=signal_at(3))
     return tmp_path / "stopped"
 
 

@@ -4,18 +4,20 @@ import os
 import signal
 import sys
 import time
+from functools import partial
 
 import torch
 from safetensors.torch import save_file
 from training.tiny_runs import Unnormalised, batch
 
 from nestseg.cli.app import main
+from nestseg.distributed.data_parallel import average
+from nestseg.distributed.group import joined
+from nestseg.distributed.ranks import Ranks
 from nestseg.networks.device import Device
 from nestseg.planning.plan import Plan
-from nestseg.ranks import Ranks
 from nestseg.training import budget
 from nestseg.training.learner import Learner
-from nestseg.training.team import joined
 
 
 def as_rank(environment, log, job, *arguments):
@@ -29,7 +31,9 @@ def as_rank(environment, log, job, *arguments):
 
 def learn_from_shares(ranks):
     plan, device = Plan(loss="ce", optimiser="sgd"), Device(torch.device("cpu"), torch.float32)
-    learner = Learner(Unnormalised(), plan, device, ranks.size)
+    learner = Learner(Unnormalised(), plan, device)
+    if ranks.size > 1:
+        learner.share = partial(average, ranks.size, None)
     learner.pieces = 1 + ranks.rank  # as if process 1 had less memory
     for step in range(4):
         learner.step(*map(ranks.share, batch(step)), 0.1)

@@ -2,15 +2,11 @@
 
 import pytest
 import torch
-from training.tiny_runs import TINY, Unnormalised, batch
+from training.tiny_runs import Unnormalised, batch
 
 from nestseg import InputError
 from nestseg.networks.device import Device
-from nestseg.networks.nested import NestedGrid
-from nestseg.planning.draft import Draft
-from nestseg.planning.memory import fit_to_memory
 from nestseg.planning.plan import Plan
-from nestseg.planning.sizing import choose_size
 from nestseg.training.checkpoint import pack, unpack
 from nestseg.training.learner import Learner
 
@@ -47,33 +43,6 @@ def test_a_single_patch_that_does_not_fit_is_refused(monkeypatch):
     limit_memory(monkeypatch, Unnormalised, 63)
     with pytest.raises(InputError, match=r"too little memory.*smaller patch"):
         trained()
-
-
-@pytest.mark.parametrize(
-    ("asked", "pixels", "fitted"),
-    [
-        ({}, 8 * 32 * 32, (8, (32, 32))),
-        ({}, 5 * 32 * 32, (4, (32, 32))),
-        ({}, 2 * 24 * 24, (2, (24, 24))),
-        ({"batch": 8}, 8 * 16 * 16, (8, (16, 16))),
-        ({"patch": (32, 32)}, 1, (2, (32, 32))),
-    ],
-)
-def test_the_planner_shrinks_the_batch_then_the_patch_but_not_what_was_asked_for(
-    monkeypatch, asked, pixels, fitted
-):
-    limit_memory(monkeypatch, NestedGrid, pixels)
-    draft = Draft(asked)
-    draft.choose("by the planner", **TINY | {"batch": 8, "patch": (32, 32)})
-    plan = fit_to_memory(draft, 1, 2, FLOAT32)
-    assert (plan.batch, plan.patch) == fitted
-
-
-def test_the_ladder_of_sizes_ends_where_the_memory_does(monkeypatch):
-    limit_memory(monkeypatch, NestedGrid, 4 * 16 * 16)
-    draft = Draft({name: value for name, value in TINY.items() if name != "batch"})
-    choose_size(draft, [{"batch": 2}, {"batch": 4}, {"batch": 8}], 1, 1e6, 1, 2, FLOAT32)
-    assert draft.plan.batch == 4
 
 
 def test_float16_survives_an_overflow_and_its_scale_is_in_the_checkpoint():

@@ -14,7 +14,7 @@ from training.tiny_runs import USUAL, as_options, contents, predicts, same_weigh
 
 import nestseg
 from nestseg import InputError
-from nestseg.ranks import Ranks
+from nestseg.distributed.ranks import Ranks
 from nestseg.training.checkpoint import read_checkpoint
 
 PATIENCE = 120
@@ -94,8 +94,8 @@ def test_ctrl_c_in_any_process_saves_and_one_process_finishes_the_epochs(launch,
     other = training(data, run, signal_at_third_step=signal.SIGINT, **budget)
     assert launch(training(data, run, **budget), other)[0] == [130, 130]
     nestseg.train(data, run, resume=True)
-    # Five epochs of four pictures are ten batches, and the first three steps took two each.
-    assert json.loads((run / "history.json").read_text())["steps"] == 3 + 4
+    # Five epochs of four pictures are ten batches, and the first four steps took two each.
+    assert json.loads((run / "history.json").read_text())["steps"] == 4 + 2
 
 
 @pytest.mark.parametrize("fault", ["taken folder", "NaN", "missing data", "other data"])
@@ -123,7 +123,7 @@ def test_two_processes_cannot_write_one_run(launch, data, unbroken, tmp_path):
             outcomes.extend(launch(training(data, run, flag)) for flag in ("--resume", "--overwrite"))
             assert contents(run) == before
 
-    assert same_weights(train(data, run, watch=intrude).path, unbroken)
+    assert same_weights(train(data, run, callback=intrude).path, unbroken)
     assert [statuses for statuses, _ in outcomes] == [[2], [2]]
     assert all("being written by another" in log for _, (log,) in outcomes)
 

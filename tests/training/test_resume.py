@@ -9,8 +9,9 @@ from training.tiny_runs import contents, predicts, same_weights, signal_at, trai
 import nestseg
 from nestseg import InputError
 from nestseg.datasets.synthetic import write_synthetic
-from nestseg.training import budget, loop
-from nestseg.training.checkpoint import Progress, read_checkpoint
+from nestseg.training import budget, run_writer
+from nestseg.training import run as driver
+from nestseg.training.checkpoint import Progress, read_checkpoint, read_progress
 from nestseg.training.learner import Learner
 from nestseg.training.validation import Validator
 from nestseg.workflows import train as workflow
@@ -46,15 +47,17 @@ def test_a_run_in_steps_repeats_exactly_and_another_seed_changes_only_the_weight
         ({"dropout": 0.5, "noise": 0.1, "optimiser": "adam"}, [1, 5]),
         ({"steps": 24, "checks": 4, "optimiser": "muon", "tune_finish": True}, [6, 21]),
         ({"steps": None, "epochs": 3, "optimiser": "sgd"}, [3]),
+        ({"steps": 48, "folds": 2, "all_cases": True, "checks": 2, "tune_finish": True}, [3, 17, 31, 45]),
     ],
 )
 def test_interrupted_and_resumed_equals_unbroken(data, tmp_path, monkeypatch, options, stops):
-    monkeypatch.setattr(loop, "LOSS_POINTS", 3)  # so that a stop falls between two points of the curve
+    monkeypatch.setattr(driver, "LOSS_POINTS", 3)  # so that a stop falls between two points of the curve
     whole, broken = train(data, tmp_path / "whole", **options).path, tmp_path / "broken"
     for step in stops:
         with pytest.raises(KeyboardInterrupt):
-            train(data, broken, resume=True, watch=signal_at(step), **options)
-        assert read_checkpoint(broken / "checkpoint.safetensors").progress.step == step
+            train(data, broken, resume=True, callback=signal_at(step), **options)
+        assert sum(read_progress(file).step for file in broken.glob("checkpoint*")) == step
+        assert predicts(broken, data)
     nestseg.train(data, broken, resume=True)
     assert same_weights(broken, whole)
     assert history(broken) == history(whole)
@@ -73,9 +76,9 @@ def test_ctrl_c_later_leaves_a_model_and_loses_nothing(data, tmp_path, monkeypat
     target = {
         "step": (Learner, "step"),
         "check": (Validator, "logits"),
-        "save": (loop, "write_weights"),
-        "finish": (workflow, "conclude"),
-        "report": (workflow, "write_run_report"),
+        "save": (run_writer, "write_weights"),
+        "finish": (workflow, "validate"),
+        "report": (workflow, "write_results"),
     }[stage]
     press_ctrl_c_in(monkeypatch, target)
     with pytest.raises(KeyboardInterrupt):
@@ -133,22 +136,22 @@ def test_resume_counts_the_time_spent_but_not_the_pause(data, tmp_path, clock):
     saved = []
 
     def five_seconds_a_step(progress):
-        saved.append(progress.seconds)
+        saved.extend(read_progress(file).seconds for file in tmp_path.glob("checkpoint*"))
         clock[0] += 5
         signal_at(12)(progress)
 
     with pytest.raises(KeyboardInterrupt):
-        train(data, tmp_path, steps=None, time="100s", watch=five_seconds_a_step)
-    assert sorted(set(saved)) == [0, 20, 40]
+        train(data, tmp_path, steps=None, time="100s", callback=five_seconds_a_step)
+    assert sorted(set(saved)) == [20, 40]
     assert read_checkpoint(tmp_path / "checkpoint.safetensors").progress.seconds == 60
     clock[0] += 86_400
-    nestseg.train(data, tmp_path, resume=True, watch=five_seconds_a_step)
+    nestseg.train(data, tmp_path, resume=True, callback=five_seconds_a_step)
     assert 85 <= json.loads((tmp_path / "history.json").read_text())["seconds"] <= 100
 
 
 @pytest.mark.parametrize(("seconds", "steps"), [(7200, None), (None, 1440)])
 def test_slow_checkpoints_cost_a_long_run_under_two_per_cent(clock, seconds, steps):
-    spending, progress, saves = budget.Budget(clock[0], seconds, steps, None, 1, 1), Progress(), 0
+    spending, progress, saves = budget.Budget(clock[0], seconds, steps, None, 1, 2, 1), Progress(), 0
     while progress.done < 1:
         clock[0] += 5
         progress.step += 1
@@ -165,14 +168,16 @@ def test_a_pessimistic_guess_at_the_validation_time_does_not_cut_training_short(
         clock[0] += 2
 
     write_synthetic(data := tmp_path / "data", cases=16, seed=0, size=24)
-    train(data, tmp_path, steps=None, time="100s", checks=4, validation_share=0.5, watch=two_seconds_a_step)
+    train(
+        data, tmp_path, steps=None, time="100s", checks=4, validation_share=0.5, callback=two_seconds_a_step
+    )
     history = json.loads((tmp_path / "history.json").read_text())
     assert 92 <= history["seconds"] <= 100
     assert len(history["dice"]) == 4
 
 
 def test_a_long_check_brings_the_checkpoint_forward(clock):
-    spending = budget.Budget(clock[0], None, 100, None, 1, 1)
+    spending = budget.Budget(clock[0], None, 100, None, 1, 2, 1)
     with spending.checking():
         clock[0] += 15
     assert spending.checkpoint_is_due(0.5, before_check=True)

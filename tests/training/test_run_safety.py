@@ -120,7 +120,7 @@ def test_fine_tuning_on_other_classes_and_in_colour_keeps_all_but_the_heads(data
 
 def test_a_run_can_be_fine_tuned_in_place_and_resumed(data, finished):
     with pytest.raises(KeyboardInterrupt):
-        train(data, finished, init=finished, overwrite=True, watch=signal_at(2))
+        train(data, finished, init=finished, overwrite=True, callback=signal_at(2))
     assert nestseg.train(data, finished, resume=True).plan.init == str(finished)
 
 
@@ -140,8 +140,8 @@ def test_no_patient_name_or_id_reaches_the_run_or_the_log(tmp_path, caplog):
 
     with caplog.at_level(logging.DEBUG, "nestseg"):
         with pytest.raises(KeyboardInterrupt):
-            train(tmp_path / "data", run, steps=2, watch=look)
-        train(tmp_path / "data", run, steps=2, watch=look, resume=True)
+            train(tmp_path / "data", run, steps=2, callback=look)
+        train(tmp_path / "data", run, steps=2, callback=look, resume=True)
     assert "to train on" in caplog.text
     for content in (*seen, *contents(run).values(), caplog.text.encode()):
         assert b"confidential" not in content.lower()

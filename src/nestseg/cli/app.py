@@ -1,13 +1,15 @@
 """The `nestseg` command. Commands import their workflows when called, so that help is instant."""
 
 import importlib
+import io
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
 from nestseg.cli import commands
-from nestseg.cli.console import messages
+from nestseg.cli.console import messages, results
 from nestseg.errors import InputError
 
 COMMANDS = (
@@ -18,8 +20,18 @@ TRAIN_EXTRA = {"huggingface_hub", "matplotlib", "onnx", "onnxscript", "torch"}
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        results.print(f"nestseg {version('nestseg')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _about() -> None:
+def _about(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
     """Medical image segmentation in minutes. Research software, not a medical device."""
 
 
@@ -34,6 +46,9 @@ class _ToStandardError(logging.Handler):
 
 def main() -> None:
     """Run a command. Exit with 2 for input that the user must mend, and 1 for a fault of ours."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a narrow code page lacks ×, and many names' letters
+            stream.reconfigure(errors="replace")
     logger = logging.getLogger("nestseg")
     logger.handlers = [_ToStandardError()]
     logger.setLevel(logging.INFO)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from nestseg.cli.console import messages
 
 if TYPE_CHECKING:
-    from nestseg.training.checkpoint import Progress
+    from nestseg.training.run import TrainingStep
 
 
 @contextmanager
@@ -42,13 +42,13 @@ def progress_bar(title: str) -> Iterator[Callable[[float, str], None]]:
 
 
 @contextmanager
-def training_bar() -> Iterator[Callable[["Progress"], None]]:
+def training_bar() -> Iterator[Callable[["TrainingStep"], None]]:
     with progress_bar("Training") as show:
 
-        def watch(progress: "Progress") -> None:
-            words = [f"step {progress.step:,}"]
-            words += [f"loss {loss:.3f}" for _, loss in progress.history.losses[-1:]]
-            words += [f"validation Dice {dice:.3f}" for _, dice in progress.history.dice[-1:]]
-            show(progress.done, ", ".join(words))
+        def callback(step: "TrainingStep") -> None:
+            words = [f"step {step.step:,}", *([] if step.fold is None else [f"fold {step.fold + 1}"])]
+            words += [f"loss {loss:.3f}" for _, loss in step.history.losses[-1:]]
+            words += [f"validation Dice {dice:.3f}" for _, dice in step.history.dice[-1:]]
+            show(step.done, ", ".join(words))
 
-        yield watch
+        yield callback

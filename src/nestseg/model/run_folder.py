@@ -8,14 +8,24 @@ from nestseg.files import write_text
 from nestseg.model.description import ModelDescription, Record
 
 
+class FoldRecord(Record):
+    train: tuple[str, ...]
+    validation: tuple[str, ...]
+
+
 class DataRecord(Record):
     """Which data a run learned from, and how it was split."""
 
-    path: Path
+    path: Path | None
+    """None for arrays."""
     fingerprint: str
     train: tuple[str, ...]
     validation: tuple[str, ...]
+    """Those that no network of the run has learned from."""
     test: tuple[str, ...]
+    folds: tuple[FoldRecord, ...] = ()
+    learned: tuple[str, ...] = ()
+    """Digests of the images that the weights have seen, in the runs that they started from too."""
 
 
 @dataclass(frozen=True)
@@ -52,18 +62,23 @@ class RunFolder:
         return self.path / "report.html"
 
     @property
-    def checkpoint(self) -> Path:
-        return self.path / "checkpoint.safetensors"
+    def test_scores(self) -> Path:
+        return self.path / "test.json"
 
     @property
-    def cache(self) -> Path:
-        return self.path / ".decoded"
+    def graph(self) -> Path:
+        """The user's own network, which cannot be built again without their code."""
+        return self.path / "network.onnx"
+
+    def checkpoint(self, fit: int = 0) -> Path:
+        """A run has one for each network that it has begun."""
+        return self.path / f"checkpoint{f'-{fit}' if fit else ''}.safetensors"
 
     @property
     def files(self) -> list[Path]:
         """In an order in which they can be deleted without leaving what looks like a whole run."""
-        model = [self.description, self.weights]
-        return [self.scores, self.plan, self.checkpoint, *model, self.data, self.history, self.report]
+        results = [self.description, self.weights, self.history, self.report]
+        return [self.scores, self.checkpoint(), *results, self.plan, self.data]
 
     def read_description(self) -> ModelDescription:
         return ModelDescription.parse(self._read(self.description), self.description)

@@ -1,1 +1,1 @@
-"""Data, budget and machine in; one `Plan` out."""
+"""Data, budget and machine in; one `Plan` out. `planner.make_plan` is the way in."""

@@ -12,10 +12,18 @@ from typing import Any
 from pydantic import ValidationError
 
 from nestseg.errors import InputError, raise_together
-from nestseg.planning.plan import Plan
+from nestseg.model.description import OWN
+from nestseg.model.run_folder import RunFolder
+from nestseg.networks import default_settings
+from nestseg.planning.draft import Draft
+from nestseg.planning.plan import CHOSEN, Plan, read_plan
 
 BUDGETS = {"time", "steps", "epochs"}
 SECONDS = {"h": 3600, "m": 60, "s": 1}
+DEFAULT_SECONDS = 300.0
+SECONDS_PER_VALIDATION_CASE = 4
+OVERRULED = {"pretrained", "window"}
+"""The planner may have had to set these against the user's choice."""
 PRESETS = resources.files("nestseg.planning") / "presets"
 
 
@@ -26,6 +34,39 @@ def gather_choices(preset: str | Path | None, options: Mapping[str, Any]) -> dic
     if BUDGETS & chosen.keys():
         preset_fields = {name: value for name, value in preset_fields.items() if name not in BUDGETS}
     return preset_fields | chosen
+
+
+def requested_plan(choices: Mapping[str, Any]) -> Plan:
+    """The choices, with the budget and the split, which must be settled before any case is measured."""
+    draft = Draft(Plan(**choices, reasons=dict.fromkeys(choices, CHOSEN)))
+    plan = draft.plan if BUDGETS & choices.keys() else draft.choose("the default", time=DEFAULT_SECONDS)
+    if plan.network != OWN:
+        default_settings(plan.network)  # refuses an unknown name
+    if plan.fold is not None and not plan.folds:
+        raise InputError(f"fold {plan.fold}", "needs the number of folds", "Add, for example, --folds 5")
+    if plan.fold is not None and plan.all_cases:
+        raise InputError("--all and fold", "contradict each other", "Leave out fold, to train every fold")
+    if (steps := plan.steps or plan.epochs) and steps < plan.fits:
+        raise InputError("The budget", f"is too small to share among {plan.fits} networks", "Give more")
+    if plan.time and not (plan.folds or plan.all_cases or "validation_share" in draft):
+        most = max(round(plan.time / SECONDS_PER_VALIDATION_CASE), 4)
+        draft.choose("scoring more would take time from training", most_validation_cases=most)
+    return draft.plan
+
+
+def resumed_plan(run: RunFolder, choices: Mapping[str, Any]) -> Plan:
+    """The plan that a run was begun with, which the choices must not contradict."""
+    plan = read_plan(run.plan)
+    for name, value in choices.items():
+        if (saved := getattr(plan, name)) != value and not (
+            name in OVERRULED and plan.reasons.get(name) != CHOSEN
+        ):
+            raise InputError(
+                run.path,
+                f"was begun with {name} {saved}, not {value}",
+                "Leave that out to resume, or train anew with --init to go on from this run",
+            )
+    return plan
 
 
 def parse_assignments(texts: Iterable[str]) -> dict[str, Any]:
@@ -88,12 +129,10 @@ def _checked(fields: dict[str, Any], source: str) -> dict[str, Any]:
 def _spelled_out(name: str, value: Any) -> Any:
     if name == "time" and isinstance(value, str):
         return parse_duration(value)
-    if name == "labels" and isinstance(value, int):
-        return str(value)
     if isinstance(value, PathLike):
         return fspath(value)
-    # TOML has no null, and the attention called "none" is a name.
-    return None if value == "none" and name != "attention" else value
+    # TOML has no null, but for these two "none" is an answer.
+    return None if value == "none" and name not in ("attention", "unlabelled") else value
 
 
 def _explained(error: ValidationError, source: str) -> Iterator[InputError]:

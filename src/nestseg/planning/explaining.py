@@ -1,6 +1,6 @@
 """A plan in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from nestseg.datasets import Dataset, Split
 from nestseg.networks.device import Device
@@ -16,14 +16,19 @@ def decisions(plan: Plan) -> list[tuple[str, str]]:
     return [(", ".join(fields), reason) for reason, fields in by_reason.items()]
 
 
-def explain(plan: Plan, dataset: Dataset, split: Split, device: Device) -> Iterator[str]:
-    kind = "volumes" if dataset.is_volume else "pictures"
-    yield (
-        f"{len(split.train)} {kind} to train on and {len(split.validation)} to validate on, "
-        f"with {len(dataset.classes) - 1} class(es), on {device}. The plan:"
-    )
+def explain(
+    plan: Plan, dataset: Dataset, splits: Sequence[Split], device: Device, processes: int
+) -> Iterator[str]:
+    yield from dataset.notes
+    kind, (train, validation, _) = "volumes" if dataset.is_volume else "pictures", splits[0]
+    cases = f"{len(train)} {kind} to train on and {len(validation) or 'none'} to validate on"
+    if plan.fits > 1:
+        cases = f"{len(train) + len(validation)} {kind} to cross-validate on in {plan.folds} folds"
+    yield f"{cases}, with {len(dataset.classes) - 1} class(es), on {device}. The plan:"
     for fields, reason in decisions(plan):
         yield f"  {fields}: {reason}"
+    if processes > 1:
+        yield f"{processes} processes each take a batch of {plan.batch} in every step."
 
 
 def _spelled(value: object) -> str:

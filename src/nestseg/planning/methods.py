@@ -1,15 +1,19 @@
 """A paragraph on how a model was made, for the methods section of a paper."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 
-from nestseg.datasets import Split
-from nestseg.model.description import ModelDescription
+from nestseg.datasets import Dataset, Split
+from nestseg.model.description import OWN, ModelDescription
 from nestseg.planning.plan import Plan
 
 NETWORKS = {
+    "lean-unet++": "Lean UNet++, nestseg's descendant of Residual-Attention UNet++ (Li et al., 2022) with "
+    "summing nodes and simpler gates",
     "ra-unet++": "Residual-Attention UNet++ (Li et al., 2022)",
     "seu2net": "SEU²-Net (Liu et al., 2024)",
     "seu2net-small": "the small form of SEU²-Net (Liu et al., 2024)",
+    OWN: "a network of our own",
 }
 LOSSES = {
     "ce+dice": "the sum of cross-entropy and Dice loss",
@@ -18,51 +22,96 @@ LOSSES = {
     "ce": "cross-entropy",
     "dice": "Dice loss",
     "bce": "binary cross-entropy",
+    OWN: "a loss of our own",
 }
 OPTIMISERS = {"muon": "Muon and AdamW", "adamw": "AdamW", "adam": "Adam", "sgd": "SGD with Nesterov momentum"}
 
 
-def methods_paragraph(plan: Plan, model: ModelDescription, split: Split, steps: int, weights: str) -> str:
-    return " ".join(
-        [
-            f"We trained {NETWORKS.get(plan.network, plan.network)} with nestseg {version('nestseg')}, in "
-            f"{plan.dims}-D, with {_architecture(model)}, {_start(plan)}.",
-            f"Of the labelled cases, {len(split.train)} were used for training and {len(split.validation)} "
-            f"for validation (split seed {plan.split_seed}, training seed {plan.seed}).",
-            f"Images were {_resolution(plan)} and {_intensity(model)}.",
-            f"Training ran for {steps:,} steps on batches of {plan.batch} patches of "
-            f"{_by(plan.patch)}, {_augmentation(plan)}.",
-            f"It minimised {LOSSES[plan.loss]} over all supervised outputs with "
-            f"{OPTIMISERS[plan.optimiser]}, at a peak learning rate of {plan.learning_rate:g} on a "
-            f"{plan.schedule} schedule.",
-            f"On the validation cases we chose the {weights} weights{_finish(model)}.",
-        ]
-    )
-
-
-def _by(sizes: tuple[float, ...]) -> str:
-    return " × ".join(f"{size:g}" for size in sizes)
-
-
-def _architecture(model: ModelDescription) -> str:
+def methods_paragraph(
+    plan: Plan, model: ModelDescription, dataset: Dataset, splits: Sequence[Split], steps: int, weights: str
+) -> str:
+    """`splits` are those that were trained, for `steps` in all. `weights` is "averaged", "best" or "last"."""
+    network = NETWORKS.get("lean-unet++" if plan.lean else plan.network, plan.network)
     shown = ("width", "depth", "stride", "encoder", "attention", "dropout")
-    return ", ".join(f"{name} {value}" for name in shown if (value := model.settings.get(name)))
+    settings = [f"{name} {value}" for name in shown if (value := model.settings.get(name))]
+    shape, article = ", ".join([f"{plan.dims}-D", *settings]), "an" if plan.schedule[0] == "e" else "a"
+    sentences = [
+        f"With nestseg {version('nestseg')} we trained {network} ({shape}), {_start(plan)}.",
+        _labels(plan),
+        _split(plan, dataset, splits),
+        f"Images were {_resolution(plan, model)} and {_intensity(model)}.",
+        f"Training ran for {_counted(steps, 'step')}{' in all' * (len(splits) > 1)} (seed {plan.seed}) "
+        f"on batches of {plan.batch} patches of {_by(plan.patch)}, {_augmentation(plan)}.",
+        f"It minimised {LOSSES[plan.loss]}{' on the labelled pixels' * plan.partial_labels} over all "
+        f"supervised outputs with {OPTIMISERS[plan.optimiser]}, at a peak learning rate of "
+        f"{plan.learning_rate:g} on {article} {plan.schedule} schedule.",
+        _choices(plan, model, splits, weights),
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+def _by(sizes: Sequence[float]) -> str:
+    return " × ".join(f"{size:g}" for size in sizes)
 
 
 def _start(plan: Plan) -> str:
     if plan.init:
         return "starting from an earlier model"
-    return f"starting from the encoder weights {plan.pretrained}" if plan.pretrained else "from scratch"
+    if plan.network == OWN:
+        return "starting from the weights that it was given"
+    if not plan.pretrained:
+        return "from scratch"
+    is_file = plan.pretrained.endswith(".safetensors")  # its path is private
+    return f"starting from {'a pretrained encoder' if is_file else f'the encoder weights {plan.pretrained}'}"
 
 
-def _resolution(plan: Plan) -> str:
-    if plan.spacing:
-        context = (
-            f", read as slices with {plan.neighbours} neighbour(s) on each side," if plan.neighbours else ""
+def _labels(plan: Plan) -> str:
+    merging = ", where + merges labels" * ("+" in str(plan.labels))
+    clauses = {
+        f"the labels used were {plan.labels}{merging}": plan.labels,
+        f"{plan.background} was the background": plan.background,
+        f"{plan.unlabelled} counted as unlabelled": plan.unlabelled,
+    }
+    masks = "; ".join(clause for clause, holds in clauses.items() if holds)
+    channels = f"Of the images' channels we used {plan.channels}." if plan.channels else ""
+    return f"{f'In the masks, {masks}.' if masks else ''} {channels}".strip()
+
+
+def _split(plan: Plan, dataset: Dataset, splits: Sequence[Split]) -> str:
+    train, validation, test = splits[0]
+    how = f"by {'patient' if dataset.knows_patients else 'case, as no patients were known'}"
+    how += f"; split seed {plan.split_seed}"
+    if plan.fits > 1:
+        done = sum(bool(split.validation) for split in splits)
+        final = "averages the folds' logits" if splits[-1].validation else "was then trained on all of them"
+        text = (
+            f"We cross-validated on {_counted(len(train) + len(validation), 'case')} in {plan.folds} "
+            f"folds ({how}){f', but stopped after {done}' * (done != plan.folds)}. The final model {final}."
         )
-        return f"resampled to {_by(plan.spacing)} mm{context}"
+    elif not validation:
+        text = f"All {_counted(len(train), 'case')} were used for training, and none for validation."
+    else:
+        if plan.folds:
+            how = f"fold {(plan.fold or 0) + 1} of {plan.folds}, {how}"
+        elif any(case.split == "validation" for case in validation):
+            how = "as the data set states"
+        text = f"We trained on {_counted(len(train), 'case')} and validated on {len(validation):,} ({how})."
+    return text + f" The data set's {_counted(len(test), 'test case')} served only for scoring." * bool(test)
+
+
+def _resolution(plan: Plan, model: ModelDescription) -> str:
+    if plan.spacing:
+        unit = "voxels" if model.preprocessing.counts_voxels else "mm"
+        context = f", read as slices with {_counted(plan.neighbours, 'neighbour')} on each side,"
+        return f"resampled to {_by(plan.spacing)} {unit}{context * bool(plan.neighbours)}"
     if plan.size:
         return f"resized to {_by(plan.size) if plan.size[1] else f'a long side of {plan.size[0]}'} pixels"
+    if size := model.preprocessing.pixel_size:
+        return f"resampled to pixels of {_by([step / plan.scale for step in size])} mm"
     return "kept at their own resolution" if plan.scale == 1 else f"scaled by {plan.scale:g}"
 
 
@@ -91,12 +140,22 @@ def _augmentation(plan: Plan) -> str:
     return f"augmented with random {', '.join(used)}" if used else "without augmentation"
 
 
-def _finish(model: ModelDescription) -> str:
-    finish = model.finish
+def _choices(plan: Plan, model: ModelDescription, splits: Sequence[Split], weights: str) -> str:
+    kept = {
+        "averaged": "We kept an average of the weights over the last quarter of training.",
+        "best": "We kept the weights that scored best on the validation cases.",
+        "last": "We kept the last weights.",
+    }[weights]
+    if not splits[0].validation:
+        return kept
+    finish, share = model.finish, model.finish.smallest_share
     offsets = ", ".join(f"{offset:g}" for offset in finish.offsets[1:])
     choices = {
         f"offsets of {offsets} for the classes' logits": any(finish.offsets),
-        "keeping only the largest connected piece": finish.single_object,
-        f"removing pieces under {finish.smallest_share:.0%} of the largest": finish.smallest_share,
+        "removing small, unsure components beside the largest": finish.single_object,
+        f"removing unsure components under {share:.0%} of the largest": share,
     }
-    return "".join(f", and {choice}" for choice, is_made in choices.items() if is_made)
+    made = " and ".join(choice for choice, is_made in choices.items() if is_made)
+    if plan.tune_finish:
+        kept += f" Tuning on the validation cases led to {made or 'no offset or post-processing'}."
+    return f"{kept} For scoring, each half of the validation patients took such choices from the other half."

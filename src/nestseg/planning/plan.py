@@ -10,7 +10,10 @@ from nestseg.errors import InputError
 from nestseg.model.description import Record
 
 Share = Annotated[float, Field(ge=0, le=1)]
-LossName = Literal["ce+dice", "bce+dice", "0.7ce+0.3dice", "ce", "dice", "bce"]
+Seed = Annotated[int, Field(ge=0, lt=2**64)]
+Sides = Annotated[tuple[Annotated[int, Field(ge=4, le=4096)], ...], Field(max_length=3)]
+LossName = Literal["ce+dice", "bce+dice", "0.7ce+0.3dice", "ce", "dice", "bce", "own"]
+CHOSEN = "as asked"
 NETWORK_SETTINGS = (
     "width", "depth", "stride", "encoder", "lean", "dropout", "pooling", "attention", "attention_ratio"
 )  # fmt: skip
@@ -25,23 +28,27 @@ class Plan(DataOptions, Record):
     time: PositiveFloat | None = None
     steps: PositiveInt | None = None
     epochs: PositiveInt | None = None
-    seed: NonNegativeInt = 0
+    seed: Seed = 0
 
     # The split.
-    split_seed: NonNegativeInt = 0
+    split_seed: Seed = 0
     validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
     most_validation_cases: PositiveInt | None = None
     fold: NonNegativeInt | None = None
     folds: Annotated[int, Field(ge=2)] | None = None
+    all_cases: bool = False
 
     # What the network is shown.
     window: tuple[float, float] | None = None
+    window_unit: Literal["hounsfield", "8-bit"] | None = None
+    window_channels: tuple[PositiveInt, ...] | None = None
     scale: PositiveFloat = 1.0
     size: tuple[PositiveInt, NonNegativeInt] | None = None
     spacing: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
     slice_axis: Literal[0, 1, 2] = 2
     dims: Literal[2, 3] = 2
     neighbours: Annotated[int, Field(ge=0, le=8)] = 0
+    tile: Sides | None = None
 
     # The network. None keeps a setting as published.
     network: str = "ra-unet++"
@@ -58,7 +65,7 @@ class Plan(DataOptions, Record):
     init: str | None = None
 
     # Sampling and augmentation.
-    patch: Annotated[tuple[Annotated[int, Field(ge=4, le=4096)], ...], Field(max_length=3)] = (64, 64)
+    patch: Sides = (64, 64)
     batch: Annotated[int, Field(ge=1, le=4096)] = 4
     foreground_share: Share = 0.0
     flips: tuple[Literal[0, 1, 2], ...] = ()
@@ -77,6 +84,7 @@ class Plan(DataOptions, Record):
     lesion_contrast: tuple[float, float] = (-1.8, -0.45)
 
     # Optimisation.
+    partial_labels: bool = False
     loss: LossName = "ce+dice"
     optimiser: Literal["muon", "adamw", "adam", "sgd"] = "muon"
     learning_rate: PositiveFloat = 3e-3
@@ -88,7 +96,12 @@ class Plan(DataOptions, Record):
     tune_finish: bool = True
 
     reasons: dict[str, str] = Field(default_factory=dict)
-    """Why each field has its value."""
+    """Why each field has its value. Those without a reason are still open to the planner."""
+
+    @property
+    def fits(self) -> int:
+        """The networks that share the budget: one for each fold, and one for all cases."""
+        return self.folds + self.all_cases if self.folds and self.fold is None else 1
 
     @property
     def network_settings(self) -> dict[str, Any]:
@@ -99,6 +112,8 @@ class Plan(DataOptions, Record):
 
 def read_plan(source: Path) -> Plan:
     try:
-        return Plan.model_validate_json(source.read_bytes())
+        plan = Plan.model_validate_json(source.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(source, "is missing or damaged", "Copy the run again, or train again") from error
+    # In format version 1, which has no tile, folds without a fold meant the first.
+    return plan.model_copy(update={"fold": plan.fold or 0}) if plan.folds and not plan.tile else plan

@@ -1,14 +1,32 @@
-"""Finding an encoder's pretrained weights. Fetching them is nestseg's only use of the network."""
+"""An encoder's pretrained weights. Fetching them is nestseg's only use of the network."""
 
 import logging
 import os
+import threading
+from concurrent.futures import Future
 from pathlib import Path
 
 from nestseg.errors import InputError
+from nestseg.networks.encoders import BACKBONES
+from nestseg.planning.draft import Draft
 
 logger = logging.getLogger(__name__)
 
-PUBLISHED = {name: f"timm/{name}.a1_in1k" for name in ("resnet18", "resnet34", "resnet50")}
+FILE = "model.safetensors"
+PATIENCE_SECONDS = 7.0
+
+
+def choose_pretrained(draft: Draft) -> None:
+    encoder = draft.plan.encoder
+    if encoder in BACKBONES and not draft.plan.init:
+        draft.choose("features learned on ImageNet give a head start", pretrained=BACKBONES[encoder].weights)
+    if source := draft.plan.pretrained:
+        if not encoder:
+            raise InputError(
+                source, "needs an encoder to go into", f"Add --set encoder= with {', '.join(BACKBONES)}"
+            )
+        if not find_weights(source):
+            draft.overrule(f"{source} could not be had, so training starts from scratch", pretrained=None)
 
 
 def find_weights(source: str) -> Path | None:
@@ -16,20 +34,38 @@ def find_weights(source: str) -> Path | None:
     if source.endswith(".safetensors") or Path(source).exists():
         if not Path(source).is_file():
             raise InputError(
-                source, "is no file", "Give a ResNet's .safetensors file, or a Hugging Face name"
+                source, "is no file", "Give an encoder's .safetensors file, or a Hugging Face name"
             )
         return Path(source)
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
+    revision = next((each.revision for each in BACKBONES.values() if each.weights == source), None)
     try:
-        cached = try_to_load_from_cache(source, "model.safetensors")
+        cached = try_to_load_from_cache(source, FILE, revision=revision)
         if isinstance(cached, str):
             return Path(cached)
+        _require_answer(source, revision)
         logger.info("Downloading the pretrained encoder %s, once.", source)
-        return Path(hf_hub_download(source, "model.safetensors", token=False))
+        return Path(hf_hub_download(source, FILE, revision=revision, token=False))
     except Exception as error:  # the hub's errors share no base class
         logger.warning(
             "%s cannot be had (%s), so training starts from scratch.", source, type(error).__name__
         )
         return None
+
+
+def _require_answer(source: str, revision: str | None) -> None:
+    """The client's own time limit holds for each address and each retry, and not for looking up the name."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    answer: Future[object] = Future()
+
+    def ask() -> None:
+        try:
+            answer.set_result(get_hf_file_metadata(hf_hub_url(source, FILE, revision=revision), token=False))
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=ask, daemon=True).start()
+    answer.result(PATIENCE_SECONDS)

@@ -9,105 +9,156 @@ import numpy as np
 from scipy import ndimage
 
 from nestseg.datasets import Case, Dataset
-from nestseg.model.description import Window
+from nestseg.errors import InputError
+from nestseg.model.intensities import USUAL, calibrated_unit
 from nestseg.planning.lesions import Lesions, Surroundings, find_lesions, surroundings
-from nestseg.scans import to_canonical
+from nestseg.scans import UNLABELLED, to_canonical
 
 SAMPLED_PICTURES, SAMPLED_VOLUMES = 40, 12
 SAMPLED_VALUES = 5_000
-AIR_HOUNSFIELD, SOFT_TISSUE_HOUNSFIELD = -500, 50
-USUAL = 0.85
-"""The share of cases in which something must hold to count as the rule."""
+CRUMB_SIDE = 3
+"""An object with fewer voxels than a square or cube of this side may be a slip of the pen."""
+SMALL_QUANTILE = 0.1
 
 
 @dataclass(frozen=True)
 class Profile:
     """Axes are a picture's own, or a volume's in RAS order. Lengths are in mm for volumes, else in pixels."""
 
-    cases: int
     extent: np.ndarray
     """The median case's length along each axis."""
     spacing: np.ndarray
     thickness: np.ndarray
     """For each class, the diameter of a ball or disc with the same ratio of content to boundary."""
+    small_objects: float
+    """The same for single objects, of which a tenth are thinner."""
     pieces: float
     """The median number of separate objects in a case that has any."""
     sided_axes: tuple[int, ...]
     """The axes along which a class keeps to one side of another class, or of the image."""
-    windows: tuple[Window | None, ...]
+    units: tuple[str | None, ...]
+    """For each channel, what its values are in, if they mean the same in every case."""
+    labelled_values: np.ndarray
+    """A sample of the foreground's values, (values, channels)."""
     lesions: Lesions | None
+
+    @property
+    def is_volume(self) -> bool:
+        return len(self.extent) == 3
+
+    @property
+    def channels(self) -> int:
+        return len(self.units)
 
 
 class _Measured(NamedTuple):
     thickness: np.ndarray
+    object_thickness: list[float]
     centres: np.ndarray
     """For each class, its centroid's offset from the image's centre, as a share of each side."""
     pieces: int
-    inside: np.ndarray
-    """A sample of the foreground's values, (values, channels)."""
-    ranges: np.ndarray
+    values: np.ndarray
     surroundings: dict[int, Surroundings]
 
 
 def profile_cases(dataset: Dataset, cases: Sequence[Case]) -> Profile:
-    measured = [_measure(dataset, case) for case in _sample(dataset, cases)]
-    spacings = np.array([case.spacing if dataset.is_volume else (1, 1) for case in cases], float)
+    sample, spacings = _sample(dataset, cases), _spacings(dataset, cases)
+    measured = [_measure(dataset, cases[index], spacings[index]) for index in sample]
     thickness = np.array([each.thickness for each in measured])
     trained = ~np.isnan(thickness).all(0)
+    objects = [value for each in measured for value in each.object_thickness]
+    is_colour = dataset.channels == 3 and not dataset.is_volume
     return Profile(
-        cases=len(cases),
         extent=np.median(spacings * [case.shape for case in cases], 0),
         spacing=np.median(spacings, 0),
         thickness=np.nanmedian(thickness[:, trained], 0),
+        small_objects=float(np.quantile(objects, SMALL_QUANTILE, method="lower")) if objects else np.inf,
         pieces=float(np.median([each.pieces for each in measured])),
         sided_axes=_sided_axes(np.array([each.centres[trained] for each in measured])),
-        windows=tuple(_window(dataset, measured, channel) for channel in range(dataset.channels)),
+        units=tuple(
+            None if is_colour else calibrated_unit((dataset.load(cases[at])[0] for at in sample), channel)
+            for channel in range(dataset.channels)
+        ),
+        labelled_values=np.concatenate([each.values for each in measured]),
         lesions=find_lesions([each.surroundings for each in measured]),
     )
 
 
-def _sample(dataset: Dataset, cases: Sequence[Case]) -> list[Case]:
+def _sample(dataset: Dataset, cases: Sequence[Case]) -> list[int]:
     """Evenly spread cases, and enough others that every class is seen."""
     count = SAMPLED_VOLUMES if dataset.is_volume else SAMPLED_PICTURES
-    labelled = [case for case in cases if any(case.class_counts[1:])]
-    chosen = labelled[:: -(-len(labelled) // count)]
-    for index in range(1, len(dataset.classes)):
-        if not any(case.class_counts[index] for case in chosen):
-            chosen += [case for case in labelled if case.class_counts[index]][:3]
+    counts = np.array([case.class_counts[1:] for case in cases])
+    if not len(labelled := np.flatnonzero(counts.any(1))):
+        raise InputError(dataset.subject, "has only empty masks to train on", "Add cases that show a class")
+    chosen = labelled[:: -(-len(labelled) // count)].tolist()
+    for column in counts.T:
+        if not column[chosen].any():
+            chosen += np.flatnonzero(column)[:3].tolist()
     return chosen
 
 
-def _measure(dataset: Dataset, case: Case) -> _Measured:
-    scan, labels = dataset.load(case)
-    labels, scan = to_canonical(replace(scan, array=labels)).array, to_canonical(scan)
-    spacing = np.array(scan.spacing if scan.is_volume else (1, 1), float)
-    thickness = np.full(len(dataset.classes) - 1, np.nan)
+def _spacings(dataset: Dataset, cases: Sequence[Case]) -> np.ndarray:
+    """A picture's is in pixels of the median size. A case that states none is taken to have the median."""
+    stated, ones = [case.spacing for case in cases if case.spacing], np.ones(len(cases[0].shape))
+    if 2 * len(stated) <= len(cases):
+        return np.tile(ones, (len(cases), 1))
+    median = np.median(stated, 0)
+    return np.array([case.spacing or median for case in cases]) / (ones if dataset.is_volume else median)
+
+
+def _measure(dataset: Dataset, case: Case, spacing: np.ndarray) -> _Measured:
+    scan, drawn = dataset.load(case)
+    drawn, scan = to_canonical(replace(scan, array=drawn)).array, to_canonical(scan)
+    # Strokes say nothing of shape by themselves, but they do together.
+    labels = _filled(drawn) if case.unlabelled else drawn
+    thickness, objects = np.full(len(dataset.classes) - 1, np.nan), []
     centres = np.full((len(thickness), labels.ndim), np.nan)
-    may_hold_lesions, around = scan.is_volume and scan.channels == 1 and len(thickness) > 1, {}
+    may_hold_lesions = scan.is_volume and scan.channels == 1 and len(thickness) > 1 and not case.unlabelled
+    around = {}
     for row, box in enumerate(ndimage.find_objects(labels)):
         if box:
             if may_hold_lesions:
                 around[row + 1] = surroundings(labels, scan.array, row + 1, box)
             inside = np.pad(labels[box] == row + 1, 1)
-            faces = [np.count_nonzero(np.diff(inside, axis=axis)) for axis in range(labels.ndim)]
-            # Faces of voxels overstate a round boundary by 4/π in a plane and by 3/2 in space.
-            boundary = np.sum(faces / spacing) / (1.5 if scan.is_volume else 4 / np.pi)
-            thickness[row] = 2 * labels.ndim * np.count_nonzero(inside) / boundary
+            content, boundary = _contents_and_boundaries(inside, spacing)
+            thickness[row] = 2 * labels.ndim * content.sum() / boundary.sum()
+            objects += (2 * labels.ndim * content / boundary)[content >= CRUMB_SIDE**labels.ndim].tolist()
             for axis, side in enumerate(box):
                 along = inside.sum(tuple(other for other in range(labels.ndim) if other != axis))
                 centre = side.start - 0.5 + np.average(np.arange(len(along)), weights=along)
                 centres[row, axis] = centre / labels.shape[axis] - 0.5
     (box,) = ndimage.find_objects((labels > 0).view(np.uint8))
-    foreground = labels[box] > 0
-    values = scan.array.reshape(*scan.shape, -1)
-    inside = values[box][foreground]
-    coarse = values[(slice(None, None, 2),) * labels.ndim]
-    ranges = np.stack(
-        [np.fmin.reduce(coarse, tuple(range(labels.ndim))), np.fmax.reduce(coarse, tuple(range(labels.ndim)))]
+    values = scan.array.reshape(*scan.shape, -1)[box][(drawn[box] > 0) & (drawn[box] != UNLABELLED)]
+    values = values[:: len(values) // SAMPLED_VALUES + 1].astype(float)
+    pieces = ndimage.label(labels[box] > 0, np.ones((3,) * labels.ndim))[1]
+    return _Measured(
+        thickness, objects, centres, pieces, np.where(np.isfinite(values), values, np.nan), around
     )
-    pieces = ndimage.label(foreground, np.ones((3,) * labels.ndim))[1]
-    sample = inside[:: len(inside) // SAMPLED_VALUES + 1].copy()
-    return _Measured(thickness, centres, pieces, sample, ranges, around)
+
+
+def _contents_and_boundaries(inside: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each connected object, in voxels and in voxels per unit of length."""
+    objects, count = ndimage.label(inside, np.ones((3,) * inside.ndim))
+    boundary = np.zeros(count + 1)
+    for axis, step in enumerate(spacing):
+        # Every run of voxels along the axis has a first one, and two faces.
+        firsts = objects[inside & ~np.roll(inside, 1, axis)]
+        boundary += 2 * np.bincount(firsts, minlength=count + 1) / step
+    # Faces of voxels overstate a round boundary by 4/π in a plane and by 3/2 in space.
+    return np.bincount(objects[inside])[1:], boundary[1:] / (1.5 if inside.ndim == 3 else 4 / np.pi)
+
+
+def _filled(labels: np.ndarray) -> np.ndarray:
+    """Each unlabelled voxel as the nearest labelled one in its plane, or else in the nearest plane."""
+
+    def nearest(is_missing: np.ndarray) -> tuple[np.ndarray, ...]:
+        return tuple(ndimage.distance_transform_edt(is_missing, return_distances=False, return_indices=True))
+
+    if labels.ndim == 2:
+        return labels[nearest(labels == UNLABELLED)]
+    (planes,) = nearest((labels == UNLABELLED).all((0, 1)))
+    filled = {k: _filled(labels[..., k]) for k in set(planes.tolist())}
+    return np.stack([filled[k] for k in planes.tolist()], -1)
 
 
 def _sided_axes(centres: np.ndarray) -> tuple[int, ...]:
@@ -122,25 +173,3 @@ def _sided_axes(centres: np.ndarray) -> tuple[int, ...]:
             return tuple(range(axes))
         sided |= np.maximum((gap > 0.02).mean(0), (gap < -0.02).mean(0)) >= USUAL
     return tuple(np.flatnonzero(sided).tolist())
-
-
-def _window(dataset: Dataset, measured: Sequence[_Measured], channel: int) -> Window | None:
-    """CT and CT that was windowed to 8 bits mean the same in every case. Other values do not."""
-    if dataset.channels == 3 and not dataset.is_volume:
-        return None
-    lows, highs = np.array([each.ranges[:, channel] for each in measured], float).T
-    is_hounsfield = (
-        np.mean((lows < AIR_HOUNSFIELD) & (lows > -4000) & (highs > SOFT_TISSUE_HOUNSFIELD)) >= USUAL
-    )
-    is_8_bit = dataset.is_volume and all(
-        0 <= case.intensity[0] <= case.intensity[1] <= 255 for case in dataset.cases
-    )
-    if not is_hounsfield and not (is_8_bit and np.median(highs) > 250):
-        return None
-    inside = np.concatenate([each.inside[:, channel] for each in measured]).astype(float)
-    low, high = np.percentile(inside[np.isfinite(inside)], [0.5, 99.5])
-    # The margin keeps an object's surroundings apart from the object.
-    margin = max((high - low) / 2, 50 if is_hounsfield else 16)
-    return Window(
-        low=round(low - margin), high=round(high + margin), unit="hounsfield" if is_hounsfield else "8-bit"
-    )

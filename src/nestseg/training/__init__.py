@@ -1,1 +1,1 @@
-"""Sampling, augmentation, optimisation, checkpoints and the finish."""
+"""Prepared cases in, weights out: `Trainer` takes the steps, and `run` drives it within a budget."""

@@ -21,16 +21,20 @@ def augment(
     matrices = np.stack([_warp(plan, random) for _ in images]) * plan.patch / window[:, None]
     theta = np.pad(matrices[:, ::-1, ::-1], [(0, 0), (0, 0), (0, 1)])
     grid = F.affine_grid(_on(images, theta), [len(images), 1, *plan.patch], align_corners=False)
-    classes = torch.arange(1, outputs, device=labels.device).view(-1, *[1] * plan.dims)
+    # Where every pixel is labelled, the background is what the classes leave, and need not be warped.
+    classes = torch.arange(0 if plan.partial_labels else 1, outputs, device=labels.device).view(
+        -1, *[1] * plan.dims
+    )
     both = torch.cat([images.float(), labels[:, None] == classes], 1)
     warped = F.grid_sample(both, grid, padding_mode="reflection", align_corners=False)
-    patches, shares = warped.split([images.shape[1], outputs - 1], 1)
-    foreground = shares.sum(1, keepdim=True)
+    patches, shares = warped.split([images.shape[1], len(classes)], 1)
+    foreground = shares[:, 1 - outputs :].sum(1, keepdim=True)
+    target = shares if plan.partial_labels else torch.cat([1 - foreground, shares], 1)
     if plan.object_contrast:
         patches = _shift_objects(patches, foreground, plan.object_contrast, random)
     if plan.tone:
         patches = _bend_tones(patches, plan.tone, random)
-    patches, target = _relight(patches, plan, random), torch.cat([1 - foreground, shares], 1)
+    patches = _relight(patches, plan, random)
     if plan.lesion_share:
         paint_lesions(patches, target, plan, random)
     return patches, target

@@ -1,10 +1,14 @@
 """How much of a run's budget is spent, and how much must be kept for checks, checkpoints and the finish."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import monotonic
 
+from nestseg.datasets import Case, Split
+from nestseg.planning.plan import Plan
+from nestseg.training.cases import CaseStore
 from nestseg.training.checkpoint import Progress
 
 CHECKPOINT_SECONDS = 20.0
@@ -14,6 +18,11 @@ CHECK_SHARE = 0.025
 EXIT_SECONDS = 1.5
 FORWARD_SHARE = 0.3
 """A forward pass, as a share of a training step on as many voxels."""
+MOST_CLOSING_SHARE = 0.5
+"""Where scoring takes longer, the run overruns its time rather than learn nothing."""
+SCORING_SECONDS_PER_CASE, SCORING_SECONDS_PER_VOXEL, REPORT_SECONDS = 0.012, 1.5e-7, 1.0
+PASS_COST = 1.1
+"""A closing pass, with what is gathered from it, against a check."""
 
 
 @dataclass
@@ -26,8 +35,12 @@ class Budget:
     """For a run in epochs, where each process's batch counts."""
     validation_batches: float
     """The validation cases' size, in training batches."""
-    scoring_seconds: float
-    """The part of the finish that does not depend on the network."""
+    closing_batches: float
+    """Likewise, all that must still be predicted after training."""
+    closing_seconds: float
+    """The rest of the work after training."""
+    later_fits: int = 0
+    """The networks that are trained after this one, each for as long."""
 
     def __post_init__(self) -> None:
         self._check_seconds: float | None = None
@@ -37,9 +50,6 @@ class Budget:
     @property
     def spent(self) -> float:
         return monotonic() - self.started
-
-    def add_spent(self, seconds: float) -> None:
-        self.started -= seconds
 
     def start(self, step: int) -> None:
         self._advanced = self._saved = monotonic()
@@ -58,19 +68,25 @@ class Budget:
         if self.batches:
             return min(progress.batches / self.batches, 1)
         assert self.seconds
-        # The finish tries the last weights and the averaged ones.
-        reserve = 2.2 * self._validation_seconds + self.scoring_seconds + self._step_seconds + EXIT_SECONDS
+        closing = self.closing_batches * self._batch_seconds + self.closing_seconds
+        reserve = min(closing, MOST_CLOSING_SHARE * self.seconds) + self._step_seconds + EXIT_SECONDS
         left = self.started + self.seconds - reserve - self._save_seconds - before
-        return done + (1 - done) * took / left if took < left else 1.0
+        return min(done + (1 - done + self.later_fits) * took / left, 1.0) if took < left else 1.0
+
+    @property
+    def _batch_seconds(self) -> float:
+        """For predicting as many voxels as a training batch has."""
+        if self._check_seconds is None:
+            return FORWARD_SHARE * self._step_seconds
+        return self._check_seconds / self.validation_batches
 
     @property
     def _validation_seconds(self) -> float:
-        guess = FORWARD_SHARE * self.validation_batches * self._step_seconds
-        return guess if self._check_seconds is None else self._check_seconds
+        return self.validation_batches * self._batch_seconds
 
     def affords_check(self) -> bool:
         wanted = self._checking_seconds + self._validation_seconds
-        return not self.seconds or wanted < CHECK_SHARE * self.seconds
+        return not self.seconds or wanted < CHECK_SHARE * self.seconds / (1 + self.later_fits)
 
     def needs_trial_check(self) -> bool:
         """Whether checks are refused on a guess alone, which would also cut the training short."""
@@ -96,3 +112,43 @@ class Budget:
         self._saved = monotonic()
         yield
         self._save_seconds = monotonic() - self._saved
+
+
+def budget_for(
+    plan: Plan,
+    splits: Sequence[Split],
+    fit: int,
+    cases: CaseStore,
+    started: float,
+    export_seconds: float = 0.0,
+) -> Budget:
+    """One network's share of the run's budget. `cases` holds those of its split."""
+
+    def voxels(chosen: Iterable[Case]) -> int:
+        return sum(math.prod(case.shape) for case in chosen)
+
+    def share(total: int) -> int:
+        return total // plan.fits + (fit < total % plan.fits)
+
+    train, validation, test = splits[fit]
+    labels = [cases.by_name[case.name].labels for case in train]
+    batches_per_voxel = (
+        sum(each.size for each in labels) / voxels(train) / (plan.batch * math.prod(plan.patch))
+    )
+    # An epoch shows each picture, each slice or, in 3-D, each volume once.
+    epoch = math.ceil(sum(len(each) if plan.dims == 2 else 1 for each in labels) / plan.batch)
+    scored = [*(case for split in splits for case in split.validation), *test]
+    tuned_on = [case for split in splits[fit:] for case in split.validation]
+    further_members = len(splits) - 1 if splits[-1].validation else 0
+    predicted = voxels(scored) + voxels(tuned_on) + further_members * voxels(test)
+    scoring = SCORING_SECONDS_PER_CASE * len(scored) + SCORING_SECONDS_PER_VOXEL * voxels(scored)
+    return Budget(
+        started,
+        seconds=plan.time,
+        steps=plan.steps and share(plan.steps),
+        batches=plan.epochs and share(plan.epochs) * epoch,
+        validation_batches=voxels(validation) * batches_per_voxel,
+        closing_batches=PASS_COST * predicted * batches_per_voxel,
+        closing_seconds=REPORT_SECONDS + scoring + export_seconds,
+        later_fits=len(splits) - 1 - fit,
+    )

@@ -14,6 +14,9 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 
 LEAST_PIXELS = 4
 """A patch with no more of a class than this only grazes it."""
+UNDRAWN = -1.0
+"""The share, throughout a sample, of a class not outlined in its case. Unlabelled pixels have no shares."""
+SURE = 30.0
 
 
 def supervised_loss(
@@ -27,6 +30,25 @@ def supervised_loss(
     if network.predicts_edges:
         terms.append(edge_loss(outputs[0], outputs[-1], target.max(1).indices))
     return torch.stack(terms).sum()
+
+
+def ignoring_unlabelled(loss: Loss) -> Loss:
+    """Any loss, made to see what is unlabelled as background that is predicted right, whatever the logits."""
+
+    def masked(logits: Tensor, target: Tensor) -> Tensor:
+        is_undrawn, shares = target == UNDRAWN, target.clamp(min=0)
+        # An undrawn class may lie anywhere in the background, so the two count as one.
+        hidden = logits.masked_fill(~is_undrawn, -SURE).logsumexp(1, keepdim=True)
+        logits = torch.cat([logits[:, :1].logaddexp(hidden), logits.masked_fill(is_undrawn, -SURE)[:, 1:]], 1)
+        known, background = shares.sum(1, keepdim=True), torch.zeros_like(shares)
+        background[:, 0] = 1
+        is_known = known > 0.5
+        return loss(
+            logits.where(is_known, SURE * background),
+            (shares / known.clamp(min=0.5)).where(is_known, background),
+        )
+
+    return masked
 
 
 def cross_entropy_and_dice(logits: Tensor, target: Tensor) -> Tensor:

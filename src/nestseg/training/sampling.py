@@ -1,43 +1,62 @@
 """Which parts of which cases make up a batch."""
 
 import math
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from nestseg.inference.sliding_window import with_neighbours
 from nestseg.planning.plan import Plan
-from nestseg.training.prepared import Prepared
+from nestseg.training.cases import CaseStore, PreparedCase
+
+
+class Windows(NamedTuple):
+    images: np.ndarray
+    """(batch, channels, *window)"""
+    labels: np.ndarray
+    """(batch, *window)"""
+    undrawn: list[tuple[int, ...]]
 
 
 class Sampler:
     """Cuts windows around random places. A window is larger than a patch, to leave room for warping."""
 
-    def __init__(self, cases: Sequence[Prepared], plan: Plan) -> None:
-        self.cases, self.plan = cases, plan
+    def __init__(self, store: CaseStore, plan: Plan) -> None:
+        self.store, self.plan = store, plan
         self.patch = np.array(plan.patch)
         turn = math.sin(math.radians(min(plan.rotation, 45)))
         side = self.patch.max() if plan.transpose else self.patch
         wanted = np.minimum(side + self.patch.max() * turn, 1.5 * side) * plan.zoom
         self.window = self.patch + 2 * np.ceil((wanted - self.patch) / 2).astype(int)
-        holders = np.array([case.spots[:, 0] >= 0 for case in cases]).T
-        self.cases_by_class = {row: np.flatnonzero(holds) for row, holds in enumerate(holders) if holds.any()}
+        self._indexed: dict[str, PreparedCase] | None = None
 
-    def draw(self, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Images (batch, channels, *window) and labels (batch, *window)."""
-        images, labels = zip(*(self._cut(*self._place(random)) for _ in range(self.plan.batch)), strict=True)
-        return np.stack(images), np.stack(labels)
+    def draw(self, random: np.random.Generator) -> Windows:
+        if self._indexed is not self.store.by_name:
+            self._index()
+        places = [self._place(random) for _ in range(self.plan.batch)]
+        images, labels = zip(*(self._cut(*place) for place in places), strict=True)
+        return Windows(np.stack(images), np.stack(labels), [case.undrawn for case, _ in places])
 
-    def _place(self, random: np.random.Generator) -> tuple[Prepared, np.ndarray]:
+    def _index(self) -> None:
+        self._indexed = self.store.by_name
+        self._cases = list(self._indexed.values())
+        classes = sorted({index for case in self._cases for index in case.spots})
+        self._holders = {index: [case for case in self._cases if index in case.spots] for index in classes}
+
+    def _place(self, random: np.random.Generator) -> tuple[PreparedCase, np.ndarray]:
         dims = self.plan.dims
-        if self.cases_by_class and random.random() < self.plan.foreground_share:
+        if self._holders and random.random() < self.plan.foreground_share:
             # Each class is as likely as any other, which oversamples the rare ones.
-            row = random.choice(list(self.cases_by_class))
-            case = self.cases[random.choice(self.cases_by_class[row])]
-            centre = np.array(np.unravel_index(random.choice(case.spots[row]), case.labels.shape), float)
+            index = random.choice(list(self._holders))
+            case = self._holders[index][random.integers(len(self._holders[index]))]
+            spots: np.ndarray | None = case.spots[index]
+        else:
+            case = self._cases[random.integers(len(self._cases))]
+            spots = case.labelled_spots
+        if spots is not None and len(spots):
+            centre = np.array(np.unravel_index(random.choice(spots), case.labels.shape), float)
             centre[-dims:] += random.uniform(-0.4, 0.4, dims) * self.patch
         else:
-            case = self.cases[int(random.integers(len(self.cases)))]
             centre = random.random(3) * case.labels.shape
         shape = np.array(case.labels.shape[-dims:])
         # Patches may overhang a little, so that the edges of a case are seen as often as its middle.
@@ -46,7 +65,7 @@ class Sampler:
         centre[-dims:] = centre[-dims:].clip(margin, shape - margin)
         return case, centre.astype(int)
 
-    def _cut(self, case: Prepared, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _cut(self, case: PreparedCase, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         dims = self.plan.dims
         start = centre[-dims:] - self.window // 2
         stop = start + self.window

@@ -7,46 +7,52 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from nestseg.errors import InputError
-from nestseg.inference.torch_engine import load_network, untrained_network
 from nestseg.model.description import ModelDescription
 from nestseg.model.run_folder import RunFolder
 from nestseg.networks.base import SegmentationNetwork
-from nestseg.networks.resnet import ResNet
+from nestseg.networks.encoders import Encoder
 from nestseg.planning.plan import Plan
 from nestseg.planning.pretrained import find_weights
+from nestseg.training.checkpoint import Weights, read_weights
+from nestseg.training.own import OwnParts
 
 
-def starting_network(plan: Plan, model: ModelDescription) -> SegmentationNetwork:
-    torch.manual_seed(plan.seed)
-    network = untrained_network(model)
+def starting_network(
+    plan: Plan, description: ModelDescription, own: OwnParts | None = None, fit: int = 0
+) -> SegmentationNetwork:
+    torch.manual_seed((plan.seed + fit) % 2**64)
+    network = (own or OwnParts()).build(description)
     if plan.pretrained:
         _load_encoder(network, plan.pretrained, str(plan.encoder))
     if plan.init:
-        _load_earlier(network, model, RunFolder(Path(plan.init)))
+        run = RunFolder(Path(plan.init))
+        members = run.read_description().members
+        prefix, earlier = f"members.{fit % members}." if members > 1 else "", read_weights(run.weights)
+        take_weights(network, {n.removeprefix(prefix): t for n, t in earlier.items() if n.startswith(prefix)})
     return network
 
 
-def _load_encoder(network: SegmentationNetwork, source: str, encoder: str) -> None:
-    (resnet,) = (module for module in network.modules() if isinstance(module, ResNet))
+def _load_encoder(network: SegmentationNetwork, source: str, name: str) -> None:
+    (encoder,) = (module for module in network.modules() if isinstance(module, Encoder))
     try:
-        resnet.load_pretrained(load_file(find_weights(source) or source))
+        encoder.load_pretrained(load_file(find_weights(source) or source))
     except (OSError, SafetensorError, KeyError, RuntimeError) as error:
         raise InputError(
             source,
-            f"does not hold the weights of a {encoder}",
+            f"does not hold the weights of a {name}",
             "Give a .safetensors file with timm's or torchvision's names, or set encoder to match",
         ) from error
 
 
-def _load_earlier(network: SegmentationNetwork, model: ModelDescription, run: RunFolder) -> None:
+def take_weights(network: SegmentationNetwork, earlier: Weights) -> None:
     """Layers that score the classes start afresh where the number of classes differs."""
-    earlier, description = load_network(run)
-    weights, same_outputs = network.state_dict(), description.outputs == model.outputs
-    same_inputs = description.preprocessing.channels == model.preprocessing.channels
-    for name, tensor in earlier.state_dict().items():
+    weights = network.state_dict()
+    if earlier.keys() != weights.keys():
+        raise InputError("--init", "holds the weights of another network", "Give a whole run of this network")
+    for name, tensor in earlier.items():
         shape = weights[name].shape
         if tensor.shape == shape:
             weights[name] = tensor
-        elif not same_inputs and (same_outputs or shape[0] == len(tensor)):  # between grey and colour
+        elif shape[0] == len(tensor) and {shape[1], tensor.shape[1]} == {1, 3}:  # between grey and colour
             weights[name] = tensor.sum(1, keepdim=True).expand(shape) / shape[1]
     network.load_state_dict(weights)

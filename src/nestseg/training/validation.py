@@ -1,65 +1,51 @@
-"""Scoring weights on the validation cases, at the working resolution."""
+"""Scoring a network on the validation cases, at the working resolution and a plane at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-from scipy.special import stdtrit
+from torch import nn
 
-from nestseg.inference.postprocessing import choose_labels, remove_strays
+from nestseg.inference.postprocessing import argmax_labels
 from nestseg.inference.sliding_window import logit_planes
 from nestseg.inference.torch_engine import TorchEngine
 from nestseg.metrics.overlap import dice_per_class
-from nestseg.model.description import Finish, ModelDescription
-from nestseg.training.prepared import Prepared
-from nestseg.training.spool import spool
-
-ENOUGH_CASES = 10
+from nestseg.model.description import ModelDescription
+from nestseg.networks.device import Device
+from nestseg.training.cases import PreparedCase
+from nestseg.training.losses import SURE
 
 
 @dataclass(frozen=True)
 class Validator:
-    cases: Sequence[Prepared]
-    model: ModelDescription
-    engine: TorchEngine
-    folder: Path
+    cases: Sequence[PreparedCase]
+    description: ModelDescription
+    device: Device
 
     @property
     def voxels(self) -> int:
         return sum(case.labels.size for case in self.cases)
 
-    def logits(self) -> list[np.ndarray]:
-        """For each case, (outputs, depth, height, width) under the network's present weights."""
-        was_training = self.engine.network.training
-        self.engine.network.eval()
-        volumes = (
-            np.stack(list(logit_planes(case.image, self.engine, self.model)), 1) for case in self.cases
+    def logits(self, network: nn.Module) -> Iterator[tuple[Iterator[np.ndarray], np.ndarray]]:
+        """For each case, the classes' logits of each plane in turn, and the true classes."""
+        engine, target = TorchEngine(network.eval(), self.device), self.description.target
+        for case in self.cases:
+            planes = logit_planes(case.image, engine, self.description)
+            yield (_without(target.class_logits(each), case) for each in planes), target.decode(case.labels)
+
+    def dice(self, network: nn.Module) -> np.ndarray:
+        """A row of `dice_per_class` for each case."""
+        classes = len(self.description.classes)
+        return np.array(
+            [
+                dice_per_class(np.stack(list(map(argmax_labels, planes))), truth, classes)
+                for planes, truth in self.logits(network)
+            ]
         )
-        spooled = spool(volumes, self.folder)
-        self.engine.network.train(was_training)
-        return spooled
-
-    def truths(self) -> list[np.ndarray]:
-        return [
-            case.labels.clip(max=1) if self.model.separates_objects else case.labels for case in self.cases
-        ]
-
-    def dice(self, logits: Sequence[np.ndarray], finish: Finish | None = None) -> np.ndarray:
-        """For each case, the mean Dice of the classes in either mask; 1 where both are empty."""
-        finish = finish or Finish()
-        scores = []
-        for case_logits, truth in zip(logits, self.truths(), strict=True):
-            labels = choose_labels(self.model.target.class_logits(case_logits), finish.offsets)
-            remove_strays(labels, finish)
-            dice = dice_per_class(labels, truth, len(self.model.classes))
-            scores.append(1.0 if np.isnan(dice).all() else np.nanmean(dice))
-        return np.array(scores)
 
 
-def improves(new: np.ndarray, old: np.ndarray) -> bool:
-    """Whether per-case scores are better. With few cases the gain must pass a t-test, or luck decides."""
-    gains = new - old
-    if not 1 < len(gains) < ENOUGH_CASES:
-        return bool(gains.mean() > 0)
-    return bool(gains.mean() > stdtrit(len(gains) - 1, 0.9) * gains.std(ddof=1) / np.sqrt(len(gains)))
+def _without(logits: np.ndarray, case: PreparedCase) -> np.ndarray:
+    """An undrawn class counts as the background, which it may be part of."""
+    for index in case.undrawn:
+        logits[0], logits[index] = np.logaddexp(logits[0], logits[index]), logits.min() - SURE
+    return logits

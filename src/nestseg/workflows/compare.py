@@ -11,22 +11,22 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from nestseg.distributed.gathering import gathered
+from nestseg.distributed.ranks import Ranks
 from nestseg.errors import InputError, raise_together
 from nestseg.files import write_text
 from nestseg.metrics.comparison import Comparison, RunResult
 from nestseg.metrics.summary import class_title
 from nestseg.outputs import OutputFolder
-from nestseg.planning.planner import begin_plan
-from nestseg.ranks import Ranks
+from nestseg.planning.choices import requested_plan
 from nestseg.report.comparison import REPORT, comparison_files, write_comparison
 from nestseg.report.comparison_figures import Tiles, case_tiles
-from nestseg.training.checkpoint import Progress
+from nestseg.training.run import TrainingStep
 from nestseg.workflows.comparing.data import ComparisonData, open_data
 from nestseg.workflows.comparing.rehearsal import Rehearsal
 from nestseg.workflows.comparing.runs import Runs
 from nestseg.workflows.comparing.variants import Trial, list_trials, list_variants
 from nestseg.workflows.load import load
-from nestseg.workflows.predict_ranks import gathered
 
 logger = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ def compare(
 
     logger.info("Checking %s", data)
     folds = list(dict.fromkeys(trial.choices.get("fold") for trial in trials))
-    cases = open_data(Path(data), Path(test) if test else None, begin_plan(trials[0].choices).plan, folds)
+    cases = open_data(Path(data), Path(test) if test else None, requested_plan(trials[0].choices), folds)
     store = Runs(root, cases, Rehearsal(cases, varies_batch="batch" in (vary or {})))
     store.rehearsal.check(variants)
     files = [out / CONTENTS, *comparison_files(out, [each.key for each in cases.training.classes[1:]])]
@@ -131,7 +131,7 @@ def _read_contents(out: Path) -> Contents | None:
 def _finish_runs(
     store: Runs, trials: Sequence[Trial], ranks: Ranks, watch: Callable[[float, str], None] | None
 ) -> None:
-    def show(before: int, progress: Progress) -> None:
+    def show(before: int, progress: TrainingStep) -> None:
         if watch:
             watch((before + progress.done) / len(trials), f"run {before + 1}, step {progress.step:,}")
 

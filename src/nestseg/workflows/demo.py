@@ -9,8 +9,9 @@ from nestseg.datasets.synthetic import write_synthetic
 from nestseg.errors import InputError
 from nestseg.files import replacing
 from nestseg.metrics.summary import Evaluation
-from nestseg.report.overlays import contact_sheet, overlay
-from nestseg.training.loop import Watcher
+from nestseg.report.contact_sheet import contact_sheet
+from nestseg.report.overlays import overlay
+from nestseg.training.run import Callback
 from nestseg.workflows.evaluate import evaluate
 from nestseg.workflows.predict import predict
 from nestseg.workflows.train import train
@@ -24,13 +25,13 @@ class Demo(NamedTuple):
     report: Path
 
 
-def demo(out: Path | None = None, time: str = "40s", watch: Watcher | None = None) -> Demo:
+def demo(out: Path | None = None, time: str = "40s", callback: Callback | None = None) -> Demo:
     out = out or _unused_folder()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(out, "is not an empty folder", "Choose another --out")
     write_synthetic(out / "train", TRAINING_CASES, seed=0)
     write_synthetic(out / "test", TEST_CASES, seed=1)
-    run = train(out / "train", out / "run", time=time, encoder="none", watch=watch)
+    run = train(out / "train", out / "run", time=time, encoder="none", callback=callback)
     predict(run, out / "test" / "images", out / "predicted")
     evaluation = evaluate(out / "predicted", out / "test", out=out / "scores")
 

@@ -8,11 +8,11 @@ from contextlib import closing, nullcontext
 from os import PathLike
 from pathlib import Path
 
+from nestseg.distributed.gathering import gathered, raise_everywhere
+from nestseg.distributed.ranks import Ranks
 from nestseg.errors import InputError
-from nestseg.ranks import Ranks
 from nestseg.scans import ScanSource, find_scans, read_channels
 from nestseg.workflows.load import Model, Source, load
-from nestseg.workflows.predict_ranks import gathered, raise_everywhere
 from nestseg.workflows.prediction_folder import PredictionFolder
 
 logger = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ import typer
 from nestseg.cli.console import messages, results
 from nestseg.cli.options import Data, with_data_options
 from nestseg.cli.progress import progress_bar
+from nestseg.distributed.ranks import Ranks
 from nestseg.errors import InputError
-from nestseg.ranks import Ranks
 
 if TYPE_CHECKING:
     from nestseg.metrics.comparison import Comparison

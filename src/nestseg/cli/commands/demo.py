@@ -15,8 +15,8 @@ def demo(
     """Train, predict and score on a synthetic data set, in about a minute and with no download."""
     from nestseg.workflows.demo import demo
 
-    with training_bar() as watch:
-        shown = demo(out, watch=watch)
+    with training_bar() as callback:
+        shown = demo(out, callback=callback)
     results.print(
         f"Dice {shown.evaluation.mean_dice:.3f} on {len(shown.evaluation.cases)} unseen synthetic pictures."
     )

@@ -7,8 +7,8 @@ import typer
 
 from nestseg.cli.options import Overwrite
 from nestseg.cli.progress import progress_bar
+from nestseg.distributed.ranks import Ranks
 from nestseg.errors import InputError
-from nestseg.ranks import Ranks
 
 
 class Format(StrEnum):

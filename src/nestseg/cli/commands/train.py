@@ -5,11 +5,12 @@ import typer
 
 import nestseg
 from nestseg.cli.console import messages, results
-from nestseg.cli.options import Data, Group, Instances, Labels, Overwrite
+from nestseg.cli.options import Data, DeviceName, Overwrite, Precision, with_data_options
 from nestseg.cli.progress import training_bar
-from nestseg.ranks import Ranks
+from nestseg.distributed.ranks import Ranks
 
 
+@with_data_options
 def train(
     data: Data,
     out: Annotated[Path, typer.Option(metavar="RUN", help="The folder for the model and its report.")],
@@ -33,22 +34,30 @@ def train(
         list[str] | None,
         typer.Option("--set", metavar="FIELD=VALUE", help="Any field of the plan. May be repeated."),
     ] = None,
-    labels: Labels = None,
-    group: Group = None,
-    instances: Instances = None,
+    folds: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Cross-validate by patient. The model is the folds' ensemble."),
+    ] = None,
+    all_cases: Annotated[
+        bool, typer.Option("--all", help="Train on every case. Only --folds can then give a score.")
+    ] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with an interrupted run.")] = False,
     overwrite: Overwrite = False,
+    device: DeviceName = None,
+    precision: Precision = None,
     devices: Annotated[
         int | None,
         typer.Option(
             metavar="N", help="Train in N processes on this machine: one for each GPU, if it has any."
         ),
     ] = None,
+    **data_options: Any,
 ) -> None:
     """Train a model on a folder of images and masks."""
+    from nestseg.distributed.group import SharedInputError
     from nestseg.model.run_folder import RunFolder
     from nestseg.planning.choices import parse_assignments
-    from nestseg.training.team import TeamInputError
+    from nestseg.report.headlines import headlines
     from nestseg.workflows.train import train
 
     leads = Ranks.of_this_process().leads  # the others take its options, and leave the talking to it
@@ -59,13 +68,13 @@ def train(
         "network": network,
         "seed": seed,
         "init": init,
-        "labels": labels,
-        "group": group,
-        "instances": instances,
+        "folds": folds,
+        "all_cases": all_cases or None,
+        **data_options,
         **parse_assignments(assignments if assignments and leads else []),
     }
     try:
-        with training_bar() as watch:
+        with training_bar() as callback:
             run = train(
                 data,
                 out,
@@ -73,26 +82,25 @@ def train(
                 resume=resume,
                 overwrite=overwrite,
                 devices=devices,
-                watch=watch,
+                callback=callback,
+                device=device,
+                precision=precision,
                 started=nestseg.IMPORTED_AT,
                 **options,
             )
-    except TeamInputError:
+    except SharedInputError:
         if leads:
             raise
         raise typer.Exit(2) from None
     except (KeyboardInterrupt, SystemExit):
-        if leads and RunFolder(out).checkpoint.exists() and RunFolder(out).description.exists():
+        if leads and RunFolder(out).checkpoint().exists() and RunFolder(out).description.exists():
             messages.print(
                 f"Stopped. {out} can predict as it is, and --resume finishes its training.", soft_wrap=True
             )
         raise
     if not leads:
         return
-    for key, scores in run.validation["classes"].items():
-        if (dice := scores["dice"])["mean"] is not None:
-            interval = f" ({dice['low']:.3f} to {dice['high']:.3f})" if scores["cases"] > 1 else ""
-            results.print(
-                f"Class {key}: Dice {dice['mean']:.3f}{interval} on {scores['cases']} validation case(s)"
-            )
+    for scores, kind in ((run.validation, "validation"), (run.test, "test")):
+        for line in headlines(scores, kind) if scores else ():
+            results.print(line, soft_wrap=True)
     results.print(f"The model is in {out}, with its report in {RunFolder(out).report}", soft_wrap=True)

@@ -10,15 +10,12 @@ from filelock import FileLock
 
 from nestseg.errors import InputError
 from nestseg.files import write_text
-from nestseg.model.preprocessing import check_kind
+from nestseg.model.inputs import check_kind
 from nestseg.networks import build_network
 from nestseg.networks.device import Device
-from nestseg.planning.choices import BUDGETS
-from nestseg.planning.describing import describe_model, inherit
-from nestseg.planning.memory import fit_to_memory
+from nestseg.planning.choices import BUDGETS, requested_plan
 from nestseg.planning.plan import Plan
-from nestseg.planning.planner import begin_plan, complete_plan
-from nestseg.planning.profile import profile_cases
+from nestseg.planning.planner import describe_model, make_plan
 from nestseg.workflows.comparing.data import ComparisonData
 from nestseg.workflows.comparing.variants import Choices, digest, listing_problems
 
@@ -33,8 +30,7 @@ LIGHT_FIELDS = {
 
 class Rehearsal:
     def __init__(self, cases: ComparisonData, *, varies_batch: bool = False) -> None:
-        self.cases, self.varies_batch, self.device = cases, varies_batch, Device.best()
-        self.profile = profile_cases(cases.training, cases.first_split.train)
+        self.cases, self.varies_batch, self.device = cases, varies_batch, Device.select()
 
     def check(self, variants: Mapping[str, Choices]) -> None:
         """Refuse whatever `train`, or scoring after it, would refuse."""
@@ -60,7 +56,7 @@ class Rehearsal:
 
     def _check(self, choices: Choices) -> None:
         plan = self._plan(choices)
-        model = describe_model(plan, self.cases.training, self.profile)
+        model = describe_model(plan, self.cases.training, self.cases.first_split.train)
         with torch.device("meta"):  # shapes without weights
             channels = model.preprocessing.network_channels
             network = build_network(plan.network, channels, model.outputs, **plan.network_settings)
@@ -70,11 +66,6 @@ class Rehearsal:
             check_kind(self.cases.load(self.cases.test[0])[0], model.preprocessing)
 
     def _plan(self, choices: Choices) -> Plan:
-        draft, dataset = begin_plan(choices), self.cases.training
-        if draft.plan.init:
-            inherit(draft, dataset)
-        plan = complete_plan(draft, dataset, self.profile, self.device, 0.0)
-        if self.device.is_cuda and plan.time:
-            channels = dataset.channels * (2 * plan.neighbours + 1)
-            return fit_to_memory(draft, channels, len(dataset.classes), self.device)
-        return plan
+        return make_plan(
+            requested_plan(choices), self.cases.training, self.cases.first_split.train, self.device
+        )

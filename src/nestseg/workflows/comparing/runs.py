@@ -14,6 +14,7 @@ import torch
 from pydantic import BaseModel
 
 from nestseg.datasets import Case
+from nestseg.distributed.ranks import Ranks
 from nestseg.errors import InputError
 from nestseg.files import write_text
 from nestseg.inference.predictor import Prediction
@@ -23,12 +24,10 @@ from nestseg.metrics.summary import Evaluation
 from nestseg.model.run_folder import RunFolder
 from nestseg.networks import default_settings
 from nestseg.networks.complexity import count_flops, count_parameters
-from nestseg.planning.methods import methods_paragraph
 from nestseg.planning.plan import Plan
-from nestseg.ranks import Ranks
 from nestseg.scans import Scan
 from nestseg.scoring import score_cases
-from nestseg.training.loop import Watcher
+from nestseg.training.run import Callback
 from nestseg.workflows.comparing.data import ComparisonData
 from nestseg.workflows.comparing.rehearsal import Rehearsal
 from nestseg.workflows.comparing.variants import Trial
@@ -62,7 +61,7 @@ class Runs:
     def failure(self, trial: Trial) -> Failure:
         return Failure.model_validate_json(self._failure_file(trial).read_bytes())
 
-    def finish(self, trial: Trial, ranks: Ranks, watch: Watcher) -> None:
+    def finish(self, trial: Trial, ranks: Ranks, callback: Callback) -> None:
         """Leave a result or a failure. Only an interruption, or a full disk, stops the other runs."""
         try:
             self._failure_file(trial).unlink(missing_ok=True)
@@ -76,7 +75,7 @@ class Runs:
                 self.cases.training.path,
                 self.folder(trial),
                 resume=True,
-                watch=watch,
+                callback=callback,
                 ranks=Ranks(local_rank=ranks.local_rank),
                 **fields,
             )
@@ -95,7 +94,7 @@ class Runs:
 
     def _score(self, run: RunFolder, plan: Plan) -> RunResult:
         model, history = load(run.path), json.loads(run.history.read_bytes())
-        description, split = model.description, self.cases.splits[plan.fold]
+        description = model.description
         evaluation, seconds = self._score_cases(model, plan.fold)
         with torch.device("meta"):
             network = untrained_network(description)
@@ -104,7 +103,7 @@ class Runs:
             seed=plan.seed,
             fold=plan.fold,
             plan=plan.model_dump(mode="json", exclude={"reasons", "seed", "fold"}),
-            methods=methods_paragraph(plan, description, split, history["steps"], history["weights"]),
+            methods=history.get("methods", ""),
             device=str(self.rehearsal.device),
             width=plan.width or default_settings(plan.network)["width"],
             parameters=count_parameters(network),

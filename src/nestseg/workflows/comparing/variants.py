@@ -13,9 +13,8 @@ from typing import Any
 from nestseg.datasets import DataOptions
 from nestseg.errors import InputError, raise_together
 from nestseg.networks import default_settings
-from nestseg.planning.choices import BUDGETS, gather_choices, parse_value
+from nestseg.planning.choices import BUDGETS, gather_choices, parse_value, requested_plan
 from nestseg.planning.plan import Plan
-from nestseg.planning.planner import begin_plan
 
 DEFAULT = "default"
 """In place of a network's name: the planner's own choice."""
@@ -140,7 +139,7 @@ def _choices(options: dict[str, Any]) -> Choices:
     if choices.get("network") == DEFAULT:
         del choices["network"]
     if not BUDGETS & choices.keys():
-        choices["time"] = begin_plan(choices).plan.time
+        choices["time"] = requested_plan(choices).time
     # Naming the published attention changes nothing, so it shares the run that leaves it out.
     published = default_settings(choices["network"]) if "network" in choices else {}
     if "attention" in choices and choices["attention"] == published.get("attention"):
@@ -149,7 +148,7 @@ def _choices(options: dict[str, Any]) -> Choices:
 
 
 def _on_one_split(variants: dict[str, Choices]) -> dict[str, Choices]:
-    plans = [begin_plan(choices).plan for choices in variants.values()]
+    plans = [requested_plan(choices) for choices in variants.values()]
     caps = {plan.most_validation_cases for plan in plans}
     if len(caps) > 1 and not any("most_validation_cases" in choices for choices in variants.values()):
         # The planner caps the validation cases by the time, which differs here.

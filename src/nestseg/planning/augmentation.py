@@ -6,7 +6,7 @@ from nestseg.errors import InputError
 from nestseg.model.preprocessing import WINDOW_SPAN
 from nestseg.planning.draft import Draft
 from nestseg.planning.profile import Profile
-from nestseg.planning.view import network_axes, working_sizes
+from nestseg.planning.resolution import network_axes, working_sizes
 
 ORGAN_MILLIMETRES = 25
 """Anything thinner may be a lesion, which its density alone gives away."""
@@ -24,7 +24,7 @@ def choose_sampling(draft: Draft, profile: Profile) -> None:
 
 def choose_augmentation(draft: Draft, profile: Profile) -> None:
     plan = draft.plan
-    if len(profile.extent) == 3:
+    if profile.is_volume:
         draft.choose("anatomy has a left and a right, and scans lie alike", flips=(), rotation=12, zoom=1.12)
     else:
         flips = tuple(
@@ -39,21 +39,22 @@ def choose_augmentation(draft: Draft, profile: Profile) -> None:
         if plan.size and len(flips) == 2:
             draft.choose("a framed object may lie at any angle", rotation=45)
         draft.choose("views differ by about this much", rotation=20, zoom=1.2, warp_share=0.5)
-        if len(profile.windows) == 3:
+        if profile.channels == 3:
             draft.choose("stains and lamps differ in colour", colour=0.1)
-    if all(profile.windows):
+    is_calibrated = plan.window_unit and len(plan.window_channels or ()) in (0, profile.channels)
+    if is_calibrated:
         draft.choose("the intensities are calibrated", contrast=0.1)
     else:
         draft.choose("brightness differs from case to case", contrast=0.2)
-    if all(profile.windows) and len(profile.extent) == 3:
+    if is_calibrated and profile.is_volume:
         draft.choose("the same tissue differs between scanners and phases of contrast", tone=0.5)
         if profile.pieces <= 2 and profile.thickness.max() >= ORGAN_MILLIMETRES:
             draft.choose("an organ's density differs between patients", object_contrast=1.4)
 
 
 def choose_lesions(draft: Draft, profile: Profile, classes: int) -> None:
-    if (found := profile.lesions) and (window := profile.windows[0]):
-        low, high = draft.plan.window or (window.low, window.high)
+    if (found := profile.lesions) and (window := draft.plan.window) and draft.plan.window_unit:
+        low, high = window
         contrast = found.contrast * WINDOW_SPAN / max(high - low, 1)
         if abs(contrast) >= LEAST_LESION_CONTRAST:
             draft.choose(

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any, TypeVar
 
+from nestseg.distributed.ranks import Ranks
 from nestseg.errors import InputError, raise_together
-from nestseg.ranks import Ranks
 
 Item = TypeVar("Item")
 PATIENCE = timedelta(days=20)

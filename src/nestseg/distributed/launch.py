@@ -16,22 +16,28 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
+from nestseg.datasets import Cases
+from nestseg.distributed.data_parallel import follow
+from nestseg.distributed.group import PATIENCE, SharedInputError, joined
+from nestseg.distributed.ranks import Ranks
 from nestseg.errors import InputError
-from nestseg.ranks import Ranks
-from nestseg.training.team import PATIENCE, MidStepError, TeamInputError, joined
-from nestseg.workflows.train_following import follow
+from nestseg.training.learner import MidStepError
+from nestseg.training.own import OwnParts
 
 READY = b"ready\n"
 MOST_DEVICES = 64
 
 
 @contextmanager
-def on_devices(devices: int | None, ranks: Ranks, data: Path, out: Path) -> Iterator[Ranks]:
+def on_devices(devices: int | None, ranks: Ranks, data: Path | Cases, own: OwnParts) -> Iterator[Ranks]:
     """Yield this process's rank, while the others run."""
     if devices is None or devices == ranks.size:
         yield ranks
         return
     _check(devices, ranks)
+    if isinstance(data, Cases) or own.fields:
+        cause = "cannot pass arrays, or your own network or loss, to other processes"
+        raise InputError(f"devices={devices}", cause, "Start your script with torchrun instead")
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="nestseg-"))
         stack.callback(torch.set_num_threads, torch.get_num_threads())
@@ -39,7 +45,7 @@ def on_devices(devices: int | None, ranks: Ranks, data: Path, out: Path) -> Iter
         torch.set_num_threads(threads)
         stack.enter_context(_on_loopback())
         stack.callback(lambda: dist.is_initialized() and dist.destroy_process_group())
-        others = [_start(stack, threads, rank, devices, folder, data, out) for rank in range(1, devices)]
+        others = [_start(stack, threads, rank, devices, folder, data) for rank in range(1, devices)]
         for rank, other in enumerate(others, 1):
             if not other.stdout or READY not in other.stdout:
                 raise RuntimeError(f"Process {rank} did not start, and ended with status {other.wait()}.")
@@ -55,6 +61,8 @@ def _check(devices: int, ranks: Ranks) -> None:
     option, cards = f"--devices {devices}", torch.cuda.device_count()
     if ranks.size > 1 or dist.is_initialized():
         raise InputError(option, "starts processes, which torchrun has done already", "Leave it out")
+    if sys.platform == "win32":
+        raise InputError(option, "cannot join processes on Windows", "Leave it out, or run under WSL 2")
     if not 1 <= devices <= (cards or MOST_DEVICES):
         found = f"cannot be had with {cards} GPU(s)" if cards else "is no usable number of processes"
         raise InputError(option, found, f"Give 1 to {cards or MOST_DEVICES}")
@@ -95,15 +103,14 @@ def _end_with_leader() -> None:
     os._exit(1)
 
 
-def _serve(rank: str, size: str, folder: str, data: str, out: str) -> None:
+def _serve(rank: str, size: str, folder: str, data: str) -> None:
     threading.Thread(target=_end_with_leader, daemon=True).start()
     os.write(sys.stdout.fileno(), READY)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # nobody reads the pipe any more
     _meet(ranks := Ranks(int(rank), int(size), int(rank)), folder)
     try:
-        with suppress(TeamInputError, KeyboardInterrupt, SystemExit), joined(ranks) as team:
-            follow(team, Path(data), Path(out))
-            team.share()
+        with suppress(SharedInputError, KeyboardInterrupt, SystemExit), joined(ranks) as group:
+            follow(group, Path(data), OwnParts())
     except MidStepError as error:
         sys.exit(f"Error: {error}")
     _end_with_leader()

@@ -3,12 +3,15 @@
 import numpy as np
 
 from nestseg.errors import InputError
+from nestseg.model.description import OWN
 from nestseg.planning.draft import Draft
 from nestseg.planning.plan import Plan
 from nestseg.planning.profile import Profile
 
 WORKING_THICKNESS = 32
 """The thinnest class keeps this many pixels across. More would not move a boundary enough to matter."""
+LEAST_OBJECT_PIXELS = 3
+"""Small objects keep this many across, however large the others are. With fewer they would vanish."""
 WHOLE_VOLUME_VOXELS = 64**3
 VOLUME_PATCH_VOXELS = 48**3
 SMALL_PATCH, USUAL_PATCH, ORIENTING_PATCH = 64, 96, 128
@@ -17,14 +20,16 @@ THICK_SLICES = 1.5
 MOST_PLANE_SIDE = 256
 
 
-def choose_view(draft: Draft, profile: Profile, *, can_be_3d: bool) -> None:
-    if len(profile.extent) == 2:
+def choose_resolution(draft: Draft, profile: Profile, designed: bool) -> None:
+    if not profile.is_volume:
         _refuse_unless(draft.plan.dims == 2 and not draft.plan.neighbours, "dims and neighbours", "volumes")
         _refuse_unless(not draft.plan.spacing, "spacing", "volumes")
         _choose_picture_resolution(draft, profile)
     else:
         _refuse_unless(draft.plan.scale == 1, "scale", "pictures")
-        _choose_volume_resolution(draft, profile, can_be_3d)
+        plan = draft.plan
+        is_2d = plan.encoder or plan.neighbours or plan.size or ("patch" in draft and len(plan.patch) == 2)
+        _choose_volume_resolution(draft, profile, designed and not is_2d)
     _choose_patch(draft, profile)
     plan = draft.plan
     if len(plan.patch) != plan.dims or max(plan.flips, default=0) >= plan.dims:
@@ -55,18 +60,22 @@ def volume_axes(slice_axis: int) -> tuple[int, int, int]:
 
 
 def network_axes(plan: Plan, profile: Profile) -> tuple[int, ...]:
-    return volume_axes(plan.slice_axis)[-plan.dims :] if len(profile.extent) == 3 else (0, 1)
+    return volume_axes(plan.slice_axis)[-plan.dims :] if profile.is_volume else (0, 1)
 
 
 def _choose_picture_resolution(draft: Draft, profile: Profile) -> None:
     thinnest, long_side = profile.thickness.min(), profile.extent.max()
     scale = min(WORKING_THICKNESS / thinnest, 1)
     reason = f"the thinnest class is about {thinnest:.0f} pixels across"
-    if "scale" not in draft and profile.pieces <= 2 and thinnest > long_side / 10:
+    is_framed = profile.pieces <= 2 and thinnest > long_side / 10
+    if (least := min(LEAST_OBJECT_PIXELS / profile.small_objects, 1)) > scale:
+        reason = f"the small objects are about {profile.small_objects:.0f} pixels across"
+        scale, is_framed = least, False
+    if "scale" not in draft and is_framed:
         side = max(round(long_side * scale / 32), 1) * 32
         draft.choose(f"{reason} and framed by its picture, so it scales with the picture", size=(side, 0))
     elif "size" not in draft:
-        draft.choose(reason, scale=round(scale, 2) if scale < 0.8 else 1.0)
+        draft.choose(reason, scale=significant(scale, 2) if scale < 0.8 else 1.0)
 
 
 def _choose_volume_resolution(draft: Draft, profile: Profile, can_be_3d: bool) -> None:
@@ -82,10 +91,10 @@ def _choose_volume_resolution(draft: Draft, profile: Profile, can_be_3d: bool) -
         profile.thickness.min() / WORKING_THICKNESS,
         min(extent[1:].max() / MOST_PLANE_SIDE, profile.thickness.min() / 6),
     )
-    spacing = np.maximum(own, enough)
+    spacing = np.maximum(own, min(enough, profile.small_objects / LEAST_OBJECT_PIXELS))
     plan = draft.choose(
-        f"the median spacing, made no finer than a class {profile.thickness.min():.0f} mm across needs",
-        spacing=tuple(spacing.round(3).tolist()),
+        "the median spacing, made no finer than the thinnest class and the small objects need",
+        spacing=tuple(significant(step, 4) for step in spacing),
     )
     if can_be_3d and np.prod(extent / plan.spacing) <= WHOLE_VOLUME_VOXELS:
         plan = draft.choose("the volumes are small enough to be seen whole", dims=3)
@@ -101,20 +110,26 @@ def _choose_volume_resolution(draft: Draft, profile: Profile, can_be_3d: bool) -
 def _choose_patch(draft: Draft, profile: Profile) -> None:
     plan = draft.plan
     sizes, steps = working_sizes(plan, profile), working_steps(plan, profile)
+    # Networks from other libraries often take only sizes that they can halve several times.
+    multiple = (16 if plan.dims == 2 else 8) * (2 if plan.network == OWN else 1)
     if plan.dims == 3:
         patch = sizes.copy()
         while patch.prod() > VOLUME_PATCH_VOXELS:
             patch[np.argmax(patch * steps)] *= 0.9
-        draft.choose("as much of a volume as a quick step allows", patch=_rounded(patch, 8))
+        draft.choose("as much of a volume as a quick step allows", patch=_rounded(patch, multiple))
     elif plan.size:
-        draft.choose("the whole picture", patch=_rounded(sizes, 16))
+        draft.choose("the whole picture", patch=_rounded(sizes, multiple))
     else:
         side, reason = USUAL_PATCH, "large or long objects need this much around them"
         if profile.pieces >= MANY_PIECES and 3 * profile.thickness.max() / steps.mean() <= SMALL_PATCH:
             side, reason = SMALL_PATCH, "many small objects are best learned from many small patches"
         if profile.sided_axes and len(profile.thickness) - bool(profile.lesions) > 1:
             side, reason = ORIENTING_PATCH, "the classes are told apart by where they lie"
-        draft.choose(reason, patch=_rounded(np.minimum(sizes, side), 16))
+        draft.choose(reason, patch=_rounded(np.minimum(sizes, side), multiple))
+
+
+def significant(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")
 
 
 def _rounded(sizes: np.ndarray, multiple: int) -> tuple[int, ...]:

@@ -1,0 +1,95 @@
+"""Which network is trained, in what shape, and how much of a scan it sees at once."""
+
+from pathlib import Path
+
+import numpy as np
+
+from nestseg.errors import InputError
+from nestseg.model.description import OWN
+from nestseg.model.run_folder import RunFolder
+from nestseg.networks import default_settings
+from nestseg.networks.encoders import DEFAULT_BACKBONE
+from nestseg.planning.draft import Draft
+from nestseg.planning.plan import NETWORK_SETTINGS, Plan
+from nestseg.planning.profile import Profile
+from nestseg.planning.resolution import THICK_SLICES, working_steps
+
+LARGE_OBJECT_PIXELS = 26
+LOCAL_NETWORKS = {
+    "lean-unet++", "ra-unet++", "attention-unet++", "unet++", "unet", "attention-unet", "unet3+", "segnet"
+}  # fmt: skip
+"""These look only so far, so a tile may be larger than a patch. The others pool over all that they see."""
+LARGE_TILE = {2: 512, 3: 96}
+
+
+def design_network(draft: Draft, profile: Profile) -> None:
+    """The nested grid, strided, since the rows at full resolution are what costs."""
+    plan = draft.choose(
+        "a nested grid whose nodes learn quickly, and can be pruned later", network="lean-unet++"
+    )
+    if plan.dims == 3:
+        draft.choose("heads that predict blocks of voxels save seven eighths of the work", stride=2)
+        draft.choose("the lowest row then sees the whole patch", depth=2 if max(plan.patch) <= 64 else 3)
+        return
+    plan = draft.choose("it comes pretrained", encoder=DEFAULT_BACKBONE)
+    thickest = profile.thickness.max() / working_steps(plan, profile).mean()
+    if thickest >= LARGE_OBJECT_PIXELS or max(plan.patch) > 96:
+        plan = draft.choose(f"objects {thickest:.0f} pixels across need reach more than detail", stride=4)
+    else:
+        plan = draft.choose(f"objects {thickest:.0f} pixels across need detail more than reach", stride=2)
+    draft.choose("more rows cost more than they gain in minutes", depth=2)
+
+
+def choose_pooling(draft: Draft, profile: Profile) -> None:
+    """In 3-D, thick slices are not pooled until the other axes have become as coarse."""
+    plan = draft.plan
+    steps = working_steps(plan, profile)
+    if plan.dims == 3 and plan.network != OWN and steps.max() > THICK_SLICES * steps.min():
+        levels = []
+        for _ in range(plan.depth or default_settings(plan.network).get("depth", 0)):
+            factors = np.where(steps > THICK_SLICES * steps.min(), 1, 2)
+            levels.append(tuple(factors.tolist()))
+            steps = steps * factors
+        draft.choose("thick slices are spared until the voxels are near cubes", pooling=tuple(levels))
+
+
+def choose_tile(draft: Draft) -> None:
+    plan = draft.plan
+    tile, reason = np.array(plan.patch), "the network is used on what it learned from: a patch"
+    if plan.network in LOCAL_NETWORKS:
+        tile, reason = np.maximum(tile, LARGE_TILE[plan.dims]), "large tiles predict faster"
+    elif plan.size and plan.network != OWN:
+        tile, reason = np.maximum(tile, min(max(plan.size), LARGE_TILE[2])), "a picture is predicted whole"
+    plan = draft.choose(reason, tile=(tile + -tile % tile_multiple(plan)).tolist())
+    if len(plan.tile or ()) != plan.dims or (plan.tile % tile_multiple(plan)).any():
+        raise InputError("tile", f"must be multiples of {tile_multiple(plan).tolist()}", "Change it")
+
+
+def tile_multiple(plan: Plan) -> np.ndarray:
+    """The network's total stride, or as much of it as divides the patch that it learned on."""
+    if plan.network == OWN:  # nothing is known of the sizes that it takes
+        return np.array(plan.patch)
+    settings = default_settings(plan.network) | plan.network_settings
+    return np.gcd(plan.patch, settings.get("stride", 1) * 2 ** settings.get("depth", 5))
+
+
+def inherit_network(draft: Draft, profile: Profile) -> None:
+    """Fine-tuning keeps the earlier run's network."""
+    source = Path(str(draft.plan.init))
+    earlier = RunFolder(source).read_description()
+    recipe = earlier.preprocessing
+    if recipe.volume != profile.is_volume or (recipe.volume and recipe.channels != profile.channels):
+        kind = f"volumes of {recipe.channels} channel(s)" if recipe.volume else "pictures"
+        raise InputError(source, f"learned from {kind}, unlike this data", "Leave out --init")
+    if earlier.network == OWN and draft.plan.network != OWN:
+        raise InputError(source, "holds your own network", "Fine-tune it in Python, with the same network=")
+    fixed = dict.fromkeys(NETWORK_SETTINGS) | earlier.settings
+    fixed |= {"network": earlier.network, "dims": recipe.dims, "neighbours": recipe.neighbours}
+    wanted = Plan.model_validate(fixed)
+    for name in fixed:
+        if name in draft and getattr(draft.plan, name) != getattr(wanted, name):
+            raise InputError(
+                source, f"has {name} {fixed[name]}, which fine-tuning keeps", f"Leave out {name}, or --init"
+            )
+    draft.choose("as in the earlier run", **fixed)
+    draft.choose("lower, so that what was learned is kept", learning_rate=draft.plan.learning_rate / 2)

@@ -1,0 +1,65 @@
+"""Which cases each network of a run learns from, and which it is scored on."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from nestseg.datasets import Case, Dataset, Split, split_cases, split_folds
+from nestseg.errors import InputError
+from nestseg.model.run_folder import DataRecord, FoldRecord, RunFolder
+from nestseg.planning.plan import Plan
+
+
+def choose_splits(dataset: Dataset, plan: Plan) -> tuple[list[Split], DataRecord]:
+    """A split for each network, in the order of their training, and the run's record of them."""
+    learned, seed = _learned_by(RunFolder(Path(plan.init))) if plan.init else (), plan.split_seed
+    splits = []
+    if plan.folds and plan.fold is None:
+        splits = split_folds(dataset, seed=seed, folds=plan.folds, learned=learned)
+    folds = [FoldRecord(train=_names(each.train), validation=_names(each.validation)) for each in splits]
+    whole = split_cases(
+        dataset,
+        seed=seed,
+        share=plan.validation_share,
+        most=plan.most_validation_cases,
+        fold=plan.fold,
+        folds=plan.folds,
+        learned=learned,
+        validate=not (folds or plan.all_cases),
+    )
+    record = DataRecord(
+        path=dataset.path and dataset.path.resolve(),
+        fingerprint=dataset.fingerprint,
+        **{side: _names(cases) for side, cases in whole._asdict().items()},
+        folds=tuple(folds),
+        learned=tuple(sorted({*learned, *(case.digest for case in whole.train)})),
+    )
+    return splits + [whole] * (plan.all_cases or not folds), record
+
+
+def recorded_splits(run: RunFolder, dataset: Dataset, plan: Plan) -> tuple[list[Split], DataRecord]:
+    """Those that a stopped run was begun with. Its data may have moved, but must not have changed."""
+    record, cases = run.read_data(), {case.name: case for case in dataset.cases}
+    if record.fingerprint != dataset.fingerprint:
+        raise InputError(
+            dataset.subject,
+            f"is not the data that {run.path} was begun on, or has changed since",
+            "Restore it to resume, or train anew with --init to go on from this run",
+        )
+    fits: list[FoldRecord | DataRecord] = [*record.folds, *[record] * (plan.all_cases or not record.folds)]
+    splits = [
+        Split(*(tuple(cases[name] for name in names) for names in (fit.train, fit.validation, record.test)))
+        for fit in fits
+    ]
+    return splits, record.model_copy(update={"path": dataset.path and dataset.path.resolve()})
+
+
+def _learned_by(run: RunFolder) -> tuple[str, ...]:
+    """Format version 1 kept names only, and a model that was shared without its data.json keeps nothing."""
+    if not run.data.exists():
+        return ()
+    record = run.read_data()
+    return record.learned or record.train
+
+
+def _names(cases: Iterable[Case]) -> tuple[str, ...]:
+    return tuple(case.name for case in cases)

@@ -1,0 +1,26 @@
+"""The range of intensities that the network is shown, where they mean the same in every case."""
+
+import numpy as np
+
+from nestseg.errors import InputError
+from nestseg.planning.draft import Draft
+from nestseg.planning.profile import Profile
+
+
+def choose_window(draft: Draft, profile: Profile) -> None:
+    unit, asked = next(filter(None, profile.units), None), draft.plan.window
+    channels = [index for index, each in enumerate(profile.units) if each == unit]
+    if asked and asked[0] >= asked[1]:
+        raise InputError("window", f"runs from {asked[0]:g} to {asked[1]:g}", "Give the lower value first")
+    # A window in Hounsfield units, as in a preset, cannot apply to CT that has lost them.
+    if unit and ("window" not in draft or (asked and asked[0] < 0 and unit == "8-bit")):
+        low, high = np.nanpercentile(profile.labelled_values[:, channels], [0.5, 99.5])
+        # The margin keeps an object's surroundings apart from the object.
+        margin = max((high - low) / 2, 50 if unit == "hounsfield" else 16)
+        window = round(low - margin), round(high + margin)
+        draft.overrule("CT is windowed around the labelled tissue", window=window)
+    plan = draft.choose("the values are not calibrated, so each case is standardised", window=None)
+    if plan.window and unit:
+        draft.choose("new scans must be in the same unit", window_unit=unit)
+        if len(channels) < profile.channels:
+            draft.choose("only these are CT", window_channels=[index + 1 for index in channels])

@@ -1,0 +1,76 @@
+"""Training, and nothing else: no folder, no clock and no other process."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nestseg.networks.base import SegmentationNetwork
+from nestseg.networks.device import Device
+from nestseg.planning.plan import Plan
+from nestseg.training.augmentation import augment
+from nestseg.training.cases import CaseStore
+from nestseg.training.checkpoint import Weights
+from nestseg.training.learner import Learner
+from nestseg.training.losses import LOSSES, UNDRAWN, Loss, ignoring_unlabelled
+from nestseg.training.optimisers import learning_rate
+from nestseg.training.sampling import Sampler
+
+
+class Trainer:
+    """Each step draws from the cases that the store holds at that moment."""
+
+    stream = 0
+    """Trainers that share their gradients draw their samples from different streams."""
+    batches_per_step = 1
+
+    def __init__(
+        self,
+        network: SegmentationNetwork,
+        plan: Plan,
+        cases: CaseStore,
+        device: Device,
+        loss: Loss | None = None,
+    ) -> None:
+        self.network, self.plan, self.cases, self.device = network, plan, cases, device
+        if plan.partial_labels:
+            loss = ignoring_unlabelled(loss or LOSSES[plan.loss])
+        self.learner, self.sampler = Learner(network, plan, device, loss), Sampler(cases, plan)
+        self.steps = 0
+        """Each step seeds its own random numbers, so this is the random state too."""
+
+    def step(self, done: float = 0.0) -> Tensor:
+        """Learn from one batch, with the share `done` of the schedule behind. Returns its loss."""
+        random = np.random.default_rng([self.plan.seed, self.steps, self.stream])
+        self.device.seed(int(random.integers(2**63)))
+        if not self.network.training:
+            self.network.train()
+        loss = self.learner.step(*self._batch(random), learning_rate(self.plan, self.steps, done))
+        self.steps += 1
+        return loss
+
+    def _batch(self, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+        windows, upload = self.sampler.draw(random), self.device.upload
+        outputs = self.cases.description.outputs
+        images, target = augment(upload(windows.images), upload(windows.labels), self.plan, outputs, random)
+        for shares, undrawn in zip(target, windows.undrawn, strict=True):
+            if undrawn:
+                shares[list(undrawn)] = UNDRAWN
+        return images, target
+
+    def snapshot(self) -> Weights:
+        """A copy of the weights, which further steps leave alone."""
+        return {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
+
+    def blend_into(self, average: Weights, share: float) -> None:
+        """Move a snapshot by this share of the way to the present weights."""
+        weights = {name: t for name, t in self.network.state_dict().items() if t.is_floating_point()}
+        torch._foreach_lerp_([average[name] for name in weights], list(weights.values()), share)
+
+    def state(self) -> dict[str, Weights]:
+        """With `steps`, all that `restore` needs to go on exactly."""
+        return self.learner.state()
+
+    def restore(self, state: dict[str, Weights], steps: int) -> None:
+        """Takes its own parts out of `state`."""
+        self.learner.restore(state)
+        self.steps = steps

@@ -1,0 +1,134 @@
+"""What validation cases decide: thresholds, a temperature, and whether small components are removed."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+from scipy.special import log_softmax, stdtrit
+
+from nestseg.inference.postprocessing import classify, remove_small_components
+from nestseg.metrics.overlap import dice_per_class
+from nestseg.model.description import Finish, ModelDescription
+from nestseg.scans import UNLABELLED
+from nestseg.training.cases import PreparedCase
+
+ENOUGH_CASES = 10
+OFFSET_STEP, OFFSET_STEPS = 0.4, 4
+OFFSETS = OFFSET_STEP * np.arange(-OFFSET_STEPS, OFFSET_STEPS + 1)
+MOST_TUNED_CLASSES = 4
+TEMPERATURES = 2 ** np.linspace(-1, 2, 13)
+CALIBRATION_VALUES = 400_000
+PRIOR_CASES = 24
+CRUMB_RULE = Finish(smallest_share=0.01)
+REMOVAL_RULES = (Finish(single_object=True), Finish(smallest_share=0.1), CRUMB_RULE)
+SLENDER = 3
+"""A vessel tree spans over this many times the side of a square or cube of its bulk. An organ does not."""
+
+
+class Evidence(NamedTuple):
+    """How one case fares under each choice. Dice has a last axis over the foreground classes."""
+
+    dice: np.ndarray
+    dice_by_rule: np.ndarray
+    dice_by_offset: np.ndarray
+    """Each class's, when it alone is moved."""
+    likelihoods: np.ndarray
+    """For each temperature."""
+
+
+def safe_rules(cases: Sequence[PreparedCase], description: ModelDescription) -> list[Finish]:
+    """Those that would take no more than crumbs from the training masks."""
+    if description.separates_objects or any(case.labelled_spots is not None for case in cases):
+        return []
+    masks = [case.labels for case in cases[:: max(len(cases) // PRIOR_CASES, 1)]]
+    # One gap in a predicted vessel cuts off a whole branch, and a few validation cases may not show that.
+    rules = [CRUMB_RULE] if _are_slender(masks) else REMOVAL_RULES
+    return [rule for rule in rules if all(_spares_real_objects(rule, mask) for mask in masks)]
+
+
+def gather_evidence(
+    planes: Iterable[np.ndarray], truth: np.ndarray, classes: int, rules: Sequence[Finish], cases: int
+) -> Evidence:
+    """In one pass over the logits, none of which is kept. `cases` share the sample for the temperature."""
+    labels, certainty = np.empty((2, *truth.shape), np.uint8)
+    tuned = range(1, classes if classes - 1 <= MOST_TUNED_CLASSES else 1)
+    counts = np.zeros((len(tuned), 2, len(OFFSETS) + 1), np.int64)
+    random, sample, sampled = np.random.default_rng(0), [], []
+    for index, (logits, true) in enumerate(zip(planes, truth, strict=True)):
+        labels[index], certainty[index], _ = classify(logits, Finish())
+        logits, true = logits.reshape(classes, -1), true.ravel()
+        if true.max() == UNLABELLED:
+            logits, true = logits[:, true != UNLABELLED], true[true != UNLABELLED]
+        for row, tuned_class in enumerate(tuned):
+            counts[row] += _first_winning_offsets(logits, true, tuned_class)
+        if len(true):
+            voxels = random.integers(len(true), size=CALIBRATION_VALUES // (cases * len(truth) * classes) + 1)
+            sample.append(logits[:, voxels])
+            sampled.append(true[voxels])
+
+    def dice_after(rule: Finish) -> np.ndarray:
+        remove_small_components(kept := labels.copy(), certainty, rule)
+        return dice_per_class(kept, truth, classes)
+
+    false, found = counts.cumsum(2).transpose(1, 2, 0)
+    with np.errstate(invalid="ignore"):
+        by_offset = (2 * found / (found + false + found[-1]))[:-1]
+    likelihoods = np.zeros(len(TEMPERATURES))
+    if sample:
+        scaled = log_softmax(np.concatenate(sample, 1) / TEMPERATURES[:, None, None].astype(np.float32), 1)
+        likelihoods = np.take_along_axis(scaled, np.concatenate(sampled)[None, None], 1).mean((1, 2))
+    by_rule = np.reshape([dice_after(rule) for rule in rules], (len(rules), classes - 1))
+    return Evidence(dice_per_class(labels, truth, classes), by_rule, by_offset, likelihoods)
+
+
+def choose_finish(evidence: Sequence[Evidence], rules: Sequence[Finish]) -> Finish:
+    if not evidence:
+        return Finish()
+    dice, by_rule, by_offset, likelihoods = map(np.array, zip(*evidence, strict=True))
+    helpful = (rule for at, rule in enumerate(rules) if improves(by_rule[:, at], dice))
+    offsets = np.zeros(dice.shape[1] + 1)
+    for column in range(by_offset.shape[2]):
+        scores, at = by_offset[:, :, column, None], OFFSET_STEPS
+        for direction in (1, -1):
+            while 0 < at < len(OFFSETS) - 1 and improves(scores[:, at + direction], scores[:, at]):
+                at += direction
+        offsets[column + 1] = OFFSETS[at]
+    temperature = round(float(TEMPERATURES[likelihoods.sum(0).argmax()]), 3) if likelihoods.any() else 1.0
+    return next(helpful, Finish()).model_copy(
+        update={"offsets": tuple(offsets.round(2).tolist()), "temperature": temperature}
+    )
+
+
+def improves(new: np.ndarray, old: np.ndarray) -> bool:
+    """Whether rows of `dice_per_class` are better. With few cases the gain must pass a t-test."""
+    gains = (np.nan_to_num(new, nan=1) - np.nan_to_num(old, nan=1)).mean(1)  # NaN is rightly empty
+    if len(gains) >= ENOUGH_CASES:
+        return bool(gains.mean() > 0)
+    return len(gains) > 1 and bool(
+        gains.mean() > stdtrit(len(gains) - 1, 0.9) * gains.std(ddof=1) / np.sqrt(len(gains))
+    )
+
+
+def _first_winning_offsets(logits: np.ndarray, truth: np.ndarray, index: int) -> np.ndarray:
+    """For the voxels outside and inside a class, how many it first wins at each offset, or at none."""
+    lag = np.delete(logits, index, 0).max(0) - logits[index]
+    first = (np.floor(lag / OFFSET_STEP) + 1 + OFFSET_STEPS).clip(0, len(OFFSETS)).astype(np.intp)
+    bins = len(OFFSETS) + 1
+    return np.bincount(first + bins * (truth == index), minlength=2 * bins).reshape(2, bins)
+
+
+def _are_slender(masks: Sequence[np.ndarray]) -> bool:
+    ratios = []
+    for mask in masks:
+        for box in ndimage.find_objects((mask > 0).view(np.uint8)):
+            side = np.count_nonzero(mask[box]) ** (1 / 2 if len(mask) == 1 else 1 / 3)
+            ratios.append(max(mask[box].shape) / side)
+    return bool(ratios and np.median(ratios) > SLENDER)
+
+
+def _spares_real_objects(rule: Finish, mask: np.ndarray) -> bool:
+    remove_small_components(kept := mask.copy(), np.zeros_like(mask), rule)
+    # Class by class, so that small lesions cannot hide behind a large organ.
+    lost = zip(*np.unique(mask[kept != mask], return_counts=True), strict=True)
+    return all(count <= 0.01 * np.count_nonzero(mask == index) for index, count in lost)

@@ -1,0 +1,136 @@
+"""The end of a run: saving its model, scoring its held-out cases on their own grids, and reporting."""
+
+import copy
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from time import monotonic
+
+import numpy as np
+from torch import nn
+
+from nestseg.datasets import Case, Dataset, Split
+from nestseg.files import write_bytes, write_text
+from nestseg.inference.predictor import Prediction, finish_prediction, on_scan_grid
+from nestseg.inference.sliding_window import logit_planes
+from nestseg.inference.torch_engine import Ensemble, TorchEngine
+from nestseg.metrics.case import CaseScores
+from nestseg.metrics.summary import Evaluation
+from nestseg.model.description import OWN, ModelDescription
+from nestseg.model.preprocessing import working_image
+from nestseg.networks.complexity import count_parameters
+from nestseg.networks.device import Device
+from nestseg.planning.explaining import decisions
+from nestseg.planning.methods import methods_paragraph
+from nestseg.report.run import RunSummary, write_run_report
+from nestseg.scans import Scan
+from nestseg.scoring import score_each, summarise_cases
+from nestseg.store import ArrayStore
+from nestseg.training.cases import CaseStore
+from nestseg.training.checkpoint import Weights
+from nestseg.training.outcome import Outcome
+from nestseg.training.own import OwnParts
+from nestseg.training.run import Fit
+
+
+def check_exports(own: OwnParts, description: ModelDescription) -> float:
+    """A run keeps the user's own network as a graph, so it must export. Returns the seconds taken."""
+    if description.network != OWN:
+        return 0.0
+    began = monotonic()
+    _graph(own.build(description), description)
+    return monotonic() - began
+
+
+def write_results(
+    outcome: Outcome, last: Fit, dataset: Dataset, splits: Sequence[Split], cases: CaseStore
+) -> None:
+    """`last` is the fit that ended the run, and `splits` are those that were trained."""
+    plan, run, members = last.trainer.plan, last.writer.run, [fit.weights() for fit in outcome.members]
+    description = cases.description.model_copy(update={"finish": outcome.finish(), "members": len(members)})
+    network = _joined(last.trainer.network, members)
+    if plan.network == OWN:
+        write_bytes(run.graph, _graph(network, description))
+    last.writer.save_model(description, members)
+
+    scorer, scores = _Scorer(dataset, cases, last.trainer.device, ArrayStore(run.path)), []
+    for held_out, weights, finish in outcome.fair_models():
+        fair = description.model_copy(update={"finish": finish})
+        scores += scorer.score(held_out, _joined(last.trainer.network, [weights]), fair)
+    validation = scorer.summarise(sorted(scores, key=lambda each: each.name))
+    test = scorer.summarise(scorer.score(splits[0].test, network, description))
+
+    progresses = [fit.checkpoint.progress for fit in outcome.fits]
+    steps, weights_name = sum(each.step for each in progresses), outcome.members[0].weights_name
+    methods = methods_paragraph(plan, description, dataset, splits, steps, weights_name)
+    history = {
+        "steps": steps,
+        "seconds": round(last.budget.spent, 1),
+        "weights": weights_name,
+        "methods": methods,
+    }
+    curves = [each.history.model_dump() for each in progresses]
+    summary = RunSummary(
+        dataset=dataset,
+        splits=splits,
+        details={
+            "Network": plan.network,
+            "Parameters": count_parameters(network),
+            "Steps": steps,
+            "Seconds": round(last.budget.spent),
+            "Device": str(last.trainer.device),
+        },
+        decisions=decisions(plan),
+        curves=curves,
+        methods=methods,
+    )
+    write_run_report(run.report, summary, validation, test, scorer.shown)
+    folds = {"folds": curves[: plan.folds]} if plan.fits > 1 else {}
+    write_text(run.history, json.dumps(history | curves[-1] | folds) + "\n")
+    if test:
+        write_text(run.test_scores, json.dumps(test.to_json(), indent=2) + "\n")
+    claimed = validation.to_json() if validation else {"cases": 0, "mean_dice": None, "classes": {}}
+    write_text(run.scores, json.dumps(claimed, indent=2) + "\n")
+
+
+@dataclass
+class _Scorer:
+    dataset: Dataset
+    prepared: CaseStore
+    device: Device
+    arrays: ArrayStore
+    predicted: dict[str, tuple[Case, np.ndarray]] = field(default_factory=dict)
+
+    def score(self, cases: Sequence[Case], network: nn.Module, model: ModelDescription) -> list[CaseScores]:
+        engine = TorchEngine(network, self.device)
+
+        def predict(case: Case, scan: Scan) -> Prediction:
+            known = self.prepared.by_name.get(case.name)
+            image = known.image if known else working_image(scan, model.preprocessing)
+            planes = on_scan_grid(logit_planes(image, engine, model), image.shape[1], scan, model)
+            prediction = finish_prediction(planes, scan, model)
+            self.predicted[case.name] = case, self.arrays.put(prediction.labels)
+            return prediction
+
+        return score_each(self.dataset, cases, predict)
+
+    def summarise(self, scores: Sequence[CaseScores]) -> Evaluation | None:
+        return summarise_cases(self.dataset, scores) if scores else None
+
+    def shown(self, name: str) -> tuple[Scan, np.ndarray, np.ndarray]:
+        case, predicted = self.predicted[name]
+        scan, reference = self.dataset.load(case)
+        return scan, predicted, reference
+
+
+def _joined(like: nn.Module, members: Sequence[Weights]) -> nn.Module:
+    networks = [copy.deepcopy(like) for _ in members]
+    for network, weights in zip(networks, members, strict=True):
+        network.load_state_dict(weights)
+    return (Ensemble(networks) if len(networks) > 1 else networks[0]).eval()
+
+
+def _graph(network: nn.Module, description: ModelDescription) -> bytes:
+    from nestseg.deployment.graphs import Graph
+
+    return Graph.of(network.eval(), description).file_content()
