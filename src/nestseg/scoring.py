@@ -37,6 +37,7 @@ def score_each(
 ) -> list[CaseScores]:
     """The first half of `score_cases`. Lists from one data set may be joined, as those of folds are."""
     yardstick = Yardstick.suiting(case.spacing for case in dataset.cases)
+    indices = match_classes(dataset, trained_on or dataset)
 
     def scored(case: Case) -> CaseScores:
         scan, reference = dataset.load(case)
@@ -44,12 +45,13 @@ def score_each(
         return score_case(
             case.name,
             prediction.labels,
-            match_classes(dataset, trained_on)[reference] if trained_on else reference,
+            indices[reference] if trained_on else reference,
             len((trained_on or dataset).classes),
             steps_of(scan),
             yardstick=yardstick,
             group=case.group,
             patient=case.patient,
+            undrawn=indices[list(case.undrawn)].tolist(),
             predicted_objects=prediction.objects,
             reference_objects=dataset.load_instances(case) if dataset.has_instances else None,
         )
@@ -105,7 +107,7 @@ class DiceScores:
 def score_dice(dataset: Dataset, cases: Sequence[Case], predict: Predict) -> DiceScores:
     def dice(case: Case) -> np.ndarray:
         scan, reference = dataset.load(case)
-        return dice_per_class(predict(case, scan).labels, reference, len(dataset.classes))
+        return dice_per_class(predict(case, scan).labels, reference, len(dataset.classes), case.undrawn)
 
     return DiceScores(np.array([dice(case) for case in cases]), [case.group for case in cases])
 

@@ -83,7 +83,7 @@ def test_one_seed_is_no_evidence_about_a_method():
 def test_the_correction_counts_every_class():
     comparison = compared(a=twice(DICE, keys="123"), b=twice(DICE * 1.1, keys="123"))
     assert [d.test.p_holm for d in comparison.differences] == pytest.approx([3 * 2 / 2**12] * 3)
-    assert r"\<0.001 | 0.001 | yes" in as_markdown(difference_table(comparison))
+    assert r"0.001 | yes | 12 | 12 | \<0.001" in as_markdown(difference_table(comparison))
 
 
 @pytest.mark.parametrize(("variants", "needed"), [(2, 6), (4, 8), (9, 11)])

@@ -19,6 +19,7 @@ from nestseg.report.comparison_figures import (
 from nestseg.report.comparison_tables import (
     case_dice_table,
     case_table,
+    class_by_class,
     plan_table,
     run_table,
     summary_tables,
@@ -45,9 +46,9 @@ def write_comparison(
     tables, runs, plans = summary_tables(comparison), run_table(comparison), plan_table(comparison)
     for name, table in (tables | {"runs": runs, "cases": case_table(comparison)}).items():
         write_table_csv(out / f"{name}.csv", table)
-    filled = [table for table in tables.values() if table.rows]
+    filled = [part for table in tables.values() if table.rows for part in class_by_class(table)]
     write_text(out / "tables.md", "\n".join(map(as_markdown, filled)))
-    write_text(out / "tables.tex", "\n".join(map(as_latex, filled)))
+    write_text(out / "tables.tex", as_latex(*filled))
 
     sections: list[Section] = [
         Details("", details),
@@ -55,6 +56,8 @@ def write_comparison(
         *filled,
         Paragraph(
             "",
+            "A difference is significant where it holds over both patients and runs. The interval of a gain also "
+            "allows for one unseen patient on whom either variant fails, so it may hold 0 even then. "
             "GFLOPs are those of predicting one patch. Steps and seconds are the means of a training run, "
             "and milliseconds are those of predicting the median case.",
         ),
@@ -156,7 +159,9 @@ def _plots(folder: Path, comparison: Comparison) -> Iterator[Section]:
     dice = curve_figure(comparison, "Validation Dice", lambda run: run.validation_dice)
     curves = [
         Figure("Loss. Its scale depends on the network.", _landscape(save_figure(loss, folder, "loss"))),
-        Figure("Validation Dice, before the finish.", _landscape(save_figure(dice, folder, "validation"))),
+        Figure(
+            "Validation Dice, before post-processing.", _landscape(save_figure(dice, folder, "validation"))
+        ),
     ]
     yield Gallery("Curves", curves)
 

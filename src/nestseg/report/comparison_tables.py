@@ -55,13 +55,13 @@ def pooled_table(comparison: Comparison) -> Table:
 
 
 def difference_table(comparison: Comparison) -> Table:
-    header = ["Higher", "Lower", "Class", "Patients", "Patients won", "Dice gain"]
-    header += ["p", "p (runs)", "p (Holm)", "Significant", "Runs won"]
+    header = ["Higher", "Lower", "Class", "Dice gain", "p (Holm)", "Significant"]
+    header += ["Patients", "Patients won", "p", "Runs won", "p (runs)"]
     rows: list[list[Cell]] = [
         [
-            *(d.test.first, d.test.second, comparison.classes[d.key], d.test.cases, d.test.won),
-            *(d.test.difference, PValue(d.test.p), None if d.p_runs is None else PValue(d.p_runs)),
-            *(PValue(d.test.p_holm), d.verdict, f"{d.won} of {d.repeats}"),
+            *(d.test.first, d.test.second, comparison.classes[d.key], d.test.difference),
+            *(PValue(d.test.p_holm), d.verdict, d.test.cases, d.test.won, PValue(d.test.p)),
+            *(f"{d.won} of {d.repeats}", None if d.p_runs is None else PValue(d.p_runs)),
         ]
         for d in comparison.differences
     ]
@@ -163,9 +163,25 @@ def _by_variant_and_class(
     return _without_sole_class(comparison, Table(title, ["Variant", "Class", *header], rows))
 
 
-def _without_sole_class(comparison: Comparison, table: Table) -> Table:
-    if len(comparison.classes) > 1:
-        return table
+def class_by_class(table: Table) -> list[Table]:
+    """For readers, to whom a column of classes only makes a table too wide."""
+    if "Class" not in table.header:
+        return [table]
     at = table.header.index("Class")
-    rows = [[*row[:at], *row[at + 1 :]] for row in table.rows]
-    return Table(table.title, [*table.header[:at], *table.header[at + 1 :]], rows, table.sortable)
+    titles = dict.fromkeys(row[at] for row in table.rows)
+    return [
+        _without_class(
+            Table(f"{table.title}: class {title}", table.header, [r for r in table.rows if r[at] == title])
+        )
+        for title in titles
+    ]
+
+
+def _without_sole_class(comparison: Comparison, table: Table) -> Table:
+    return table if len(comparison.classes) > 1 else _without_class(table)
+
+
+def _without_class(table: Table) -> Table:
+    at = table.header.index("Class")
+    header, *rows = ([*row[:at], *row[at + 1 :]] for row in (table.header, *table.rows))
+    return Table(table.title, list(map(str, header)), rows, table.sortable)

@@ -78,10 +78,7 @@ def backdrop(picture: Scan) -> np.ndarray:
 
 def fitted(labels: np.ndarray, canvas: np.ndarray) -> np.ndarray:
     """The labels at the canvas's size. However much they shrink, no object is lost, and rare classes win."""
-    areas = np.bincount(labels.ravel(), minlength=UNLABELLED + 1)
-    areas[[0, UNLABELLED]] = labels.size + 2, labels.size + 1
-    commonest_first = np.argsort(-areas, kind="stable").astype(np.uint8)
-    ranks = np.argsort(commonest_first).astype(np.uint8)[labels.astype(np.uint8, copy=False)]
+    ranks, commonest_first = _rarities(labels)
     for axis, length in enumerate(canvas.shape[:2]):
         scale = ranks.shape[axis] / length
         firsts = (np.arange(length) + 0.5 * (scale < 1)) * scale
@@ -111,11 +108,19 @@ def _visible(picture: Scan) -> Image.Image:
 
 
 def _outline(labels: np.ndarray) -> np.ndarray:
-    """The two outermost pixels of each region."""
-    padded = np.pad(labels, 2, mode="edge")
+    """The two outermost pixels of each region. A border between classes is drawn once, by the rarer."""
+    ranks, _ = _rarities(labels)
+    padded = np.pad(ranks, 2, mode="edge")
     neighbours = (padded[4:, 2:-2], padded[:-4, 2:-2], padded[2:-2, 4:], padded[2:-2, :-4])
-    inside = (labels > 0) & (labels != UNLABELLED)
-    return inside & np.any([neighbour != labels for neighbour in neighbours], axis=0)
+    return (labels != UNLABELLED) & (np.min(neighbours, axis=0) < ranks)
+
+
+def _rarities(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's rank, and the label of each rank: background, unlabelled, then ever rarer classes."""
+    areas = np.bincount(labels.ravel(), minlength=UNLABELLED + 1)
+    areas[[0, UNLABELLED]] = labels.size + 2, labels.size + 1
+    commonest_first = np.argsort(-areas, kind="stable").astype(np.uint8)
+    return np.argsort(commonest_first).astype(np.uint8)[labels.astype(np.uint8, copy=False)], commonest_first
 
 
 from nestseg.report.contact_sheet import contact_sheet  # noqa: E402, F401

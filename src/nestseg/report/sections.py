@@ -67,7 +67,7 @@ def cell_text(cell: Cell) -> str:
         mean, low, high = (_decimal(value, like=cell.mean) for value in cell)
         return mean if cell.low is None else f"{mean} ({low} to {high})"
     if isinstance(cell, float):
-        return _decimal(cell, like=cell)
+        return f"{cell:.2g}" if 0 < abs(cell) < 0.0005 else _decimal(cell, like=cell)
     if isinstance(cell, int):
         return f"{cell:,}"
     return "–" if cell is None else str(cell)
@@ -76,6 +76,4 @@ def cell_text(cell: Cell) -> str:
 def _decimal(value: float | None, like: float | None) -> str:
     if value is None or like is None:
         return cell_text(None)
-    if 0 < abs(like) < 0.0005:
-        return f"{value:.2g}"
     return f"{value:.3f}" if abs(like) < 10 else f"{value:,.1f}"
