@@ -98,11 +98,12 @@ def read_own_csv(source: Path, header: Sequence[str]) -> list[list[Any]]:
         rows = list(csv.reader(stream))
     if rows[:1] != [list(header)] or any(len(row) != len(header) for row in rows):
         raise InputError(source, "is not as nestseg wrote it", "Move it away, or choose another --out")
-    return [[_as_given(name), *map(_as_number, rest)] for name, *rest in rows[1:]]
+    return [[as_given(name), *map(_as_number, rest)] for name, *rest in rows[1:]]
 
 
-def _as_given(cell: str) -> str:
-    return cell[1:] if _as_text(cell[1:]) == cell else cell
+def as_given(cell: str) -> str:
+    """A cell of text as `write_csv` was given it."""
+    return cell[1:] if cell[0] == "'" and cell.startswith(FORMULA_STARTS, 1) else cell
 
 
 def _as_number(cell: str) -> object:

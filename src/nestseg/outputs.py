@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
@@ -30,11 +30,19 @@ class Output(NamedTuple):
 Record = dict[Path, Output]
 
 
+def refuse_existing(targets: Iterable[Path], whence: str = "") -> None:
+    if existing := [target for target in targets if target.exists()]:
+        others = f", as do {len(existing) - 1} more of the outputs" if len(existing) > 1 else ""
+        cause = f"already exists {whence}".strip() + others
+        raise InputError(existing[0], cause, "Choose another --out, or pass --overwrite")
+
+
 class OutputFolder:
     """One command's share of a folder. Others, and other processes, may write there too.
 
     `unrecorded` names the files that the command knows for its own by their content, in a folder where it
-    has no record. With `keeps_edits`, a file that has changed since it was written is the user's.
+    has no record, perhaps as a mapping to each one's case. With `keeps_edits`, a file that has changed
+    since it was written is the user's.
     """
 
     def __init__(
@@ -54,10 +62,8 @@ class OutputFolder:
         for folder in {self.path, *(target.parent for target in targets)}:
             check_writable(folder)
         self.refuse_others(targets, self.read())
-        if not overwrite and (existing := [target for target in targets if target.exists()]):
-            others = f", as do {len(existing) - 1} more of the outputs" if len(existing) > 1 else ""
-            remedy = "Choose another --out, or pass --overwrite"
-            raise InputError(existing[0], f"already exists{others}", remedy)
+        if not overwrite:
+            refuse_existing(targets)
 
     def refuse_others(self, targets: Iterable[Path], record: Record) -> None:
         """Refuse targets that are the user's or another command's."""
@@ -67,11 +73,14 @@ class OutputFolder:
         remedy = "Not even --overwrite replaces that: move it away, or choose another --out"
         raise_together(InputError(target, cause, remedy) for target, cause in causes)
 
+    def owns(self, file: Path, record: Record) -> bool:
+        return not self._why_not_own(file, record)
+
     def clear(self) -> None:
         """Delete all that this command has written here, in the order of its writing."""
         with self.locked() as record:
             own = [file for file, output in record.items() if output.command == self.command]
-            self.delete([file for file in own if not self._why_not_own(file, record)], record)
+            self.delete([file for file in own if self.owns(file, record)], record)
             self.save(record)
 
     @contextmanager
@@ -103,7 +112,9 @@ class OutputFolder:
             raise InputError(self._file, "is damaged or cannot be read", remedy) from error
         if any(output.command == self.command for output in record.values()):
             return record
-        return {file: Output(self.command) for file in self._unrecorded() if file.is_file()} | record
+        files = self._unrecorded()
+        cases = files if isinstance(files, Mapping) else dict.fromkeys(files)
+        return {file: Output(self.command, case=cases[file]) for file in cases if file.is_file()} | record
 
     @contextmanager
     def locked(self) -> Iterator[Record]:

@@ -37,7 +37,9 @@ def scripted_dice(monkeypatch):
     def script(*scores):
         remaining = iter(scores)
         monkeypatch.setattr(RunCases, "dice", lambda self, engine: next(remaining))
-        monkeypatch.setattr("nestseg.deployment.int8.most_sensitive_first", lambda quantiser, _: quantiser.layers)
+        monkeypatch.setattr(
+            "nestseg.deployment.int8.most_sensitive_first", lambda quantiser, _: quantiser.layers
+        )
 
     return script
 

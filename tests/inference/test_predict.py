@@ -1,6 +1,5 @@
 """The `predict` command: its batch, its folder and its models."""
 
-import csv
 import subprocess
 import sys
 
@@ -9,25 +8,18 @@ import onnx
 import pytest
 from inference.toy_models import save, square, toy_file
 from PIL import Image
+from predicting.folders import TABLES, contents, table
 
 import nestseg
 from nestseg.inference import loading
 from nestseg.model.description import Familiar
 
 
-def table(file):
-    return list(csv.DictReader(file.read_text().splitlines()))
-
-
-def contents(folder):
-    return {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
-
-
 def test_only_masks_and_tables_lie_at_the_top(cli, model, pictures, out):
     result = cli("predict", model, pictures, "--out", out, "--probabilities", "--overlays", "--flips")
     assert (result.status, result.out) == (0, "")
     pictured = {f"{folder}{name}.png" for folder in ("", "overlays/", "probabilities/255/") for name in "abc"}
-    assert contents(out).keys() == pictured | {"objects.csv", "doubt.csv"}
+    assert contents(out).keys() == pictured | TABLES
     np.testing.assert_array_equal(Image.open(out / "probabilities/255/c.png"), np.where(square(), 255, 0))
     assert [(row["case"], float(row["area"]), float(row["x"])) for row in table(out / "objects.csv")] == [
         ("a", 9, 7),
@@ -47,10 +39,12 @@ def test_the_most_doubtful_case_comes_first(model, pictures, out):
 def test_scans_unlike_the_training_data_are_named(cli, tmp_path, pictures, out):
     model = toy_file(tmp_path / "m.onnx", familiar=Familiar(low=[-4] * 5, high=[4, 0, 4, 4, 4]))
     save(pictures / "negative.png", 200 - square())
-    assert "check their masks: negative" in cli("predict", model, pictures, "--out", out).err
-    assert [row["case"] for row in table(out / "doubt.csv") if row["unlike_training_data"] == "yes"] == [
-        "negative"
-    ]
+    for _ in ("predicted", "found done"):
+        said = cli("predict", model, pictures, "--out", out).err
+        assert "check their masks: negative" in said and "negative: its intensities" in said
+    for name in ("doubt.csv", "cases.csv"):
+        flags = {row["case"]: row["unlike_training_data"] for row in table(out / name)}
+        assert flags == {"a": "no", "b": "no", "c": "no", "negative": "yes"}
 
 
 def test_bad_files_are_all_named_and_do_not_stop_the_others(cli, model, pictures, out):
@@ -58,24 +52,15 @@ def test_bad_files_are_all_named_and_do_not_stop_the_others(cli, model, pictures
     (pictures / "d.nii").write_text("no scan")
     result = cli("predict", model, pictures, "--out", out)
     assert result.status == 2 and "b.png" in result.err and "d.nii" in result.err
-    assert contents(out).keys() == {"a.png", "c.png", "objects.csv", "doubt.csv"}
+    assert contents(out).keys() == {"a.png", "c.png", *TABLES}
 
 
 def test_names_survive_and_stay_text_in_the_tables(model, tmp_path, out):
     for name in ("=1+1", "007", "Müller v1.2"):
         nestseg.predict(model, save(tmp_path / "in" / f"{name}.png", square()), out)
         assert (out / f"{name}.png").exists()
-    for file in ("objects.csv", "doubt.csv"):
-        assert [row["case"] for row in table(out / file)] == ["'=1+1", "007", "Müller v1.2"]
-
-
-def test_nothing_is_overwritten_unasked(cli, model, pictures, out):
-    nestseg.predict(model, pictures / "c.png", out)
-    before = contents(out)
-    result = cli("predict", model, pictures, "--out", out)
-    assert result.status == 2 and "--overwrite" in result.err and contents(out) == before
-    assert cli("predict", model, pictures, "--out", out, "--overwrite").status == 0
-    assert [row["case"] for row in table(out / "objects.csv")] == ["a", "b", "c"]
+    for file in TABLES:
+        assert [row["case"] for row in table(out / file)] == ["007", "'=1+1", "Müller v1.2"]
 
 
 def test_inputs_and_foreign_tables_are_not_overwritten_even_when_asked(cli, tmp_path, model, pictures, out):
@@ -90,19 +75,6 @@ def test_inputs_and_foreign_tables_are_not_overwritten_even_when_asked(cli, tmp_
 def test_two_inputs_with_one_output_name_are_refused(cli, model, pictures, out):
     save(pictures / "a.bmp", square())
     assert "same output name" in cli("predict", model, pictures, "--out", out).err and not out.exists()
-
-
-def test_an_interrupt_drops_the_cases_that_wait(model, tmp_path, out):
-    for number in range(60):
-        save(tmp_path / "in" / f"{number}.png", square())
-
-    def interrupt(done, total):
-        raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        nestseg.predict(model, tmp_path / "in", out, watch=interrupt)
-    masks = {mask.stem for mask in out.glob("*.png")}
-    assert 0 < len(masks) < 60 and {row["case"] for row in table(out / "doubt.csv")} == masks
 
 
 def test_an_ensemble_averages_logits(tmp_path, model):
@@ -159,5 +131,5 @@ def test_under_torchrun_cases_are_shared_and_the_tables_end_up_whole(model, pict
     result = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert result.returncode and result.stderr.count("d.png: ") == 1, result.stderr
     assert "Wrote 3 of 4 masks" in result.stderr
-    for file in ("objects.csv", "doubt.csv"):
+    for file in TABLES:
         assert [row["case"] for row in table(out / file)] == ["a", "b", "c"]

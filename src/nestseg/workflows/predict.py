@@ -1,26 +1,26 @@
-"""Masks for a batch of scans, with a table of the objects found and one of the cases to check."""
+"""Masks for a batch of scans, with tables of the objects found and of the cases to check."""
 
 import logging
-import threading
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, nullcontext
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
 from nestseg.distributed.gathering import gathered, raise_everywhere
 from nestseg.distributed.ranks import Ranks
 from nestseg.errors import InputError
-from nestseg.scans import ScanSource, find_scans, read_channels
+from nestseg.files import check_writable, file_digest
+from nestseg.inference.predictor import Prediction
+from nestseg.model.run_folder import RunFolder
+from nestseg.outlines import mask_format
+from nestseg.scans import Scan, ScanSource, find_scans, parse_pixel_size
+from nestseg.workflows.batch import Batch, Watch, digest_of
+from nestseg.workflows.case_files import DOUBT, CaseWriter
 from nestseg.workflows.load import Model, Source, load
-from nestseg.workflows.prediction_folder import PredictionFolder
+from nestseg.workflows.mask_folder import MaskFolder
 
 logger = logging.getLogger(__name__)
 
-CASES_AT_ONCE = 2
-"""One is read or written while the network works on the other."""
-LARGE_VOXELS = 2**25
-"""Larger scans are only read side by side, which keeps memory near that of one."""
+NAMED_CASES = 5
 
 
 def predict(
@@ -28,75 +28,90 @@ def predict(
     inputs: Source | Sequence[Source],
     out: Source,
     *,
+    format: str = "as-input",
+    channels: str | None = None,
+    pixel_size: str | None = None,
     level: int | None = None,
     ensemble: Sequence[Source] = (),
     flips: bool = False,
-    dicom_seg: bool = False,
+    device: str | None = None,
+    precision: str | None = None,
     probabilities: bool = False,
     overlays: bool = False,
     overwrite: bool = False,
-    watch: Callable[[int, int], None] | None = None,
+    watch: Watch | None = None,
     ranks: Ranks | None = None,
 ) -> list[Path]:
-    """Write a mask for each scan, and return their paths.
+    """Write a mask for each scan that has none from the same call yet, and return the paths of all.
 
     A bad scan does not stop the others: its error is raised once they are done. Under torchrun all
     processes call this and share out the scans, unless `ranks=Ranks()` has each work alone.
     """
-    ranks = ranks or Ranks.of_this_process()
-    errors: list[InputError] = []
+    ranks, out, errors = ranks or Ranks.of_this_process(), Path(out), []
+
+    def segment(_: ScanSource, scan: Scan) -> Prediction:
+        return loaded.analyse(scan, flips=flips, probabilities=probabilities, channels=channels)
+
     try:
-        loaded = load(model, *ensemble, level=level)
+        _check_options(out, format, pixel_size)
+        loaded = load(model, *ensemble, level=level, device=device, precision=precision)
+        writer = CaseWriter(loaded.description, format, probabilities, overlays, channels)
+        folder = MaskFolder(out, writer, overwrite)
         paths = [Path(each) for each in ([inputs] if isinstance(inputs, str | PathLike) else inputs)]
-        sources = find_scans(paths, loaded.description.preprocessing.channels)
-        folder = PredictionFolder(Path(out), loaded.description, dicom_seg, probabilities, overlays)
-        folder.check(sources, overwrite)
+        sources = folder.without_own_files(
+            find_scans(paths, loaded.description.preprocessing.channels), paths
+        )
+        digest = _digest(loaded, channels, pixel_size, flips, device, precision)
+        batch = Batch(folder, segment, pixel_size, digest)
+        batch.check(sources)
     except InputError as error:
         errors.append(error)
     raise_everywhere(errors, ranks)  # no process writes before all have looked
 
-    mine, masks = ranks.share(sources), {}
+    earlier = len(batch.masks)
     try:
-        with closing(_outcomes(loaded, mine, folder, flips)) as outcomes:
-            for done, (source, outcome) in enumerate(zip(mine, outcomes, strict=True), start=1):
-                if isinstance(outcome, InputError):
-                    errors.append(outcome)
-                else:
-                    masks[source.name] = outcome
-                if watch:
-                    watch(done, len(mine))
-    except KeyboardInterrupt:
-        if folder.rows and ranks.size == 1:  # no mask is left without its rows
-            folder.write_tables()
-        raise
-
-    masks, folder.rows = dict(gathered(masks.items(), ranks)), dict(gathered(folder.rows.items(), ranks))
-    if masks and ranks.leads:
-        try:
-            folder.write_tables()
-        except InputError as error:
-            errors.append(error)
-        logger.info("Wrote %d of %d masks to %s.", len(masks), len(sources), out)
-    raise_everywhere(errors, ranks)
-    return [masks[source.name] for source in sources]
+        batch.run(ranks.share(sources), watch)
+    except InputError as error:
+        batch.errors.append(error)
+    batch.masks = dict(gathered(batch.masks.items(), ranks))
+    if batch.masks and ranks.leads:
+        _sum_up(batch, len(sources), earlier)
+    raise_everywhere(batch.errors, ranks)
+    return [batch.masks[source.name] for source in sources]
 
 
-def _outcomes(
-    model: Model, sources: Sequence[ScanSource], folder: PredictionFolder, flips: bool
-) -> Generator[Path | InputError, None, None]:
-    """Each scan's mask, or the reason why it has none, in order."""
-    room = threading.Lock()
+def _check_options(out: Path, format: str, pixel_size: str | None) -> None:
+    """These take no time, and loading a model can."""
+    check_writable(out)
+    mask_format(format)
+    if pixel_size is not None:
+        parse_pixel_size(pixel_size)
 
-    def segment(source: ScanSource) -> Path | InputError:
-        try:
-            scan = read_channels(source.paths)
-            with room if scan.array.size > LARGE_VOXELS else nullcontext():
-                prediction = model.analyse(scan, flips=flips, probabilities=folder.probabilities)
-                return folder.write_case(source, scan, prediction)
-        except InputError as error:
-            # Its traceback would hold the scan in memory until the whole batch is done.
-            error.__cause__ = error.__context__ = None
-            return error.with_traceback(None)
 
-    with ThreadPoolExecutor(CASES_AT_ONCE) as workers:
-        yield from workers.map(segment, sources)
+def _digest(model: Model, *options: object) -> str:
+    """Of the weights, the way that they are used, and the options that change a mask."""
+    files = [
+        file
+        for source in model.sources
+        for file in (source, RunFolder(source).weights, source / "network.onnx")
+        if file.is_file()
+    ]
+    descriptions = [predictor.model.model_dump_json() for predictor in model.predictors]
+    return digest_of([*map(file_digest, files), *descriptions, *options])
+
+
+def _sum_up(batch: Batch, scans: int, earlier: int) -> None:
+    out = batch.folder.path
+    kept = f" {earlier} were there from an earlier call." if earlier else ""
+    logger.info("Wrote %d of %d masks to %s.%s", len(batch.masks) - earlier, scans, out, kept)
+    if others := batch.folder.cases_of_other_models(batch.model_digest):
+        message = "%s also holds %d case(s) from another model or other options, such as %s."
+        logger.warning(message, out, len(others), min(others))
+    rows = DOUBT.read(out / DOUBT.name)
+    if unlike := [row for row in rows if row["case"] in batch.masks and "differences" in row]:
+        names = ", ".join(row["case"] for row in unlike[:NAMED_CASES])
+        more = f" and more in {DOUBT.name}" if len(unlike) > NAMED_CASES else ""
+        message = "%d input(s) look unlike the training data, so check their masks: %s%s"
+        logger.warning(message, len(unlike), names, more)
+        for row in unlike[:NAMED_CASES]:
+            logger.warning("  %s: %s.", row["case"], row["differences"])

@@ -1,19 +1,16 @@
 from contextlib import nullcontext, suppress
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from nestseg.cli.options import Overwrite
+from nestseg.cli.options import Channels, DeviceName, Overwrite, PixelSize, Precision
 from nestseg.cli.progress import progress_bar
 from nestseg.distributed.ranks import Ranks
 from nestseg.errors import InputError
 
-
-class Format(StrEnum):
-    AS_INPUT = "as-input"
-    DICOM_SEG = "dicom-seg"
+Format = Literal["as-input", "dicom-seg", "rtstruct", "slicer", "tiff", "imagej", "geojson"]
+"""The names of `outlines.MASK_FORMATS`, which takes too long to import for --help."""
 
 
 def predict(
@@ -28,7 +25,9 @@ def predict(
     level: Annotated[
         int | None, typer.Option(help="Predict from this head of a nested network: lower is faster.")
     ] = None,
-    mask_format: Annotated[Format, typer.Option("--format", help="The masks' format.")] = Format.AS_INPUT,
+    mask_format: Annotated[Format, typer.Option("--format", help="The masks' format.")] = "as-input",
+    channels: Channels = None,
+    pixel_size: PixelSize = None,
     flips: Annotated[
         bool, typer.Option("--flips", help="Average over mirror images: slower, and a little better.")
     ] = False,
@@ -40,9 +39,11 @@ def predict(
         bool, typer.Option("--probabilities", help="Also write each class's probability.")
     ] = False,
     overlays: Annotated[bool, typer.Option("--overlays", help="Also write pictures with outlines.")] = False,
+    device: DeviceName = None,
+    precision: Precision = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a mask for each scan, on the scan's own grid."""
+    """Write a mask for each scan, on the scan's own grid. The same command goes on after a stop."""
     from nestseg.workflows.predict import predict
 
     # Under torchrun every process hears of every problem, and the first one does the talking.
@@ -55,7 +56,11 @@ def predict(
             level=level,
             ensemble=ensemble or (),
             flips=flips,
-            dicom_seg=mask_format is Format.DICOM_SEG,
+            format=mask_format,
+            channels=channels,
+            pixel_size=pixel_size,
+            device=device,
+            precision=precision,
             probabilities=probabilities,
             overlays=overlays,
             overwrite=overwrite,

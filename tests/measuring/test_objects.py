@@ -6,7 +6,7 @@ from scipy import ndimage
 from scipy.spatial.distance import pdist
 from skimage.measure import find_contours, regionprops
 
-from nestseg.metrics.measurements import measure_objects
+from nestseg.measuring.objects import measure_objects
 from nestseg.scans.classes import MaskClass
 from nestseg.scans.scan import Scan, stack_affine
 

@@ -1,0 +1,96 @@
+"""Measurements as the rows of objects.csv and cases.csv."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nestseg.errors import InputError
+from nestseg.files import as_given, write_csv
+from nestseg.measuring.objects import ObjectMeasurement, unit_of
+from nestseg.scans import MaskClass, Scan
+
+Row = dict[str, Any]
+
+
+class Table(NamedTuple):
+    """Rows are by column, and may bring columns of their own, as further channels do."""
+
+    name: str
+    columns: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    """Those of `columns` that are left out where no row has them."""
+
+    def write(self, target: Path, rows: Sequence[Row]) -> None:
+        present = dict.fromkeys(column for columns in dict.fromkeys(map(tuple, rows)) for column in columns)
+        header = [column for column in self.columns if column in present or column not in self.optional]
+        header += [column for column in present if column not in self.columns]
+        write_csv(target, header, ([row.get(column) for column in header] for row in rows))
+
+    def read(self, source: Path) -> list[Row]:
+        """As text, without the empty cells. A missing file has no rows."""
+        if not source.exists():
+            return []
+        with source.open(newline="", encoding="utf-8-sig", errors="replace") as stream:
+            header, *rows = [*csv.reader(stream)] or [[]]
+        if header[:2] != list(self.columns[:2]) or any(len(row) != len(header) for row in rows):
+            raise InputError(source, "is not as nestseg wrote it", "Move it away, or choose another --out")
+        return [
+            {column: _read_cell(cell) for column, cell in zip(header, row, strict=True) if cell}
+            for row in rows
+        ]
+
+
+SHAPE_COLUMNS = ("perimeter", "surface_area", "circularity", "sphericity", "eccentricity")
+OBJECTS = Table("objects.csv", ("case", "class", *ObjectMeasurement._fields[1:-1]), SHAPE_COLUMNS)
+CASES = Table(
+    "cases.csv", ("case", "class", "class_name", "count", "area", "volume", "unit"), ("area", "volume")
+)
+
+
+def object_rows(case: str, found: Iterable[ObjectMeasurement]) -> list[Row]:
+    return [
+        {
+            column: _cell(value)
+            for column, value in (
+                *zip(OBJECTS.columns, (case, *each), strict=False),
+                *each.intensities.items(),
+            )
+            if value is not None
+        }
+        for each in found
+    ]
+
+
+def case_rows(
+    case: str,
+    found: Iterable[ObjectMeasurement],
+    image: Scan,
+    classes: Sequence[MaskClass],
+    by_frame: bool = False,
+    unknown: Collection[int] = (),
+) -> list[Row]:
+    """One for each foreground class. Those whose index is `unknown` were not outlined, which is not 0."""
+    scan = image.frame(0) if by_frame else image
+    size, sizes = "volume" if scan.is_volume else "area", defaultdict(list)
+    for each in found:
+        sizes[each.class_value].append(getattr(each, size))
+    rows = []
+    for index, entry in enumerate(classes[1:], start=1):
+        totals = {"count": len(sizes[entry.key]), size: _cell(float(sum(sizes[entry.key])))}
+        row = {"case": case, "class": entry.key, "class_name": entry.name, "unit": unit_of(scan)[0]}
+        rows.append(row | (dict.fromkeys(totals) if index in unknown else totals))
+    return rows
+
+
+def _read_cell(cell: str) -> object:
+    """A negative number must not be written back as text, which would give it an apostrophe."""
+    return float(cell) if cell[0] == "-" else as_given(cell)
+
+
+def _cell(value: object) -> object:
+    """Seven significant digits are what headers give a spacing. Counts of pixels keep all of theirs."""
+    if isinstance(value, float):
+        return value if value.is_integer() else float(f"{value:.7g}")
+    return ("yes" if value else "no") if isinstance(value, bool) else value

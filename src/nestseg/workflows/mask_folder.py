@@ -1,0 +1,201 @@
+"""The folder that `predict` fills. Whenever it is stopped, each mask there has its rows in the tables."""
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from nestseg.errors import InputError
+from nestseg.files import check_writable, file_digest, refusing_unwritable
+from nestseg.inference.predictor import Prediction
+from nestseg.measuring.tables import CASES, OBJECTS, Row
+from nestseg.outputs import Output, OutputFolder, Record, refuse_existing
+from nestseg.scans import Scan, ScanSource
+from nestseg.workflows.case_files import DOUBT, TABLES, UNLIKE, CaseFiles, CaseWriter
+
+MASK_ENDINGS = (".png", ".nii.gz", ".nrrd", ".mha", ".dcm")
+"""Those of nestseg 0.1, which kept no record of its files."""
+
+Tables = list[list[Row]]
+
+
+class Origin(NamedTuple):
+    """Digests of all that decides a mask."""
+
+    model: str
+    """With the options of prediction."""
+    scan: str
+
+
+class Staged(NamedTuple):
+    name: str
+    files: CaseFiles
+    origin: Origin
+
+
+class MaskFolder:
+    """Cases are written to a hidden folder, and come into view with their rows at each `commit`.
+
+    Files of the same origin are replaced without `overwrite`, since nothing is lost.
+    """
+
+    def __init__(self, path: Path, writer: CaseWriter, overwrite: bool) -> None:
+        self.path, self.writer, self.overwrite = path, writer, overwrite
+        self._outputs = OutputFolder(path, "predict", self._unrecorded)
+        self._tables = [path / table.name for table in TABLES]
+        self._staged: list[Staged] = []
+        self._staging: Path | None = None
+        self._turn, self._cleanup = threading.Lock(), ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def check(self, sources: Sequence[ScanSource], origin: Callable[[ScanSource], Origin]) -> dict[str, Path]:
+        """Refuse what may not be written, before any work. Return the masks that are already as wanted."""
+        check_writable(self.path)
+        targets = {source.name: self.writer.targets(self.path, source) for source in sources}
+        wanted = [target for each in targets.values() for target in each]
+        self._refuse_to_hold_inputs(sources, {target.parent for target in wanted})
+        record = self._outputs.read()
+        self._outputs.refuse_others([*self._tables, *wanted], record)
+        earlier, tabled, done, replaced = _by_case(record), _with_all_rows(self._read_tables()), {}, []
+        for source in (source for source in sources if source.name in earlier):
+            files, made_from = earlier[source.name], origin(source)
+            replaced += _of_other_origin(files, made_from)
+            own = [file for file, output in files.items() if [*output.origin] == self._stamp(made_from)]
+            masks = [file for file in own if file.parent == self.path]
+            is_whole = masks and all(files[file].digest and file.exists() for file in own)
+            if is_whole and source.name in tabled and not (self.overwrite and len(own) < len(files)):
+                done[source.name] = masks[0]
+        if not self.overwrite:
+            refuse_existing(replaced, "from another model, input or choice of options")
+        # With nothing left to go on with, --overwrite can only mean that all is to be done again.
+        return {} if self.overwrite and len(done) == len(sources) else done
+
+    def stage(self, source: ScanSource, scan: Scan, prediction: Prediction, origin: Origin) -> None:
+        """Several threads may call this at once."""
+        with self._in_staging() as staging:
+            files = self.writer.write(staging, source, scan, prediction)
+        with self._turn:
+            self._staged.append(Staged(source.name, files, origin))
+
+    def commit(self) -> dict[str, Path]:
+        """Bring the staged cases into view, and return their masks."""
+        with self._turn:
+            cases, self._staged = self._staged, []
+        if not cases:
+            return {}
+        with self._in_staging() as staging, self._outputs.locked() as record:
+            arriving = {
+                self.path / file.relative_to(staging): Output("predict", None, name, self._stamp(origin))
+                for name, files, origin in cases
+                for file in files.paths
+            }
+            self._outputs.refuse_others([*self._tables, *arriving], record)
+            stale = self._replaced_by(cases, arriving, record)
+            self._stage_tables(cases, staging)
+            arriving = dict.fromkeys(self._tables, Output("predict")) | arriving
+            # All that needs disk space comes first. Without a digest, a file is ours but not yet done.
+            self._outputs.save(record | arriving)
+            self._outputs.delete(stale, record)
+            for target, output in arriving.items():
+                with refusing_unwritable(target):
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    (staging / target.relative_to(self.path)).replace(target)
+                    record[target] = output._replace(digest=file_digest(target))
+            self._outputs.save(dict(sorted(record.items(), key=lambda item: str(item[0]))))
+        return {name: self.path / files.paths[-1].name for name, files, _ in cases}
+
+    def without_own_files(self, sources: Iterable[ScanSource], inputs: Sequence[Path]) -> list[ScanSource]:
+        """Where this folder lies within an input, what was written here is no input."""
+        home = self.path.resolve()
+        if not any(path.resolve() in home.parents for path in inputs):
+            return list(sources)
+        own = {home / file.relative_to(self.path) for file in self._outputs.read()}
+        return [source for source in sources if source.paths[0].resolve() not in own]
+
+    def cases_of_other_models(self, model: str) -> set[str]:
+        record = self._outputs.read()
+        return {
+            each.case
+            for file, each in record.items()
+            if each.case and model not in each.origin and file.exists()
+        }
+
+    @contextmanager
+    def _in_staging(self) -> Iterator[Path]:
+        """It is made on first use, so that a batch with no good scan leaves nothing behind."""
+        with self._turn:
+            self._staging = self._staging or self._cleanup.enter_context(self._outputs.staging())
+        try:
+            yield self._staging
+        except InputError as error:  # the user knows each file by its place in the folder
+            error.problems = [text.replace(str(self._staging), str(self.path)) for text in error.problems]
+            raise
+
+    def _stamp(self, origin: Origin) -> list[str]:
+        return [*origin, self.writer.choices]
+
+    def _replaced_by(self, cases: Sequence[Staged], arriving: Record, record: Record) -> list[Path]:
+        """The cases' earlier files, which would belie the new rows. Another process may have added some."""
+        earlier = _by_case(record)
+        if not self.overwrite:
+            others = (file for name, _, origin in cases for file in _of_other_origin(earlier[name], origin))
+            refuse_existing(list(others), "from a `predict` that ran beside this one")
+        files = [file for case in cases for file in earlier[case.name] if self.overwrite or file in arriving]
+        return [file for file in files if self._outputs.owns(file, record)]
+
+    def _stage_tables(self, cases: Sequence[Staged], staging: Path) -> None:
+        names = {case.name for case in cases}
+        for index, (table, kept) in enumerate(zip(TABLES, self._read_tables(), strict=True)):
+            rows = [row for row in kept if row["case"] not in names]
+            rows += [row for case in cases for row in case.files.rows[index]]
+            rows.sort(key=lambda row: (-float(row["doubt"]) if table is DOUBT else 0, row["case"]))
+            table.write(staging / table.name, rows)
+
+    def _read_tables(self) -> Tables:
+        return [table.read(self.path / table.name) for table in TABLES]
+
+    def _refuse_to_hold_inputs(self, sources: Sequence[ScanSource], folders: set[Path]) -> None:
+        folders = {folder.resolve() for folder in folders}
+        for path in (path for source in sources for path in source.paths):
+            homes = {path.resolve()} if path.is_dir() else {path.parent.resolve(), path.resolve().parent}
+            if homes & folders:
+                raise InputError(self.path, f"holds the input {path.name}", "Choose another --out")
+
+    def _unrecorded(self) -> dict[Path, str | None]:
+        """Without a record, doubt.csv tells which cases were predicted."""
+        names = [row["case"] for row in DOUBT.read(self.path / DOUBT.name)]
+        files: dict[Path, str | None] = {self.path / each.name: None for each in (OBJECTS, DOUBT) if names}
+        if names and all(UNLIKE in row for row in CASES.read(self.path / CASES.name)):
+            files[self.path / CASES.name] = None
+        for folder in (self.path, self.path / "overlays", *self.path.glob("probabilities/*")):
+            for name in names:
+                found = [file for end in MASK_ENDINGS if (file := folder / f"{name}{end}").exists()]
+                files |= {found[0]: name} if len(found) == 1 else {}  # one of two may be the user's
+        return files
+
+
+def _by_case(record: Record) -> dict[str | None, Record]:
+    cases = defaultdict[str | None, Record](dict)
+    for file, output in record.items():
+        cases[output.case][file] = output
+    return cases
+
+
+def _of_other_origin(files: Record, origin: Origin) -> list[Path]:
+    return [file for file, output in files.items() if (*output.origin[:2],) != origin and file.exists()]
+
+
+def _with_all_rows(tables: Tables) -> set[str]:
+    """The cases of which no row is missing, as some are when a table has been deleted."""
+    objects, cases, doubts = tables
+    counted, listed = Counter[str](), Counter(row["case"] for row in objects)
+    for row in cases:
+        counted[row["case"]] += int(row["count"])
+    return {name for row in doubts if (name := row["case"]) in counted and counted[name] == listed[name]}
