@@ -93,7 +93,7 @@ def _digest(model: Model, *options: object) -> str:
     files = [
         file
         for source in model.sources
-        for file in (source, RunFolder(source).weights, source / "network.onnx")
+        for file in (source, RunFolder(source).weights, RunFolder(source).graph)
         if file.is_file()
     ]
     descriptions = [predictor.model.model_dump_json() for predictor in model.predictors]
