@@ -1,9 +1,10 @@
 """Every score of one predicted mask against its reference."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from nestseg.metrics.centreline import centreline_dice
 from nestseg.metrics.geometry import Box, class_boxes, memory_order, objects_in
@@ -58,7 +59,7 @@ class ClassScores:
 @dataclass(frozen=True)
 class CaseScores:
     name: str
-    group: Hashable
+    group: int | str
     """Equal for cases that are not independent."""
     patient: str | None
     """As the user states it, and never from a DICOM header."""
@@ -77,6 +78,10 @@ class CaseScores:
         return float(np.mean(values)) if values else None
 
 
+STORED_SCORES = TypeAdapter(list[CaseScores])
+"""To and from JSON."""
+
+
 def score_case(
     name: str,
     predicted: np.ndarray,
@@ -85,7 +90,7 @@ def score_case(
     spacing: Sequence[float] | np.ndarray | None = None,
     *,
     yardstick: Yardstick | None = None,
-    group: Hashable = None,
+    group: int | str | None = None,
     patient: str | None = None,
     undrawn: Collection[int] = (),
     predicted_objects: np.ndarray | None = None,
