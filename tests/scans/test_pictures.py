@@ -147,8 +147,9 @@ def test_palette_masks_are_written_with_their_palette(tmp_path):
 def test_numbered_objects_are_never_wrapped_round(tmp_path):
     write_array(tmp_path / "x.png", GREY.astype(np.int64) * 200, Scan(GREY))
     assert read_mask(tmp_path / "x.png").array.max() == 51000
-    with pytest.raises(InputError, match="65,535"):
-        write_array(tmp_path / "y.png", GREY.astype(np.int64) * 300, Scan(GREY))
+    written = write_array(tmp_path / "y.png", GREY.astype(np.int64) * 300, Scan(GREY))
+    assert sorted(tmp_path.iterdir()) == [tmp_path / "x.png", written] and written.name == "y.tif"
+    np.testing.assert_array_equal(read_mask(written).array, GREY.astype(int) * 300)
 
 
 @pytest.mark.filterwarnings("error")

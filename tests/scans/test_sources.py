@@ -93,7 +93,7 @@ def test_each_kind_of_scan_has_its_kind_of_mask(tmp_path):
     cine(tmp_path / "i.dcm", np.stack([PIXELS] * 2))
     sources = {source.name: source for source in find_scans([tmp_path])}
     found = " ".join(sorted(mask_path(Path(), source).name for source in sources.values()))
-    assert found == "a.png b.nrrd c.mha damaged.nii.gz e.png f.nii.gz g.nii.gz h.png i.nii.gz"
+    assert found == "a.png b.nrrd c.mha damaged.nii.gz e.nii.gz f.nii.gz g.nii.gz h.png i.nii.gz"
     assert mask_path(Path(), sources["g"], dicom_seg=True) == Path("g.dcm")
     with pytest.raises(InputError, match="not DICOM"):
         mask_path(Path(), sources["a"], dicom_seg=True)

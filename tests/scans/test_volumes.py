@@ -89,7 +89,7 @@ def test_a_time_series_is_refused_but_decathlon_channels_are_not(tmp_path):
 
 
 def test_a_flat_nifti_is_a_picture(tmp_path):
-    scan = read(nifti(tmp_path / "x.nii", VALUES[..., 0]))
+    scan = read(nifti(tmp_path / "x.nii", VALUES[..., 0], np.diag([0.75, 0.5, 1, 1])))
     assert (scan.is_volume, scan.shape, scan.spacing) == (False, (14, 15), (0.75, 0.5))
 
 

@@ -1,106 +1,126 @@
-"""Laying a mask on its image in patient space, without ever resampling it."""
+"""Laying a mask on its image, without ever resampling it."""
 
-from itertools import product
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from nestseg.errors import InputError
-from nestseg.scans.orientation import TURNS, index_map, turned
+from nestseg.scans.names import FORMATS, ending
+from nestseg.scans.orientation import upright
+from nestseg.scans.placing import coincide, corners, other_size, place, same_size, title
+from nestseg.scans.planes import as_picture, as_volume
 from nestseg.scans.scan import Scan
-from nestseg.scans.values import describe
-
-# In voxels. Rounding in a header moves the whole grid a little, and its far corner a little more.
-MAX_SHIFT = 0.2
-MAX_DRIFT = 0.5
+from nestseg.scans.values import check_size
 
 
 def align(mask: Scan, image: Scan) -> np.ndarray:
     """The mask's array on the image's grid. A mask of another size, or in another place, is refused."""
-    if mask.affine is None or image.affine is None:
-        return _without_geometry(mask, image)
-    to_image = np.eye(4) if mask.is_stack and image.is_stack else np.linalg.inv(image.affine) @ mask.affine
-    steps = to_image[:3, :3] / np.linalg.norm(to_image[:3, :3], axis=0)
-    if mask.is_stack or image.is_stack:  # a stack's masks seldom keep its calibration
-        to_image[:3, :3] = steps
-    turn = TURNS[(TURNS * steps.T).sum(axis=(1, 2)).argmax()]
-    if mask.is_partial and not _spans_uneven_grid(mask, image):
-        return _place_slices(mask, image, to_image, turn)
-    array = _same_size(turned(mask.array, turn), mask, image)
-    corners = np.array([(*corner, 1) for corner in product(*((0, length - 1) for length in image.shape))]).T
-    _check_shift((to_image @ index_map(turn, mask.shape) @ corners - corners)[:3], mask, image)
-    return array
+    if not mask.is_volume and not image.is_volume:
+        return _on_picture(mask, image)
+    if mask.is_volume and image.is_volume:
+        return (
+            _by_size(mask, image) if "arrays" in (_format(mask), _format(image)) else _in_space(mask, image)
+        )
+    if image.is_volume and (mask.is_partial or 1 in image.shape):
+        return _in_space(as_volume(mask), image)
+    if mask.is_volume and 1 in mask.shape:
+        return _on_picture(as_picture(mask), image)
+    raise other_size(mask, image)
 
 
-def _without_geometry(mask: Scan, image: Scan) -> np.ndarray:
-    if mask.is_partial and mask.shape[2] == 1:  # the SEG of a single slice, which is read as a picture
-        return _same_size(mask.array[:, :, 0].T, mask, image)
-    if image.is_partial and image.shape[2] == 1:
-        return _same_size(mask.array.swapaxes(0, 1)[:, :, None], mask, image)
-    if mask.is_volume != image.is_volume:
-        raise _other_size(mask, image)
-    return _same_size(mask.array, mask, image)
+def _format(scan: Scan) -> str | None:
+    return scan.source and FORMATS.get(ending(scan.source))
 
 
-def _spans_uneven_grid(mask: Scan, image: Scan) -> bool:
-    """The SEG of an uneven series lies between the slices of a volume that has lost the series' positions."""
-    is_uneven = mask.slice_positions is not None and bool((mask.slice_positions % 1).any())
-    return is_uneven and image.slice_positions is None and sorted(mask.shape) == sorted(image.shape)
+def _in_space(mask: Scan, image: Scan) -> np.ndarray:
+    """A program that takes the image to lie elsewhere saves its masks there, voxel for voxel."""
+    others = [replace(image, affine=affine) for affine in image.other_affines]
+    if any(coincide(mask, other) for other in others):
+        return mask.array
+    try:
+        return place(mask, image)
+    except InputError:
+        for other in others:
+            with suppress(InputError):
+                return place(mask, other)
+        raise
 
 
-def _place_slices(mask: Scan, image: Scan, to_image: np.ndarray, turn: np.ndarray) -> np.ndarray:
-    """Put each slice of a DICOM SEG on the slice of the image that it was drawn on."""
-    placed = np.zeros(image.shape, mask.array.dtype, order="F")
-    view = turned(placed, turn.T)
-    from_image = np.linalg.inv(index_map(turn.T, image.shape))
-    to_view = from_image @ to_image
-    acquired = np.arange(view.shape[2], dtype=float)
-    if image.slice_positions is not None and turn[2, 2]:
-        acquired = from_image[2, 2] * image.slice_positions + from_image[2, 3]
-    nearest = np.abs(np.arange(view.shape[2])[:, None] - acquired).argmin(axis=1)
-    columns, rows, count = mask.shape
-    corners = np.array([(0, 0, 0), (columns - 1, 0, 0), (0, rows - 1, 0), (columns - 1, rows - 1, 0)]).T
-    positions = np.arange(count) if mask.slice_positions is None else mask.slice_positions
-    for position in positions:
-        drawn = mask.array[:, :, round(position)]
-        i, j = np.nonzero(drawn)
-        if not len(i):
-            continue
-        origin = to_view[:3] @ (0, 0, position, 1)
-        index = np.abs(acquired - origin[2]).argmin()
-        expected = np.array([round(origin[0]), round(origin[1]), acquired[index]])
-        _check_shift(to_view[:3, :3] @ corners - corners + (origin - expected)[:, None], mask, image)
-        to_i, to_j = i + int(expected[0]), j + int(expected[1])
-        if min(to_i.min(), to_j.min()) < 0 or to_i.max() >= view.shape[0] or to_j.max() >= view.shape[1]:
-            raise _other_size(mask, image)
-        for k in np.flatnonzero(nearest == index):
-            view[to_i, to_j, k] = drawn[i, j]
-    return placed
-
-
-def _same_size(array: np.ndarray, mask: Scan, image: Scan) -> np.ndarray:
-    if array.shape[: len(image.shape)] != image.shape:
-        raise _other_size(mask, image)
-    return array
-
-
-def _other_size(mask: Scan, image: Scan) -> InputError:
-    remedy = "Save both on the same grid"
-    if not image.is_volume and mask.shape == image.shape[::-1]:
-        remedy = "Turn it to lie on the picture as viewers show it, after any EXIF rotation"
-    cause = f"its size is {describe(mask.shape)}, but that of {_name(image)} is {describe(image.shape)}"
-    return InputError(mask.source or "the mask", cause, remedy)
-
-
-def _check_shift(errors: np.ndarray, mask: Scan, image: Scan) -> None:
-    """`errors` holds, in voxels, a column for each corner of the grid."""
-    distances = np.abs(errors).max(axis=0)
-    if distances.min() > MAX_SHIFT or distances.max() >= MAX_DRIFT:
+def _by_size(mask: Scan, image: Scan) -> np.ndarray:
+    """A bare array follows the library that read its image: the slices are its first axis, or its last."""
+    fitting = [array for array in (mask.array, mask.array.swapaxes(0, 2)) if array.shape[:3] == image.shape]
+    if not fitting:
+        raise other_size(mask, image)
+    if not (mask.is_stack and image.is_stack) and not np.array_equal(fitting[0], fitting[-1]):
         raise InputError(
             mask.source or "the mask",
-            f"is shifted by up to {distances.max():.1f} voxels from {_name(image)} in patient space",
-            "Check that the two belong together, and save both with the same origin, spacing and direction",
+            f"fits {title(image)} both with the slices as its first axis and as its last",
+            "Save the array as NIfTI or NRRD, with the image's header",
         )
+    return fitting[0]
 
 
-def _name(image: Scan) -> str:
-    return str(image.source or "its image")
+def _on_picture(mask: Scan, image: Scan) -> np.ndarray:
+    array = mask.array
+    if mask.plane and (image.plane or mask.is_partial):
+        slab = as_volume(image if image.plane else replace(image, pixel_spacing=mask.pixel_spacing))
+        try:
+            axes = image.plane.axes if image.plane else (1, 0, 2)
+            return np.moveaxis(_in_space(as_volume(mask), slab), axes, (0, 1, 2))[:, :, 0]
+        except InputError:
+            # Files with two axes seldom keep a place.
+            if image.plane and not (mask.plane.is_flat or image.plane.is_flat):
+                raise
+        if image.plane and _format(mask) == _format(image) and mask.plane.axes != image.plane.axes:
+            array = array.swapaxes(0, 1)
+    elif not (mask.plane and image.plane) and (_may_be_mirrored(mask) or _may_be_mirrored(image)):
+        raise InputError(
+            mask.source or "the mask",
+            f"may lie on {title(image)} as the pixels are stored or as viewers show them, which is mirrored",
+            "Save both in one format, or give `evaluate` the scans with --images",
+        )
+    if array.shape[:2] != image.shape:  # then the size leaves one reading
+        if image.exif_orientation > 4 and mask.exif_orientation == 1:
+            array = upright(array, image.exif_orientation)
+        elif "nifti" in (_format(mask), _format(image)) and array.shape[:2] == image.shape[::-1]:
+            array = array.swapaxes(0, 1)
+    return same_size(array, mask, image)
+
+
+def _may_be_mirrored(picture: Scan) -> bool:
+    """Converters from DICOM turn a NIfTI's rows round, so a PNG of the same slice may follow either."""
+    plane = picture.plane
+    if _format(picture) != "nifti" or not plane or plane.is_flat or plane.axes[0] < plane.axes[1]:
+        return False
+    # DICOM's rows and columns run to the patient's left, back or feet.
+    steps = plane.affine[:3, plane.axes[:2]]
+    return bool(plane.affine[:3, 3].any() and (steps[np.abs(steps).argmax(axis=0), (0, 1)] > 0).any())
+
+
+def shared_grid(reference: Scan, prediction: Scan) -> Scan:
+    """A grid on which two masks of one image can be aligned, though either may cover only a part of it."""
+    if not prediction.is_partial:
+        others = (replace(as_volume(prediction), affine=affine) for affine in prediction.other_affines)
+        is_moved = any(coincide(as_volume(reference), other) for other in others)
+        return prediction if reference.is_partial or is_moved else reference
+    if not reference.is_partial:
+        return reference
+    small, large = sorted((reference, prediction), key=lambda mask: (mask.array.any(), mask.array.size))
+    if large.slice_positions is not None and not (large.slice_positions % 1).any():
+        large = replace(large, slice_positions=None)  # its other slices are empty, not missing
+    with suppress(InputError):
+        align(small, large)
+        return large
+    small, large = as_volume(small), as_volume(large)
+    assert small.affine is not None and large.affine is not None
+    reached = np.hstack(
+        [np.linalg.solve(large.affine, small.affine @ corners(small.shape)), corners(large.shape)]
+    )
+    low, high = np.rint(reached.min(axis=1)), np.rint(reached.max(axis=1))
+    affine = np.column_stack([large.affine[:, :3], large.affine @ low])
+    shape = (high - low + 1)[:3].astype(int).tolist()
+    check_size(prediction.source or Path("the prediction"), shape)
+    union = replace(large, array=np.zeros(shape, np.uint8), affine=affine, layers=(), slice_positions=None)
+    return as_picture(union) if 1 in shape else union

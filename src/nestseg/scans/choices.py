@@ -81,7 +81,7 @@ def calibrate(scan: Scan, text: str) -> Scan:
     if sizes == stated:
         return scan
     if scan.affine is None:
-        return replace(scan, pixel_spacing=(sizes[1], sizes[0]))
+        return replace(scan, pixel_spacing=(sizes[1], sizes[0]), as_stated=scan if scan.plane else None)
     if len(sizes) == 2 and not scan.is_stack:
         raise InputError(
             scan.source or "the scan",
@@ -96,6 +96,7 @@ def calibrate(scan: Scan, text: str) -> Scan:
         other_affines=(scan.affine, *scan.other_affines),
         pixel_spacing=(sizes[1], sizes[0]) if scan.is_stack else None,
         has_nominal_spacing=len(sizes) == 2,
+        as_stated=None if scan.is_stack else scan,
     )
 
 

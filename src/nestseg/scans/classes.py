@@ -32,6 +32,11 @@ class MaskClass(BaseModel):
         """The class in tables and JSON: `255`, or `#ff0000` for a colour."""
         return str(self.value) if isinstance(self.value, int) else f"#{bytes(self.value).hex()}"
 
+    @property
+    def title(self) -> str:
+        """The class in files that must name it."""
+        return self.name or f"Class {self.key}"
+
 
 def class_colours(classes: Sequence[MaskClass]) -> list[tuple[int, int, int]]:
     """The colour that each class has in the user's masks, or else one of ours. The background is first."""

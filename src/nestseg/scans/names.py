@@ -10,13 +10,16 @@ from nestseg.errors import InputError
 
 ENDINGS = {
     "picture": (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".pbm", ".pgm", ".ppm", ".pnm"),
-    "tiff": (".tif", ".tiff"),
+    "tiff": (".ome.tif", ".ome.tiff", ".tif", ".tiff", ".lsm"),
+    "microscopes": (".nd2", ".czi", ".lif"),
+    "arrays": (".npy", ".npz"),
     "nifti": (".nii", ".nii.gz", ".hdr"),
     "itk": (".nrrd", ".nhdr", ".mha", ".mhd"),
     "dicom": (".dcm", ".dicom", ".ima"),
 }
 FORMATS = {ending: name for name, endings in ENDINGS.items() for ending in endings}
-UNREAD_ENDINGS = (".webp", ".heic", ".avif", ".jp2", ".svs", ".ndpi", ".czi", ".nd2", ".lif", ".mgz", ".mnc")
+SLICER_ENDING = ".seg.nrrd"
+UNREAD_ENDINGS = (".webp", ".heic", ".avif", ".jp2", ".svs", ".ndpi", ".mgz", ".mnc")
 """Images that a user may expect to be read, unlike other files that lie among scans."""
 SYSTEM_STARTS = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 # Old DICOM files have no preamble, and begin with one of the first elements of group 2 or 8.
@@ -53,6 +56,10 @@ def is_scan_file(path: Path) -> bool:
     """Whether the file is meant as an image or a mask. It may still prove unreadable."""
     if path.name.startswith(".") or path.name.upper() == "DICOMDIR":
         return False
+    if ending(path) in ENDINGS["arrays"] and path.is_file():
+        # Programs leave arrays of their own beside images, such as nnU-Net's probabilities.
+        namesakes = (path.with_suffix(other) for other in FORMATS if other not in ENDINGS["arrays"])
+        return not any(map(Path.exists, namesakes)) and format_module("arrays").may_be_image(path)
     is_broken_link = path.is_symlink() and not path.exists()
     return (path.is_file() or is_broken_link) and format_of(path) is not None
 

@@ -1,4 +1,4 @@
-"""One axis order for all volumes, so that the order they were stored in cannot change a result."""
+"""One axis order for all scans, so that the order they were stored in cannot change a result."""
 
 from dataclasses import replace
 from itertools import permutations, product
@@ -12,6 +12,22 @@ TURNS = np.array(
     [np.eye(3)[:, order] * signs for order in permutations(range(3)) for signs in product((1, -1), repeat=3)]
 )
 TIE = 1e-4
+# EXIF orientation: whether to transpose, then the steps along rows and columns.
+EXIF_TURNS = {
+    2: (False, 1, -1),
+    3: (False, -1, -1),
+    4: (False, -1, 1),
+    5: (True, 1, 1),
+    6: (True, 1, -1),
+    7: (True, -1, -1),
+    8: (True, -1, 1),
+}
+
+
+def upright(array: np.ndarray, orientation: int) -> np.ndarray:
+    """The picture as viewers show it."""
+    transpose, row_step, column_step = EXIF_TURNS.get(orientation, (False, 1, 1))
+    return (array.swapaxes(0, 1) if transpose else array)[::row_step, ::column_step]
 
 
 def to_canonical(scan: Scan) -> Scan:
@@ -19,8 +35,14 @@ def to_canonical(scan: Scan) -> Scan:
     if scan.affine is None:
         return scan
     turn = _canonical_turn(scan.affine)
-    affine = scan.affine @ index_map(turn, scan.shape)
-    return replace(scan, array=turned(scan.array, turn), affine=affine, slice_positions=None)
+    mapping = index_map(turn, scan.shape)
+    return replace(
+        scan.mapped(lambda array: turned(array, turn)),
+        affine=scan.affine @ mapping,
+        other_affines=tuple(other @ mapping for other in scan.other_affines),
+        slice_positions=None,
+        as_stated=None,
+    )
 
 
 def from_canonical(array: np.ndarray, like: Scan) -> np.ndarray:
@@ -48,3 +70,16 @@ def index_map(turn: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     mapping[:3, :3] = turn
     mapping[:3, 3] = (turn.sum(axis=1) < 0) * (np.array(shape) - 1)
     return mapping
+
+
+def is_sheared(affine: np.ndarray) -> bool:
+    directions = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+    return bool(np.abs(directions.T @ directions - np.eye(3)).max() > 1e-4)
+
+
+def without_shear(affine: np.ndarray) -> np.ndarray:
+    """The grid as ITK reads a tilted series: the same first slice, and steps as long along its normal."""
+    directions, parts = np.linalg.qr(affine[:3, :3])
+    square = affine.copy()
+    square[:3, :3] = directions * np.sign(parts.diagonal()) * np.linalg.norm(affine[:3, :3], axis=0)
+    return square

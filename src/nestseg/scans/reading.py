@@ -12,11 +12,11 @@ from nestseg.scans.alignment import align
 from nestseg.scans.choices import calibrate, choose_channels
 from nestseg.scans.damage import refusing_damage
 from nestseg.scans.names import format_module, format_of
+from nestseg.scans.planes import as_picture
 from nestseg.scans.scan import Scan
-from nestseg.scans.segments import Segment
 from nestseg.scans.values import common_type, smallest_type
 
-KNOWN_FORMATS = "PNG, JPEG, TIFF, BMP, GIF, PGM, NIfTI, NRRD, MetaImage or DICOM"
+KNOWN_FORMATS = "PNG, JPEG, TIFF, BMP, GIF, PGM, NIfTI, NRRD, MetaImage, DICOM, ND2, CZI or LIF"
 
 
 def read(path: str | PathLike[str]) -> Scan:
@@ -25,10 +25,14 @@ def read(path: str | PathLike[str]) -> Scan:
 
 
 def read_channels(
-    paths: Sequence[Path], *, channels: str | None = None, pixel_size: str | None = None
+    paths: Sequence[Path],
+    *,
+    channels: str | None = None,
+    pixel_size: str | None = None,
+    image: int | None = None,
 ) -> Scan:
     """Read one case, from a file or from one for each channel, as `--channels` and `--pixel-size` say."""
-    scan = _joined(*map(read, paths))
+    scan = _joined(*(_read(Path(path), False, image) for path in paths))
     if channels is not None:
         scan = choose_channels(scan, channels)
     return scan if pixel_size is None else calibrate(scan, pixel_size)
@@ -54,33 +58,18 @@ def read_mask(path: str | PathLike[str]) -> Scan:
     return replace(mask, array=array)
 
 
-def segments_of(mask: Scan, image: Scan | None = None) -> list[Segment]:
-    """Each value that a mask holds or names, with its overlaps, on the image's grid or else on its own."""
-    from scipy.ndimage import find_objects
-
-    nothing = (slice(0, 0),) * len((image or mask).shape)
-    regions = dict.fromkeys(mask.label_names, (nothing, np.zeros([0] * len(nothing), bool)))
-    for layer in mask.layers or (mask.array,):
-        placed = layer if image is None else align(replace(mask, array=layer), image)
-        for value, box in enumerate(find_objects(placed), 1):
-            if box:
-                regions[value] = box, placed[box] == value
-    return [
-        Segment(mask.label_names.get(value), *regions[value], mask.label_colours.get(value), value)
-        for value in sorted(regions)
-    ]
-
-
-def _read(path: Path, as_mask: bool) -> Scan:
+def _read(path: Path, as_mask: bool, image: int | None = None) -> Scan:
     with refusing_damage(path):
         name = format_of(path)
         if not path.exists():
             raise InputError(path, "does not exist", "Check the path")
         if name is None:
             raise InputError(path, "is in no format that nestseg reads", f"Save it as {KNOWN_FORMATS}")
-        scan = format_module(name).read(path, as_mask)
-    if scan.is_volume and not (
-        np.isfinite(scan.affine).all() and np.linalg.matrix_rank(scan.affine[:3, :3]) == 3
-    ):
+        reader = format_module(name).read
+        scan = reader(path, as_mask) if image is None else reader(path, as_mask, image)
+    if scan.is_volume and not scan.is_stack and 1 in scan.shape:
+        scan = as_picture(scan)
+    affine = scan.plane.affine if scan.plane else scan.affine
+    if affine is not None and not (np.isfinite(affine).all() and np.linalg.matrix_rank(affine[:3, :3]) == 3):
         raise InputError(path, "its header gives the voxels no size or direction", "Export it again")
     return replace(scan, source=path)

@@ -1,6 +1,7 @@
 """An image or a mask in memory, with its place in the world."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,6 +63,8 @@ class Scan:
     plane: Plane | None = field(default=None, repr=False)
     other_affines: tuple[np.ndarray, ...] = field(default=(), repr=False)
     """Where other programs take the file's grid to lie, and so save the masks that are drawn in them."""
+    as_stated: "Scan | None" = field(default=None, repr=False)
+    """The scan before `--pixel-size`. Where its file has a place, masks are saved there."""
 
     @property
     def is_volume(self) -> bool:
@@ -83,6 +86,17 @@ class Scan:
             return self.pixel_spacing
         return tuple(np.linalg.norm(self.affine[:3, :3], axis=0).tolist())
 
+    @property
+    def known_sizes(self) -> int:
+        """Along how many axes the size of a voxel is known: 0, 2 or 3."""
+        if self.is_volume and not self.has_nominal_spacing:
+            return 3
+        return 2 if self.pixel_spacing else 0
+
+    def mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> "Scan":
+        """The scan with one change made to its array and to each of its layers."""
+        return replace(self, array=change(self.array), layers=tuple(map(change, self.layers)))
+
     def frame(self, k: int) -> "Scan":
         """One picture of a stack."""
         spacing = self.pixel_spacing
@@ -96,6 +110,13 @@ class Scan:
             padding=self.padding,
             channel_names=self.channel_names,
         )
+
+
+def placed(array: np.ndarray, affine: np.ndarray, known_sizes: int) -> Scan:
+    """A volume whose affine is in millimetres along its first `known_sizes` axes."""
+    across, down = np.linalg.norm(affine[:3, :2], axis=0).tolist()
+    spacing = (down, across) if known_sizes == 2 else None
+    return Scan(array, affine, spacing, has_nominal_spacing=known_sizes < 3)
 
 
 def stack_affine(pixel_spacing: tuple[float, float] | None, step: float) -> np.ndarray:

@@ -5,14 +5,18 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nestseg.errors import InputError, raise_together
-from nestseg.scans.affixes import companions
+from nestseg.scans.affixes import MASK_WORDS, companions
+from nestseg.scans.damage import refusing_damage
 from nestseg.scans.names import (
+    SLICER_ENDING,
     UNREAD_ENDINGS,
     dicom_files,
+    ending,
     entries,
     format_module,
     format_of,
@@ -20,13 +24,19 @@ from nestseg.scans.names import (
     is_scan_file,
     scan_name,
 )
-from nestseg.scans.reading import KNOWN_FORMATS, read
+from nestseg.scans.reading import KNOWN_FORMATS, read, read_channels
+from nestseg.scans.scan import Scan
 
 log = logging.getLogger(__name__)
 
 CHANNEL_NAME = re.compile(r"(.+)_(\d{4})")
-MASK_FOLDER = re.compile(r"(masks|labels|labelled)(_dicom)?", re.IGNORECASE)
+MASKS = re.compile(rf"({MASK_WORDS}|labelled|ground|instances)(_dicom|tr|ts|val)?", re.IGNORECASE)
+OWN_FOLDER_MARKS = (".nestseg/outputs.json", "doubt.csv")
+"""Either lies in a folder that nestseg wrote."""
+SEVERAL_IMAGES = (".nd2", ".czi", ".lif", ".ome.tif", ".ome.tiff")
 MAX_DEPTH = 4  # patient, study and series, with one to spare
+NAMED = 5
+MASK_FILES, OWN_FOLDERS = "mask(s) or folder(s) of masks", "folder(s) that nestseg wrote"
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,11 @@ class ScanSource:
 
     name: str
     paths: tuple[Path, ...]
+    image: int | None = None
+    """Which image it is, from 0, in a microscope's file that holds several."""
+
+    def read(self, channels: str | None = None, pixel_size: str | None = None) -> Scan:
+        return read_channels(self.paths, channels=channels, pixel_size=pixel_size, image=self.image)
 
 
 def is_dicom_folder(path: Path) -> bool:
@@ -48,18 +63,23 @@ def find_scans(inputs: Sequence[Path], channels: int = 1) -> list[ScanSource]:
     found: dict[Path, ScanSource] = {}
     errors = []
     for path in map(Path, inputs):
+        left_out: dict[str, list[Path]] = defaultdict(list)
         sources = (
-            _without_masks(path, list(_in_folder(path)))
-            if path.is_dir()
-            else [ScanSource(scan_name(path), (path,))]
+            list(_in_folder(path, (), left_out)) if path.is_dir() else [ScanSource(scan_name(path), (path,))]
         )
+        for reason, paths in left_out.items():
+            level = logging.INFO if reason in (MASK_FILES, OWN_FOLDERS) else logging.WARNING
+            shown = ", ".join(str(each.relative_to(path)) for each in paths[:NAMED]) + (
+                ", …" if paths[NAMED:] else ""
+            )
+            log.log(level, "%s: left out %d %s: %s", path, len(paths), reason, shown)
         if not path.exists():
             errors.append(InputError(path, "does not exist", "Check the path"))
         elif not sources:
             errors.append(InputError(path, "holds no scans", f"Name a folder of {KNOWN_FORMATS} files"))
         else:
             found |= {source.paths[0].absolute(): source for source in sources}
-    scans = list(_join_channels(list(found.values()), channels))
+    scans = [scan for source in _join_channels(list(found.values()), channels) for scan in _images_in(source)]
     named: dict[str, ScanSource] = {}
     for scan in scans:
         first = named.setdefault(scan.name.casefold(), scan)
@@ -70,32 +90,56 @@ def find_scans(inputs: Sequence[Path], channels: int = 1) -> list[ScanSource]:
     return scans
 
 
-def _without_masks(folder: Path, sources: list[ScanSource]) -> list[ScanSource]:
-    if masks := companions([source.name for source in sources]):
-        log.info("%s: passed over %d mask(s) of other files, such as %s.", folder, len(masks), min(masks))
-    return [source for source in sources if source.name not in masks]
-
-
-def _in_folder(folder: Path, trail: tuple[str, ...] = ()) -> Iterator[ScanSource]:
-    """Every scan in the folder, and the DICOM below it, named for the `trail` of folders that leads there."""
+def _in_folder(folder: Path, trail: tuple[str, ...], left_out: dict[str, list[Path]]) -> Iterator[ScanSource]:
+    """Every scan in and below the folder, named for the `trail` of folders that leads there."""
+    sources = []
     if is_dicom_folder(folder):
-        yield ScanSource("_".join(trail) or scan_name(folder), (folder,))
+        sources.append(ScanSource("_".join(trail) or scan_name(folder), (folder,)))
     else:
         images = [file for file in dicom_files(folder) if format_module("dicom.series").may_be_image(file)]
         for file in images:
             parts = trail if trail and len(images) == 1 else (*trail, scan_name(file))
-            yield ScanSource("_".join(parts), (file,))
-    for entry in entries(folder):
-        if MASK_FOLDER.fullmatch(entry.name):
+            sources.append(ScanSource("_".join(parts), (file,)))
+    found = entries(folder)
+    scans = {entry: scan_name(entry) for entry in found if is_scan_file(entry)}
+    masks = companions([*scans.values(), *(entry.name for entry in found if entry.is_dir())])
+    for source in sources:
+        if scans.get(source.paths[0]) in masks:
+            left_out[MASK_FILES].append(source.paths[0])
+        else:
+            yield source
+    for entry in found:
+        if entry in scans and format_of(entry) != "dicom":
+            name = scans[entry]
+            is_lone_mask = bool(trail or sources) and MASKS.fullmatch(name)
+            if name in masks or is_lone_mask or entry.name.lower().endswith(SLICER_ENDING):
+                left_out[MASK_FILES].append(entry)
+            else:
+                yield ScanSource("_".join((*trail, name)), (entry,))
+        elif entry.suffix.lower() in UNREAD_ENDINGS:
+            left_out["file(s) in no format that nestseg reads"].append(entry)
+        elif not entry.is_dir():
             continue
-        if entry.is_dir() and not os.access(entry, os.R_OK | os.X_OK):
+        elif entry.name in masks or MASKS.fullmatch(entry.name):
+            left_out[MASK_FILES].append(entry)
+        elif not os.access(entry, os.R_OK | os.X_OK):
             yield ScanSource("_".join((*trail, entry.name)), (entry,))  # reading it will say why not
-        elif entry.is_dir() and len(trail) < MAX_DEPTH:
-            yield from _in_folder(entry, (*trail, entry.name))
-        elif not trail and is_scan_file(entry) and format_of(entry) != "dicom":
-            yield ScanSource(scan_name(entry), (entry,))
-        elif not trail and entry.suffix.lower() in UNREAD_ENDINGS:
-            log.warning("%s is passed over, as it is in no format that nestseg reads.", entry)
+        elif any((entry / mark).exists() for mark in OWN_FOLDER_MARKS):
+            left_out[OWN_FOLDERS].append(entry)
+        elif len(trail) >= MAX_DEPTH:
+            left_out[f"folder(s) over {MAX_DEPTH} deep"].append(entry)
+        elif not folder.resolve().is_relative_to(entry.resolve()):  # a link may lead back up
+            yield from _in_folder(entry, (*trail, entry.name), left_out)
+
+
+def _images_in(source: ScanSource) -> list[ScanSource]:
+    """Each position or series in a microscope's file is a scan, numbered from 1."""
+    path, count = source.paths[0], 1
+    if ending(path) in SEVERAL_IMAGES and path.is_file():
+        with suppress(InputError), refusing_damage(path):  # reading it will say what is wrong
+            count = format_module(str(format_of(path))).image_count(path)
+    numbered = [replace(source, name=f"{source.name}_{image + 1}", image=image) for image in range(count)]
+    return numbered if count > 1 else [source]
 
 
 def _join_channels(sources: list[ScanSource], channels: int) -> Iterator[ScanSource]:

@@ -11,14 +11,16 @@ from nestseg.errors import InputError
 MAX_PIXELS = 80_000_000
 MAX_VALUES = 1_000_000_000
 MAX_CHANNELS = 16
+"""A longer axis that the file does not explain is taken for time."""
+MAX_STATED_CHANNELS = 255
 
 
 def describe(shape: Sequence[int]) -> str:
     return "×".join(map(str, shape))
 
 
-def check_size(path: Path, grid: Sequence[int], channels: int = 1) -> None:
-    """Refuse what a header claims, before anything is allocated for it."""
+def check_size(path: Path, grid: Sequence[int], channels: int = 1, are_stated: bool = False) -> None:
+    """Refuse what a header claims, before anything is allocated. `are_stated` channels cannot be time."""
     grid = [int(length) for length in grid]
     if min(*grid, channels) < 1:
         raise ValueError(f"its size is {describe(grid)}")
@@ -29,8 +31,11 @@ def check_size(path: Path, grid: Sequence[int], channels: int = 1) -> None:
             f"{MAX_PIXELS:,} pixels in a picture or slice and {MAX_VALUES:,} values in all",
             "Crop or downsample it; if it is not that large, the file is damaged",
         )
-    if channels > MAX_CHANNELS:
+    if channels > MAX_CHANNELS and not are_stated:
         raise time_series(path, channels)
+    if channels > MAX_STATED_CHANNELS:
+        cause = f"has {channels:,} channels, past the limit of {MAX_STATED_CHANNELS}"
+        raise InputError(path, cause, "Save only those that are needed")
 
 
 def time_series(path: Path, count: int) -> InputError:

@@ -1,52 +1,60 @@
 """Masks back to files, on their scans' own grids."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from nestseg.errors import InputError
 from nestseg.files import replacing
-from nestseg.scans.classes import MaskClass
+from nestseg.scans.classes import MaskClass, class_colours
 from nestseg.scans.damage import refusing_damage
-from nestseg.scans.names import FORMATS, ending, format_module, format_of
+from nestseg.scans.names import FORMATS, SLICER_ENDING, ending, format_module, format_of
 from nestseg.scans.scan import Scan
+from nestseg.scans.segments import trade_background
 from nestseg.scans.sources import ScanSource
 from nestseg.scans.values import smallest_type
 
 # A detached header gets its format's one-file form, which can be renamed into place.
 OWN_ENDINGS = {".nrrd": ".nrrd", ".nhdr": ".nrrd", ".mha": ".mha", ".mhd": ".mha"}
-WRITTEN_ENDINGS = (".png", ".nii", ".nii.gz", ".nrrd", ".mha")
+WRITTEN_ENDINGS = (".png", ".tif", ".nii", ".nii.gz", ".nrrd", ".mha", ".npy")
+
+
+def mask_ending(source: ScanSource) -> str:
+    """The ending of a scan's mask in the format nearest to its own."""
+    path = source.paths[0]
+    name = format_of(path)
+    if name == "itk":
+        return OWN_ENDINGS[ending(path)]
+    if name == "nifti":
+        return ".nii.gz"
+    if name not in (None, "picture"):
+        # A damaged file is reported when it is read, not here.
+        with suppress(InputError), refusing_damage(path):
+            if format_module(str(name)).is_volume(path, *([] if source.image is None else [source.image])):
+                return ".npy" if name == "arrays" else ".nii.gz"
+    return ".png"
 
 
 def mask_path(folder: Path, source: ScanSource, dicom_seg: bool = False) -> Path:
     """Where the mask of a scan belongs."""
-    path = source.paths[0]
-    name = format_of(path)
     if dicom_seg:
-        _check_referable(path)
-        return folder / f"{source.name}.dcm"
-    if name == "itk":
-        return folder / f"{source.name}{OWN_ENDINGS[ending(path)]}"
-    is_volume = name not in (None, "picture") and _ask("is_volume", path, if_damaged=name == "nifti")
-    return folder / f"{source.name}{'.nii.gz' if is_volume else '.png'}"
+        check_referable(source.paths[0])
+    return folder / f"{source.name}{'.dcm' if dicom_seg else mask_ending(source)}"
 
 
-def _ask(question: str, path: Path, if_damaged: bool) -> bool:
-    """Put a question to a file's header. A damaged file is reported when it is read, not here."""
-    try:
-        with refusing_damage(path):
-            return getattr(format_module(str(format_of(path))), question)(path)
-    except InputError:
-        return if_damaged
-
-
-def _check_referable(path: Path | None) -> None:
-    remedy = "Leave out --format dicom-seg"
+def check_referable(path: Path | None, option: str = "--format dicom-seg") -> None:
+    """Refuse a scan that no DICOM object can refer to."""
     if path is None or format_of(path) != "dicom":
-        raise InputError(path or "the scan", "is not DICOM, so a DICOM SEG cannot refer to it", remedy)
-    if _ask("is_cine", path, if_damaged=False):
-        raise InputError(path, "is a cine, whose frames have no positions for a DICOM SEG", remedy)
+        cause = "is not DICOM, so a DICOM object cannot refer to it"
+        raise InputError(path or "the scan", cause, f"Leave out {option}")
+    is_cine = False
+    with suppress(InputError), refusing_damage(path):
+        is_cine = format_module("dicom").is_cine(path)
+    if is_cine:
+        raise InputError(path, "is a cine, whose frames have no positions to refer to", f"Leave out {option}")
 
 
 def write_mask(
@@ -56,53 +64,83 @@ def write_mask(
     classes: Sequence[MaskClass],
     objects: np.ndarray | None = None,
 ) -> Path:
-    """Write class indices in the values that `classes` gives them. The ending chooses the format."""
+    """Write class indices in the values that `classes` gives them, or else the objects' numbers.
+
+    The ending chooses the format. Values that a PNG cannot hold go to a TIFF, whose path is returned.
+    """
     if labels.shape != like.shape:
         raise ValueError(f"Labels of shape {labels.shape} do not lie on a grid of {like.shape}")
     if ending(target) == ".dcm":
-        _check_referable(like.source)
+        check_referable(like.source)
         with replacing(target) as partial:
             format_module("dicom.seg_writing").write(partial, labels, like, classes)
         return target
-    if objects is not None:
-        return write_array(target, objects, like)
-    if any(isinstance(entry.value, tuple) for entry in classes):
-        # Volume viewers take no colours as labels.
-        values = [np.broadcast_to(entry.value, 3) for entry in classes] if ending(target) == ".png" else None
-        table = np.array(values or range(len(classes)), np.uint8)
+    is_png, is_slicer = ending(target) == ".png", target.name.lower().endswith(SLICER_ENDING)
+    table = _value_table(classes, holds_colours=is_png)
+    if objects is None:
+        mask = _on_grid(_in_file_order(table, labels) if like.is_volume else table[labels], like)
+        class_of = dict(zip(table.tolist()[1:], range(1, len(table)), strict=True)) if table.ndim == 1 else {}
     else:
-        table = np.array([entry.value for entry in classes])
-        table = table.astype(smallest_type(table))
-    array = _in_file_order(table, labels) if like.is_volume else table[labels]
-    if ending(target) == ".png" and table.ndim == 1 and any(entry.colour for entry in classes):
+        mask, inside = _on_grid(objects, like), objects > 0
+        numbers, first = np.unique(objects[inside], return_index=True)
+        class_of = dict(zip(numbers.tolist(), labels[inside][first].tolist(), strict=True))
+    names, colours = [entry.title if is_slicer else entry.name for entry in classes], class_colours(classes)
+    mask = replace(
+        mask,
+        label_names={value: name for value, index in class_of.items() if (name := names[index])},
+        label_colours={value: colours[index] for value, index in class_of.items()},
+    )
+    if is_slicer:
+        background = 0 if objects is not None else int(table[0])
+        with replacing(target) as partial:
+            format_module("itk").write_segmentation(partial, trade_background(mask, background), background)
+        return target
+    if is_png and objects is None and table.ndim == 1 and any(entry.colour for entry in classes):
         palette = np.zeros((int(table.max()) + 1, 3), np.uint8)
         palette[table] = [entry.colour or (0, 0, 0) for entry in classes]
-        return _write(target, array, like, palette=palette.tobytes())
-    return _write(target, array, like)
+        mask = replace(mask, palette=tuple(map(tuple, palette.tolist())))
+    return _write(target, mask)
+
+
+def _value_table(classes: Sequence[MaskClass], holds_colours: bool) -> np.ndarray:
+    """What is written for each class. Volume viewers take no colours as labels, so these are numbered."""
+    if any(isinstance(entry.value, tuple) for entry in classes):
+        colours = [np.broadcast_to(entry.value, 3) for entry in classes]
+        return np.array(colours if holds_colours else range(len(classes)), np.uint8)
+    table = np.array([entry.value for entry in classes])
+    return table.astype(smallest_type(table))
 
 
 def _in_file_order(table: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """`table[labels]` with the first axis fastest. Reordering plane by plane stays within the cache."""
-    array = np.empty(labels.shape, table.dtype, order="F")
+    array = np.empty((*labels.shape, *table.shape[1:]), table.dtype, order="F")
     for j in range(labels.shape[1]):
-        array[:, j] = table.take(labels[:, j])
+        array[:, j] = table.take(labels[:, j], axis=0)
     return array
 
 
 def write_array(target: Path, array: np.ndarray, like: Scan) -> Path:
-    """Write whole numbers as they are, such as numbered objects or probabilities out of 255."""
+    """Write whole numbers as they are, such as probabilities out of 255. Returns what `write_mask` does."""
+    return _write(target, _on_grid(array, like))
+
+
+def _on_grid(array: np.ndarray, like: Scan) -> Scan:
     if array.shape[: len(like.shape)] != like.shape:
         raise ValueError(f"An array of shape {array.shape} does not lie on a grid of {like.shape}")
-    return _write(target, array, like)
-
-
-def _write(target: Path, array: np.ndarray, like: Scan, **options: bytes) -> Path:
     if array.dtype not in (np.uint8, np.uint16):
         array = array.astype(smallest_type(array), copy=False)
-    if ending(target) not in WRITTEN_ENDINGS:
+    return replace(like, array=array, layers=(), palette=None, label_names={}, label_colours={})
+
+
+def _write(target: Path, mask: Scan) -> Path:
+    # A scan may itself be called NAME.ome.
+    kind = ending(target).removeprefix(".ome")
+    if kind not in WRITTEN_ENDINGS:
         raise InputError(target, "masks are not written in this format", f"Use {', '.join(WRITTEN_ENDINGS)}")
-    if ending(target) == ".png" and (like.is_volume or array.dtype.kind != "u"):
-        raise InputError(target, "PNG holds only a picture with values from 0 to 65,535", "Use .nii.gz")
+    if kind == ".png" and mask.is_volume:
+        raise InputError(target, "PNG holds only a picture", "Use .nii.gz")
+    if kind == ".png" and mask.array.dtype.kind != "u":
+        target, kind = target.with_suffix(".tif"), ".tif"
     with replacing(target) as partial:
-        format_module(FORMATS[ending(target)]).write(partial, array, like, **options)
+        format_module(FORMATS[kind]).write(partial, mask)
     return target

@@ -13,22 +13,13 @@ from PIL.PpmImagePlugin import PpmImageFile
 
 from nestseg.errors import InputError
 from nestseg.scans.names import format_module
+from nestseg.scans.orientation import EXIF_TURNS, upright
 from nestseg.scans.scan import Scan
 from nestseg.scans.values import check_size
 
 # Files are often named for one format and saved in another, so each is tried. Image.open does the same,
 # but warns about huge pictures before they can be refused.
 OPENERS = (PngImageFile, JpegImageFile, BmpImageFile, PpmImageFile, GifImageFile)
-# EXIF orientation: whether to transpose, then the steps along rows and columns.
-TURNS = {
-    2: (False, 1, -1),
-    3: (False, -1, -1),
-    4: (False, -1, 1),
-    5: (True, 1, 1),
-    6: (True, 1, -1),
-    7: (True, -1, -1),
-    8: (True, -1, 1),
-}
 
 
 def read(path: Path, as_mask: bool) -> Scan:
@@ -46,9 +37,10 @@ def read(path: Path, as_mask: bool) -> Scan:
             array = _pixels(picture, path)
             if array.ndim == 3 and array.shape[2] in (2, 4):
                 array = without_alpha(array, as_mask)
-        if "exif" in picture.info:
-            array = np.ascontiguousarray(upright(array, picture.getexif().get(ExifTags.Base.Orientation, 1)))
-    return Scan(array, palette=palette, lossy=picture.format == "JPEG")
+        tag = picture.getexif().get(ExifTags.Base.Orientation) if "exif" in picture.info else None
+    turn = tag if tag in EXIF_TURNS else 1
+    array = np.ascontiguousarray(upright(array, turn))
+    return Scan(array, palette=palette, lossy=picture.format == "JPEG", exif_orientation=turn)
 
 
 def is_tiff(path: Path) -> bool:
@@ -102,14 +94,8 @@ def without_alpha(array: np.ndarray, as_mask: bool) -> np.ndarray:
     return np.ascontiguousarray(colour[..., 0] if colour.shape[-1] == 1 else colour)
 
 
-def upright(array: np.ndarray, orientation: int) -> np.ndarray:
-    """The picture as viewers show it."""
-    transpose, row_step, column_step = TURNS.get(orientation, (False, 1, 1))
-    return (array.swapaxes(0, 1) if transpose else array)[::row_step, ::column_step]
-
-
-def write(target: Path, array: np.ndarray, like: Scan, palette: bytes | None = None) -> None:
-    picture = Image.fromarray(array)
-    if palette:
-        picture.putpalette(palette)
-    picture.save(target, "PNG", compress_level=1 if array.size > 4_000_000 else 6)
+def write(target: Path, mask: Scan) -> None:
+    picture = Image.fromarray(mask.array)
+    if mask.palette:
+        picture.putpalette(np.array(mask.palette, np.uint8).tobytes())
+    picture.save(target, "PNG", compress_level=1 if mask.array.size > 4_000_000 else 6)

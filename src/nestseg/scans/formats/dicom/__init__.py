@@ -3,13 +3,16 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from nestseg.scans.formats.dicom import seg_reading
 from nestseg.scans.formats.dicom.frames import Frame, is_segmentation
-from nestseg.scans.formats.dicom.geometry import Grid, arrange
-from nestseg.scans.formats.dicom.pixels import decode
+from nestseg.scans.formats.dicom.geometry import Grid, arrange, lay_out
+from nestseg.scans.formats.dicom.pixels import decode, padding_value
 from nestseg.scans.formats.dicom.series import frames_at, holds_volume
 from nestseg.scans.names import dicom_files
-from nestseg.scans.scan import Scan, stack_affine
+from nestseg.scans.orientation import is_sheared, without_shear
+from nestseg.scans.scan import Plane, Scan, from_frames, placed
 from nestseg.scans.values import gather
 
 
@@ -21,12 +24,25 @@ def read(path: Path, as_mask: bool) -> Scan:
     frames, grid = arrange(path, frames)
     if grid:
         scan = _volume(frames, grid, as_mask)
-    elif len(frames) == 1:
-        scan = Scan(next(decode(frames, as_mask)), pixel_spacing=first.pixel_spacing)
     else:
-        array = gather(decode(frames, as_mask), len(frames)).swapaxes(0, 2)
-        scan = Scan(array, stack_affine(first.pixel_spacing, first.slice_step), is_stack=True)
-    return replace(scan, patient=first.patient, lossy=first.is_lossy)
+        scan = from_frames(
+            gather(decode(frames, as_mask), len(frames)), first.pixel_spacing, first.stated_step
+        )
+        scan = replace(scan, plane=_plane(first) if len(frames) == 1 else None)
+    return replace(
+        scan,
+        patient=first.patient,
+        lossy=first.is_lossy,
+        modality=str(first.header.get("Modality") or "") or None,
+        padding=None if as_mask else padding_value(first),
+    )
+
+
+def _plane(frame: Frame) -> Plane | None:
+    """Where a lone slice lies. Radiographs are sometimes given a position, with directions of zero."""
+    if frame.origin is None or frame.directions is None or not np.cross(*frame.directions).any():
+        return None
+    return Plane(lay_out(frame.path, frame, frame.origin[None]).affine, (1, 0, 2))
 
 
 def is_volume(path: Path) -> bool:
@@ -44,4 +60,8 @@ def _volume(frames: list[Frame], grid: Grid, as_mask: bool) -> Scan:
     if not grid.is_even:
         slices = grid.resample(slices, nearest=as_mask)
     array = gather(slices, grid.count).swapaxes(0, 2)
-    return Scan(array, grid.affine, slice_positions=None if grid.is_even else grid.positions)
+    return replace(
+        placed(array, grid.affine, 3 if frames[0].pixel_spacing else 0),
+        slice_positions=None if grid.is_even else grid.positions,
+        other_affines=(without_shear(grid.affine),) if is_sheared(grid.affine) else (),
+    )

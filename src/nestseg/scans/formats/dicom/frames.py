@@ -18,6 +18,8 @@ PLACEHOLDER_ID = re.compile(
     r"(patient)?(id)?|0+|x+|123456?"
 )
 MAX_FRAMES = 200_000
+CENTIMETRES = 3  # among the codes for an ultrasound region's units
+BEST_DEFLATION, FRAGMENT_HEADER = 1032, 8
 LOSSY_SYNTAXES = (
     uid.JPEGBaseline8Bit,
     uid.JPEGExtended12Bit,
@@ -59,6 +61,8 @@ class Frame:
         for groups in (own and own[self.index], shared and shared[0]):
             if groups and groups.get(group) and keyword in groups.get(group)[0]:
                 return groups.get(group)[0].get(keyword)
+        if self._is_tomogram and self.header.DetectorInformationSequence[0].get(keyword):
+            return self.header.DetectorInformationSequence[0].get(keyword)
         return self.header.get(keyword)
 
     @property
@@ -70,7 +74,27 @@ class Frame:
     def origin(self) -> np.ndarray | None:
         """The first pixel in LPS millimetres, if the frame has a place in the patient."""
         position = self.get("PlanePositionSequence", "ImagePositionPatient")
-        return np.array(position, float) if position and self.directions is not None else None
+        if not position or self.directions is None:
+            return None
+        return np.array(position, float) + self._offset * np.cross(*self.directions)
+
+    @property
+    def _offset(self) -> float:
+        """SPECT and dose grids state one position, and how far along the normal each frame lies from it."""
+        header = self.header
+        if offsets := header.get("GridFrameOffsetVector"):
+            offsets = np.ravel(offsets) if frame_count(header) == 1 else offsets
+            return float(offsets[self.index]) - float(offsets[0])
+        if not self._is_tomogram:
+            return 0.0
+        number = header.SliceVector[self.index] if self.index and "SliceVector" in header else self.index + 1
+        return (number - 1) * float(header.get("SpacingBetweenSlices") or self.thickness)
+
+    @cached_property
+    def _is_tomogram(self) -> bool:
+        """Other nuclear images are views from a detector, in no place."""
+        is_reconstructed = any(str(word).startswith("RECON") for word in self.header.get("ImageType") or ())
+        return is_reconstructed and bool(self.header.get("DetectorInformationSequence"))
 
     @cached_property
     def directions(self) -> np.ndarray | None:
@@ -80,8 +104,12 @@ class Frame:
 
     @cached_property
     def pixel_spacing(self) -> tuple[float, float] | None:
-        spacing = self.get("PixelMeasuresSequence", "PixelSpacing") or self.get(
-            "FramePixelDataPropertiesSequence", "ImagerPixelSpacing"
+        spacing = (
+            self.get("PixelMeasuresSequence", "PixelSpacing")
+            or self.get("FramePixelDataPropertiesSequence", "ImagerPixelSpacing")
+            or self.header.get("ImagePlanePixelSpacing")
+            or self.header.get("NominalScannedPixelSpacing")
+            or _ultrasound_spacing(self.header)
         )
         return (float(spacing[0]), float(spacing[1])) if spacing and min(spacing) > 0 else None
 
@@ -90,11 +118,13 @@ class Frame:
         return abs(float(self.get("PixelMeasuresSequence", "SliceThickness") or 0))
 
     @property
+    def stated_step(self) -> float:
+        """The step that the header claims, or 0. True positions overrule it."""
+        return abs(float(self.get("PixelMeasuresSequence", "SpacingBetweenSlices") or 0)) or self.thickness
+
+    @property
     def slice_step(self) -> float:
-        """The step that the header claims. True positions overrule it."""
-        return (
-            abs(float(self.get("PixelMeasuresSequence", "SpacingBetweenSlices") or 0)) or self.thickness or 1
-        )
+        return self.stated_step or 1
 
     @property
     def is_lossy(self) -> bool:
@@ -110,11 +140,31 @@ class Frame:
         return hashlib.sha256(identifier.encode(errors="replace")).hexdigest()[:16] if identifier else None
 
 
+def _ultrasound_spacing(header: Dataset) -> tuple[float, float] | None:
+    """That of the regions which show tissue, if they agree. Others plot speed or depth against time."""
+    spacings = [
+        (10 * abs(region.get("PhysicalDeltaY") or 0), 10 * abs(region.get("PhysicalDeltaX") or 0))
+        for region in header.get("SequenceOfUltrasoundRegions") or ()
+        if region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == CENTIMETRES
+    ]
+    return spacings[0] if spacings and np.allclose(spacings, spacings[0], 1e-3, 0) else None
+
+
 def frames_in(path: Path, header: Dataset) -> list[Frame]:
-    count = frame_count(header)
+    count, samples = frame_count(header), header.get("SamplesPerPixel") or 1
     # A SEG has a frame for each segment on each slice, at one bit a pixel.
     planes = -(-count // 8) if header.get("BitsAllocated") == 1 else count
-    check_size(path, (header.Columns, header.Rows, planes), header.get("SamplesPerPixel") or 1)
+    check_size(path, (header.Columns, header.Rows, planes), samples)
     if count > MAX_FRAMES:
         raise ValueError(f"it claims {count:,} frames, past the limit of {MAX_FRAMES:,}")
+    if count > 1 and count * _least_bytes(header) > path.stat().st_size:
+        raise EOFError(f"it is too small for the {count:,} frames that it claims")
     return [Frame(path, header, index) for index in range(count)]
+
+
+def _least_bytes(header: Dataset) -> float:
+    """What one frame takes at the very least."""
+    syntax, size = header.file_meta.TransferSyntaxUID, header.Rows * header.Columns * header.BitsAllocated / 8
+    if syntax in uid.UncompressedTransferSyntaxes:
+        return size / BEST_DEFLATION if syntax.is_deflated else size
+    return FRAGMENT_HEADER

@@ -84,7 +84,7 @@ def arrange(path: Path, frames: list[Frame]) -> tuple[list[Frame], Grid | None]:
             "has several images at one position, as a time series or several echoes have",
             "Export one phase or echo alone",
         )
-    grid = lay_out(path, frames)
+    grid = lay_out(path, frames[0], np.array([frame.origin for frame in frames]))
     if not grid.is_even:
         spread = f"its slices lie {gaps.min():.2f} to {gaps.max():.2f} mm apart"
         usual = max(float(np.median(gaps)), *(frame.thickness for frame in frames))
@@ -96,13 +96,11 @@ def arrange(path: Path, frames: list[Frame]) -> tuple[list[Frame], Grid | None]:
     return frames, grid
 
 
-def lay_out(path: Path, frames: list[Frame], claimed_step: float | None = None) -> Grid:
-    """The grid of parallel frames in rising order. Under gantry tilt its affine is sheared."""
-    first = frames[0]
+def lay_out(path: Path, first: Frame, origins: np.ndarray, claimed_step: float | None = None) -> Grid:
+    """The grid of frames like `first` at rising `origins`. Under gantry tilt its affine is sheared."""
     assert first.directions is not None
-    origins = np.array([frame.origin for frame in frames])
     positions, step = np.zeros(1), _normal(first) * first.slice_step
-    if len(frames) > 1:
+    if len(origins) > 1:
         positions = _positions((origins - origins[0]) @ _normal(first), claimed_step)
         step = (origins[-1] - origins[0]) / positions[-1]
     down, across = first.pixel_spacing or (1, 1)

@@ -58,3 +58,16 @@ def _true_values(frame: Frame, stored: np.ndarray, as_mask: bool) -> np.ndarray:
     if interpretation == "MONOCHROME1" and not as_mask and stored.dtype.kind != "f":
         stored = ~stored if stored.dtype.kind == "i" else 2**header.BitsStored - 1 - stored
     return true_values(stored, slope, intercept)
+
+
+def padding_value(frame: Frame) -> float | None:
+    """The true value of the pixels outside the field of view, where the header gives one."""
+    header = frame.header
+    stated = header.get("PixelPaddingValue")
+    if not isinstance(stated, int) or header.get("PhotometricInterpretation") == "PALETTE COLOR":
+        return None
+    # Writers often give a signed value as an unsigned one.
+    stored = np.array([stated & 0xFFFF], np.uint16).view(
+        np.int16 if header.get("PixelRepresentation") else np.uint16
+    )
+    return float(_true_values(frame, stored, as_mask=False)[0])

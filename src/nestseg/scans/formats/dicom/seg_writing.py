@@ -9,11 +9,11 @@ import highdicom
 import numpy as np
 from pydicom import Dataset, uid
 
-from nestseg.scans.classes import MaskClass
+from nestseg.scans.classes import MaskClass, class_colours
 from nestseg.scans.damage import refusing_damage
 from nestseg.scans.formats.dicom.geometry import arrange
 from nestseg.scans.formats.dicom.referring import PERSONAL, source_headers
-from nestseg.scans.formats.dicom.seg_reading import VALUE_NOTE
+from nestseg.scans.formats.dicom.seg_reading import BACKGROUND, ORIGINS, PRIVATE_BLOCK, VALUE_NOTE
 from nestseg.scans.formats.dicom.series import frames_at
 from nestseg.scans.scan import Scan
 
@@ -38,11 +38,19 @@ def _build(source: Path, planes: np.ndarray, classes: Sequence[MaskClass]) -> Da
     first.decode()
     # These go round highdicom, which refuses or quotes in a warning whatever it finds oddly formed.
     personal = [copy(first[keyword]) for keyword in PERSONAL if first.get(keyword)]
+    pixels = np.ascontiguousarray(planes[indices])
+    # A SEG needs a frame, and highdicom would give an empty one every frame of every segment.
+    if is_empty := not pixels.any():
+        pixels[0, 0, 0] = 1
+    colours = class_colours(classes)
+    background = classes[0].value if all(isinstance(entry.value, int) for entry in classes) else 0
     segmentation = highdicom.seg.Segmentation(
         source_images=source_headers(source, frames),
-        pixel_array=np.ascontiguousarray(planes[indices]),
+        pixel_array=pixels,
         segmentation_type="BINARY",
-        segment_descriptions=[_describe(number, entry) for number, entry in enumerate(classes) if number],
+        segment_descriptions=[
+            _describe(n, classes[n], colours[n], background) for n in range(1, len(classes))
+        ],
         series_instance_uid=uid.generate_uid(),
         series_number=900,
         sop_instance_uid=uid.generate_uid(),
@@ -53,17 +61,26 @@ def _build(source: Path, planes: np.ndarray, classes: Sequence[MaskClass]) -> Da
         device_serial_number="none",
         series_description="nestseg segmentation",
         specific_character_set="ISO_IR 192",
-        omit_empty_frames=False,  # so that the SEG alone still spans the scan's grid
     )
+    if is_empty:
+        segmentation.PixelData = bytes(len(segmentation.PixelData))
+    block = segmentation.private_block(*PRIVATE_BLOCK, create=True)
+    block.add_new(BACKGROUND, "OB", str(background).encode())
+    if grid:
+        origins = np.ravel([frame.origin for frame in frames if frame.origin is not None])
+        block.add_new(ORIGINS, "OB", " ".join(map(str, origins)).encode())
     for element in personal:
         segmentation.add(element)
     return segmentation
 
 
-def _describe(number: int, entry: MaskClass) -> highdicom.seg.SegmentDescription:
+def _describe(
+    number: int, entry: MaskClass, colour: tuple[int, int, int], background: object
+) -> highdicom.seg.SegmentDescription:
     description = highdicom.seg.SegmentDescription(
         segment_number=number,
-        segment_label=(entry.name or f"Class {entry.key}").replace("\\", "/")[:64],
+        segment_label=" ".join(entry.title.replace("\\", "/").split())[:64],
+        display_color=highdicom.color.CIELabColor.from_rgb(*colour),
         segmented_property_category=TISSUE,
         segmented_property_type=TISSUE,
         algorithm_type="AUTOMATIC",
@@ -72,5 +89,5 @@ def _describe(number: int, entry: MaskClass) -> highdicom.seg.SegmentDescription
         ),
     )
     if isinstance(entry.value, int):
-        description.SegmentDescription = f"{VALUE_NOTE}{entry.value}"
+        description.SegmentDescription = f"{VALUE_NOTE}{entry.value or background}"
     return description

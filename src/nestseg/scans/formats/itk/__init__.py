@@ -5,23 +5,44 @@ from types import ModuleType
 
 import numpy as np
 
-from nestseg.scans.formats.itk import metaimage, nrrd
+from nestseg.scans.formats.itk import metaimage, nrrd, slicer
 from nestseg.scans.formats.itk.grid import Grid
-from nestseg.scans.names import format_of
-from nestseg.scans.scan import LPS_TO_RAS, Scan
+from nestseg.scans.names import SLICER_ENDING, format_of
+from nestseg.scans.planes import as_picture, as_saved
+from nestseg.scans.scan import LPS_TO_RAS, Scan, placed
+from nestseg.scans.segments import from_one_hot
+from nestseg.scans.units import millimetres
 from nestseg.scans.values import gather, true_values
 
 
 def read(path: Path, as_mask: bool) -> Scan:
-    array, grid, names = _format(path).read(path)
+    array, grid, fields = _format(path).read(path, as_mask)
+    axes, space = grid.steps.shape
+    array = array if axes == 3 else array[:, :, None]
     array = array if array.shape[-1] > 1 else array[..., 0]
-    if len(grid.steps) == 2:
-        across, down = np.linalg.norm(grid.steps, axis=1).tolist()
-        return Scan(true_values(array.swapaxes(0, 1).copy()), pixel_spacing=(down, across), label_names=names)
-    affine = np.eye(4)
-    affine[:3, :3], affine[:3, 3] = grid.steps[:3, :3].T, grid.origin[:3]
     slices = gather(map(true_values, array.swapaxes(0, 2)), array.shape[2])
-    return Scan(slices.swapaxes(0, 2), LPS_TO_RAS @ affine, label_names=names)
+    affine, scales = np.diag([0.0, 0, 0, 1]), _scales(grid)
+    affine[:space, :axes], affine[:space, 3] = (grid.steps * scales).T, grid.origin * scales
+    scan = placed(slices.swapaxes(0, 2), LPS_TO_RAS @ affine, _known_sizes(grid, 1 in array.shape[:3]))
+    if path.name.lower().endswith(SLICER_ENDING) or slicer.has_segments(fields):
+        scan = slicer.read(scan, fields)
+    elif as_mask:
+        scan = from_one_hot(scan, may_be_colour="list" not in fields.get("kinds", ()))
+    return as_picture(scan, is_flat=True) if axes == 2 else scan
+
+
+def _scales(grid: Grid) -> np.ndarray:
+    """Millimetres in the unit of each coordinate."""
+    return np.array([millimetres(unit) or 1.0 for unit in grid.units] or [1.0])
+
+
+def _known_sizes(grid: Grid, is_picture: bool) -> int:
+    # ITK gives a picture without a calibration steps of 1.
+    if is_picture and not grid.units and (np.linalg.norm(grid.steps, axis=1) == 1).all():
+        return 0
+    lengths = [bool(millimetres(unit)) or not unit for unit in grid.units]
+    known = min(grid.known_sizes, lengths.index(False) if False in lengths else 3)
+    return known if known >= 2 else 0
 
 
 def data_file(path: Path) -> str | None:
@@ -29,16 +50,29 @@ def data_file(path: Path) -> str | None:
     return _format(path).data_file(path)
 
 
-def write(target: Path, array: np.ndarray, like: Scan) -> None:
-    if like.affine is not None:
-        affine = LPS_TO_RAS @ like.affine
-        grid = Grid(affine[:3, :3].T, affine[:3, 3])
-    elif like.source and like.source.is_file() and format_of(like.source) == "itk":
-        grid = _format(like.source).read(like.source)[1]
-    else:
-        grid = Grid(np.diag((like.spacing or (1.0, 1.0))[::-1]), np.zeros(2))
-    array = array.reshape(*like.shape, -1)
-    _format(target).write(target, array if like.is_volume else array.swapaxes(0, 1), grid)
+def write(target: Path, mask: Scan) -> None:
+    is_flat = not mask.is_volume and (not mask.plane or mask.plane.is_flat)
+    saved = as_saved(mask)
+    array = saved.array.reshape(*saved.shape, -1)
+    _format(target).write(target, array[:, :, 0] if is_flat else array, _grid(saved, is_flat))
+
+
+def write_segmentation(target: Path, mask: Scan, background: int) -> None:
+    saved = as_saved(mask)
+    fields = slicer.describe(saved.array, mask, background)
+    nrrd.write(target, saved.array[..., None], _grid(saved, is_flat=False), fields)
+
+
+def _grid(volume: Scan, is_flat: bool) -> Grid:
+    """In the units of the image's own file, as ITK ignores units when it lays one on the other."""
+    affine = LPS_TO_RAS @ volume.affine
+    axes = 2 if is_flat else 3
+    space = 3 if affine[2, [*range(axes), 3]].any() else 2
+    grid = Grid(affine[:space, :axes].T, affine[:space, 3], volume.known_sizes)
+    if volume.source and volume.source.is_file() and format_of(volume.source) == "itk":
+        units = _format(volume.source).read_grid(volume.source).units
+        grid = grid._replace(units=(*units, *units[-1:])[:space])
+    return grid._replace(steps=grid.steps / _scales(grid), origin=grid.origin / _scales(grid))
 
 
 def _format(path: Path) -> ModuleType:

@@ -8,7 +8,7 @@ from typing import BinaryIO
 import numpy as np
 
 from nestseg.errors import InputError
-from nestseg.scans.formats.itk.grid import Grid
+from nestseg.scans.formats.itk.grid import KNOWN_SIZES_KEY, Grid
 from nestseg.scans.values import check_size
 
 TYPES = {
@@ -25,12 +25,12 @@ SYNONYMS = {
 }
 
 
-def read(path: Path) -> tuple[np.ndarray, Grid, dict[int, str]]:
+def read(path: Path, as_mask: bool) -> tuple[np.ndarray, Grid, dict[str, str]]:
     with path.open("rb") as stream:
         fields = _header(stream)
         sizes = [int(size) for size in fields["DimSize"].split()]
         components = int(fields.get("ElementNumberOfChannels", 1))
-        check_size(path, sizes[:3], channels := prod(sizes[3:]) * components)
+        check_size(path, sizes[:3], channels := prod(sizes[3:]) * components, are_stated=as_mask)
         if len(sizes) < 2:
             raise ValueError("it has fewer than two axes")
         if (name := fields["ElementDataFile"]).upper() == "LOCAL":
@@ -41,7 +41,12 @@ def read(path: Path) -> tuple[np.ndarray, Grid, dict[int, str]]:
             with (path.parent / name).open("rb") as detached:
                 values = _values(detached, fields, prod(sizes) * components)
     array = np.moveaxis(values.reshape(*sizes[::-1], components).T, 0, -1).reshape(*sizes[:3], channels)
-    return array, _grid(fields, len(sizes)), {}
+    return array, _grid(fields), fields
+
+
+def read_grid(path: Path) -> Grid:
+    with path.open("rb") as stream:
+        return _grid(_header(stream))
 
 
 def data_file(path: Path) -> str | None:
@@ -81,13 +86,17 @@ def _values(stream: BinaryIO, fields: dict[str, str], count: int) -> np.ndarray:
     return np.fromfile(stream, kind, count)
 
 
-def _grid(fields: dict[str, str], axes: int) -> Grid:
+def _grid(fields: dict[str, str]) -> Grid:
     def numbers(key: str, default: np.ndarray) -> np.ndarray:
         return np.array(fields[key].split(), float).reshape(default.shape) if key in fields else default
 
+    axes = len(fields["DimSize"].split())
     spacing = numbers("ElementSpacing", numbers("ElementSize", np.ones(axes)))
     steps = numbers("TransformMatrix", np.eye(axes)) * spacing[:, None]
-    return Grid(steps[:3, :3], numbers("Offset", np.zeros(axes))[:3])
+    known = int(fields.get(KNOWN_SIZES_KEY, 3 if {"ElementSpacing", "ElementSize"} & fields.keys() else 0))
+    unit = fields.get("DistanceUnits", "").strip("?")
+    units = (unit,) * min(axes, 3) if unit else ()
+    return Grid(steps[:3, :3], numbers("Offset", np.zeros(axes))[:3], known, units)
 
 
 def write(target: Path, array: np.ndarray, grid: Grid) -> None:
@@ -105,6 +114,8 @@ def write(target: Path, array: np.ndarray, grid: Grid) -> None:
         "TransformMatrix": directions,
         "Offset": grid.origin[:axes],
         "ElementSpacing": spacing,
+        **({"DistanceUnits": grid.units[0]} if grid.units else {}),
+        **({KNOWN_SIZES_KEY: grid.known_sizes} if grid.known_sizes < axes else {}),
         "DimSize": array.shape[:-1],
         "ElementNumberOfChannels": array.shape[-1],
         "ElementType": next(name for name, code in TYPES.items() if code == stored.dtype.str[1:]),
