@@ -18,7 +18,8 @@ import nestseg
 from nestseg.datasets import DataOptions, open_dataset
 from nestseg.metrics.lesions import detect
 from nestseg.metrics.overlap import dice_per_class
-from nestseg.report.overlays import contact_sheet, overlay
+from nestseg.report.contact_sheet import contact_sheet
+from nestseg.report.overlays import overlay
 
 
 def resized(picture, factor):

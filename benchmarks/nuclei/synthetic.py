@@ -149,7 +149,7 @@ def stained(cells, size):
     # A section is thick, so all of it is mottled by what lies above and below.
     mottle = sum(texture(inside, (size * grain).clamp(min=0.7)) for grain in (0.04, 0.1, 0.25))
     mottle = (mottle * uniform(size, 0.02, 0.2)).exp()
-    veil = tissue * uniform(size, 0, 0.5) * chance(size, 0.6) * (1 + cells.cytoplasm) / 2
+    veil = tissue * log_uniform(size, 0.08, 0.9) * chance(size, 0.7) * (1 + cells.cytoplasm) / 2
     nuclear, matrix = nuclear * mottle.sqrt() + veil * mottle, matrix * mottle
     blood = texture(inside, size * uniform(size, 0.1, 0.2)) + texture(inside, size * 1.5) / 2
     blood = ((blood - 1.5) * 8).sigmoid() * (1 - near) * chance(size, 0.3) * uniform(size, 0.4, 1.5)

@@ -1,10 +1,6 @@
 """How far a prediction is to be distrusted."""
 
-from collections.abc import Iterable
-
 import numpy as np
-
-from nestseg.model.description import Familiar
 
 HAZE = 0.05
 """The faint probability over a large background is no sign of a missed object."""
@@ -25,11 +21,3 @@ def doubt_of(labels: np.ndarray, certainty: np.ndarray, expected: np.ndarray) ->
     total = predicted[1:] + expected
     dice = (2 * shared[1:] + 1) / (total + 1)
     return float(np.clip(1 - dice[total > 0].mean(), 0, 1)) if total.any() else 0.0
-
-
-def familiar_range(images: Iterable[np.ndarray]) -> Familiar:
-    from nestseg.inference.familiarity import _statistics
-
-    seen = np.stack([_statistics(image) for image in images])
-    margin = np.maximum(0.25 * np.ptp(seen, axis=0), 0.05)
-    return Familiar(low=(seen.min(0) - margin).tolist(), high=(seen.max(0) + margin).tolist())

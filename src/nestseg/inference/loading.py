@@ -44,7 +44,7 @@ def open_predictor(
         # Reading the description first refuses an unfinished run without the wait for torch.
         if RunFolder(found).read_description().network != OWN:
             return _open_run(RunFolder(found), level, device, precision)
-        found /= "network.onnx"
+        found = RunFolder(found).graph
     if device not in (None, "cpu") or precision not in (None, "float32"):
         raise InputError(
             source,

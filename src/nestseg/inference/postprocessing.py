@@ -6,9 +6,9 @@ from scipy import ndimage
 from nestseg.model.description import Finish
 
 CONFIDENT = round(0.8 * 255)
-LARGE_SHARE, LARGE_CONFIDENT_SHARE = 0.2, 0.02
-"""A component is kept, whatever the finish says, if it holds this share of any class's voxels, or of the
-voxels that the network is confident of."""
+LARGE_SHARE, LARGE_CONFIDENT_SHARE = 0.25, 0.01
+"""A component is kept, whatever the finish says, if it has this share of what the largest has of any class:
+of all its voxels, or of those that the network is confident of."""
 
 
 def classify(logits: np.ndarray, finish: Finish) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -67,18 +67,11 @@ def _clear_components(labels: np.ndarray, certainty: np.ndarray, inside: np.ndar
         confident = (certainty[slab][at] >= CONFIDENT).view(np.uint8)
         np.add.at(tally, (components[slab][at], labels[slab][at], confident), 1)
     voxels, confident = tally.sum(2), tally[..., 1]
-    is_spared = (voxels > LARGE_SHARE * voxels.sum(0)) | (
-        confident > LARGE_CONFIDENT_SHARE * confident.sum(0)
+    is_spared = (voxels > LARGE_SHARE * voxels.max(0)) | (
+        confident > LARGE_CONFIDENT_SHARE * confident.max(0)
     )
     sizes = voxels.sum(1)
     is_dropped = (sizes < share * sizes.max()) & ~is_spared.any(1)
     is_dropped[0] = False
     for slab in slabs:
         labels[slab][is_dropped[components[slab]]] = 0
-
-
-choose_labels = argmax_labels
-
-
-def remove_strays(labels: np.ndarray, finish: Finish) -> None:
-    remove_small_components(labels, np.zeros_like(labels), finish)

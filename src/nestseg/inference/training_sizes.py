@@ -22,6 +22,8 @@ def with_training_sizes(model: ModelDescription, run: RunFolder) -> ModelDescrip
         data = run.read_data()
     except InputError:
         return model
+    if not data.path:
+        return model
     folder, names = data.path.parent if data.path.is_file() else data.path, set(data.train)
     files = [file for file in islice(folder.rglob("*"), MOST_FILES) if file.stem in names]
     widths = []

@@ -126,12 +126,6 @@ def orient_back(array: np.ndarray, scan: Scan, recipe: Preprocessing) -> np.ndar
     return from_canonical(np.moveaxis(array, (0, 1, 2), recipe.axes), scan) if scan.is_volume else array[0]
 
 
-def check_kind(scan: Scan, recipe: Preprocessing) -> None:
-    from nestseg.model import inputs
-
-    inputs.check_kind(scan, recipe)
-
-
 def _channels_first(oriented: np.ndarray, recipe: Preprocessing) -> np.ndarray:
     if oriented.ndim == 3:
         return oriented[None]
