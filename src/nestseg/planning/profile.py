@@ -130,6 +130,9 @@ def _measure(dataset: Dataset, case: Case, spacing: np.ndarray) -> _Measured:
     (box,) = ndimage.find_objects((labels > 0).view(np.uint8))
     values = scan.array.reshape(*scan.shape, -1)[box][(drawn[box] > 0) & (drawn[box] != UNLABELLED)]
     values = values[:: len(values) // SAMPLED_VALUES + 1].astype(float)
+    values = np.broadcast_to(
+        values, (len(values), dataset.channels)
+    )  # grey pictures may lie among colour ones
     pieces = ndimage.label(labels[box] > 0, np.ones((3,) * labels.ndim))[1]
     return _Measured(
         thickness, objects, centres, pieces, np.where(np.isfinite(values), values, np.nan), around
