@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
 from nestseg.errors import InputError
 from nestseg.files import replacing
+from nestseg.outlines.reading import format_named
 from nestseg.scans import MaskClass, Scan, ScanSource, mask_path, write_mask
 
 
@@ -18,13 +18,13 @@ class MaskFormat:
     title: str
     ending: str | None
     """None where the scan's own format decides."""
-    is_outlines: bool = False
-    """Written by the module of this name in `outlines.formats`."""
+    writer: str | None = None
+    """Its module in `outlines.formats`. `scans` writes the formats that hold pixels."""
 
     def path(self, folder: Path, source: ScanSource) -> Path:
         """Where the scan's mask belongs. A scan that cannot have one in this format is refused."""
         if self.name == "rtstruct":
-            import_module("nestseg.outlines.formats.rtstruct").check_referable(source.paths[0])
+            format_named("rtstruct_writing").check_referable(source.paths[0])
         if self.ending is None or self.name == "dicom-seg":
             return mask_path(folder, source, dicom_seg=self.name == "dicom-seg")
         return folder / f"{source.name}{self.ending}"
@@ -38,14 +38,12 @@ class MaskFormat:
         objects: np.ndarray | None = None,
     ) -> Path:
         """Write class indices on the grid of `like`, and numbered `objects` where the format keeps them."""
-        if not self.is_outlines:
+        if self.writer is None:
             return write_mask(target, labels, like, classes, objects)
         if labels.shape != like.shape:
             raise ValueError(f"Labels of shape {labels.shape} do not lie on a grid of {like.shape}")
         with replacing(target) as partial:
-            import_module(f"nestseg.outlines.formats.{self.name}").write(
-                partial, labels, like, classes, objects
-            )
+            format_named(self.writer).write(partial, labels, like, classes, objects)
         return target
 
 
@@ -54,11 +52,11 @@ MASK_FORMATS = {
     for each in (
         MaskFormat("as-input", "Mask in the scan's own format", None),
         MaskFormat("dicom-seg", "DICOM SEG", ".dcm"),
-        MaskFormat("rtstruct", "DICOM structure set", ".dcm", is_outlines=True),
+        MaskFormat("rtstruct", "DICOM structure set", ".dcm", "rtstruct_writing"),
         MaskFormat("slicer", "3D Slicer segmentation", ".seg.nrrd"),
         MaskFormat("tiff", "TIFF", ".tif"),
-        MaskFormat("imagej", "ImageJ ROI set", ".zip", is_outlines=True),
-        MaskFormat("geojson", "QuPath GeoJSON", ".geojson", is_outlines=True),
+        MaskFormat("imagej", "ImageJ ROI set", ".zip", "imagej"),
+        MaskFormat("geojson", "QuPath GeoJSON", ".geojson", "geojson"),
     )
 }
 

@@ -1,0 +1,177 @@
+"""Outlines to segments on a scan's grid."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from nestseg.errors import InputError
+from nestseg.outlines.limits import check_limit
+from nestseg.outlines.outline import BACKGROUND, Outline
+from nestseg.outlines.rasterising import ON_EDGE, Polygon, fill
+from nestseg.outlines.slices import acquired, nearest, page_order, size_of
+from nestseg.scans import Scan, Segment
+from nestseg.scans.formats.picture import TURNS
+from nestseg.scans.values import describe
+
+log = logging.getLogger(__name__)
+
+MARGIN = 16
+"""Pixels. A shape may have been dragged just off its picture; one farther out was drawn on another."""
+CHECK_PAIRING = "Check that the two belong together, and that the image was not cropped or resized since"
+
+
+@dataclass(frozen=True, eq=False)
+class Outlines:
+    """The outlines of one image, in pixels from its upper left corner."""
+
+    path: Path
+    format: str
+    outlines: tuple[Outline, ...]
+    left_out: tuple[str, ...] = ()
+    """The shapes that are not drawn, such as points and lines."""
+    image: str | None = None
+    """The picture as the file names it."""
+    size: tuple[int, ...] | None = None
+    """Its columns, rows and perhaps pages, where the file says."""
+    are_objects: bool = True
+    """Each outline is one object, rather than a structure or a part of one."""
+    declares_absence: bool = False
+    """A class without outlines is absent, rather than not drawn."""
+    series: str | None = None
+    frame_of_reference: str | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The structures or classes."""
+        names = dict.fromkeys(outline.name for outline in self.outlines)
+        return tuple(name for name in names if name and name != BACKGROUND)
+
+    def refers_to(self, image: Path) -> bool:
+        """Whether the file names this DICOM series by its UIDs."""
+        return False
+
+    def draw(self, scan: Scan) -> list[Segment]:
+        """A segment for each outline, overlaps and all. A class that is declared absent has an empty one."""
+        size = size_of(scan)
+        # Some annotation tools pay no heed to EXIF, and then state the size of the stored pixels.
+        is_stored = scan.exif_orientation > 4 and self.size == size[1::-1] != size[:2]
+        if self.size and not is_stored and self.size != size[: len(self.size)]:
+            raise self.mismatch(scan, f"it was drawn on {describe(self.size)} pixels")
+        outlines = [_upright(each, scan) for each in self.outlines] if is_stored else self.outlines
+        polygons = [polygon for outline in outlines for polygon in outline.polygons]
+        boxes = pixel_boxes(self.path, polygons, size, every_page=size[2])
+        if not self.size:
+            self._check_near(polygons, scan)
+        pages = self._pages(polygons, scan)
+        segments: list[Segment] = []
+        missed = 0
+        for outline in outlines:
+            patches = [(pages[each.page], boxes[each], fill(each, boxes[each])) for each in outline.polygons]
+            box, inside = join(self.path, patches)
+            box, inside = (box[::-1], inside.T) if scan.is_volume else (box[1:], inside.any(axis=0))
+            if outline.name == BACKGROUND:
+                _cut_out(segments, box, inside)
+            elif outline.polygons and not inside.size:
+                missed += 1
+            else:
+                segments.append(Segment(outline.name, box, inside, outline.colour, outline.value))
+        if missed:
+            log.warning("%s: left out %d shape(s) that cover no pixel of the image.", self.path, missed)
+        return segments
+
+    def mismatch(self, scan: Scan, cause: str) -> InputError:
+        size = size_of(scan)[: len(scan.shape)]
+        image = f"{scan.source or 'its image'} ({describe(size)})"
+        return InputError(self.path, f"does not fit {image}: {cause}", CHECK_PAIRING)
+
+    def _check_near(self, polygons: Sequence[Polygon], scan: Scan) -> None:
+        (lows, highs), size = extents(polygons), np.array(size_of(scan)[:2])
+        is_off = (lows > size + MARGIN) | (highs < -MARGIN)
+        is_too_large = (highs > 2 * size + MARGIN) | (lows < -size - MARGIN)
+        if count := (is_off | is_too_large).any(axis=1).sum():
+            raise self.mismatch(scan, f"{count:,} of its {len(polygons):,} shapes reach far outside")
+
+    def _pages(self, polygons: Sequence[Polygon], scan: Scan) -> dict[int | None, list[int]]:
+        """The slices of the grid that each page stands for."""
+        used = {polygon.page for polygon in polygons}
+        if (
+            not scan.is_volume and self.format == "imagej"
+        ):  # its pages may be channels, or frames since averaged
+            return {page: [0] for page in used}
+        order = page_order(scan)
+        if beyond := [page for page in used if page is not None and not 0 <= page < len(order)]:
+            raise self.mismatch(scan, f"it has outlines on slice {max(beyond) + 1}")
+        owners = nearest(acquired(scan), np.arange(scan.shape[2] if scan.is_volume else 1))
+        return {
+            page: np.flatnonzero(owners >= 0 if page is None else owners == order[page]).tolist()
+            for page in used
+        }
+
+
+def extents(polygons: Sequence[Polygon]) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and the highest (x, y) of each polygon."""
+    if not polygons:
+        return np.zeros((0, 2)), np.zeros((0, 2))
+    points = np.concatenate([polygon.starts for polygon in polygons])
+    firsts = np.cumsum([0, *(len(polygon.starts) for polygon in polygons[:-1])])
+    return np.minimum.reduceat(points, firsts), np.maximum.reduceat(points, firsts)
+
+
+def pixel_boxes(
+    path: Path, polygons: Sequence[Polygon], size: Sequence[int], every_page: int = 1
+) -> dict[Polygon, list[int]]:
+    """The (left, top, right, bottom) that each may cover. Too much work is refused before it starts."""
+    lows, highs = extents(polygons)
+    corners = np.hstack([np.ceil(lows - 0.5 - ON_EDGE), np.floor(highs + 0.5 + ON_EDGE)])
+    boxes = corners.clip(0, [*size[:2]] * 2).astype(np.int64)
+    depths = [every_page if polygon.page is None else 1 for polygon in polygons]
+    check_limit(
+        path, (boxes[:, 2:] - boxes[:, :2]).prod(axis=1, dtype=float) @ depths, "pixels in its shapes' boxes"
+    )
+    length = sum(np.minimum(np.abs(each.ends - each.starts), size[:2]).sum() for each in polygons)
+    check_limit(path, length, "pixels of outline")
+    return dict(zip(polygons, boxes.tolist(), strict=True))
+
+
+def join(
+    path: Path, patches: Iterable[tuple[Sequence[int], Sequence[int], np.ndarray]]
+) -> tuple[tuple[slice, ...], np.ndarray]:
+    """The union of (slices, box, pixels), on its own box of (slices, rows, columns)."""
+    patches = [(pages, box, inside) for pages, box, inside in patches if pages and inside.any()]
+    if not patches:
+        return (slice(0, 0),) * 3, np.zeros((0, 0, 0), bool)
+    corners = [(pages[0], box[1], box[0], pages[-1] + 1, box[3], box[2]) for pages, box, _ in patches]
+    sides = list(zip(*corners, strict=True))
+    (front, top, left), (back, bottom, right) = map(min, sides[:3]), map(max, sides[3:])
+    check_limit(path, (back - front) * (bottom - top) * (right - left), "pixels in its shapes' boxes")
+    joined = np.zeros((back - front, bottom - top, right - left), bool)
+    for (k, y, x, k_stop, y_stop, x_stop), (_, _, inside) in zip(corners, patches, strict=True):
+        joined[k - front : k_stop - front, y - top : y_stop - top, x - left : x_stop - left] |= inside
+    return (slice(front, back), slice(top, bottom), slice(left, right)), joined
+
+
+def _cut_out(segments: Sequence[Segment], box: tuple[slice, ...], inside: np.ndarray) -> None:
+    for segment in segments:
+        shared = [(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, segment.box, strict=True)]
+        if all(start < stop for start, stop in shared):
+            theirs, ours = (
+                tuple(
+                    slice(low - side.start, high - side.start)
+                    for (low, high), side in zip(shared, each, strict=True)
+                )
+                for each in (segment.box, box)
+            )
+            segment.inside[theirs] &= ~inside[ours]
+
+
+def _upright(outline: Outline, scan: Scan) -> Outline:
+    """From the stored pixels of a picture on its side to the picture as viewers show it."""
+    steps = np.array(TURNS[scan.exif_orientation][:0:-1])
+    origin = (steps < 0) * size_of(scan)[:2]
+    turned = [
+        Polygon(*(origin + steps * ends[:, ::-1] for ends in (p.starts, p.ends))) for p in outline.polygons
+    ]
+    return replace(outline, polygons=tuple(turned))

@@ -1,0 +1,59 @@
+"""LabelMe: one JSON for each picture. Its canvas has (0, 0) at the first pixel's corner."""
+
+import base64
+import io
+from math import dist
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from nestseg.outlines.drawing import Outlines
+from nestseg.outlines.limits import check_limit
+from nestseg.outlines.outline import Outline, colour_of, left_out
+from nestseg.outlines.rasterising import Polygon, ellipse, rectangle
+from nestseg.outlines.tracing import trace
+from nestseg.scans.values import check_size
+
+# The last two are AnyLabeling's, which saves the same format.
+AREAS = ("polygon", "rectangle", "oriented_rectangle", "circle", "mask", "rotation", "quadrilateral")
+
+
+def read(path: Path, document: dict[str, Any]) -> Outlines:
+    groups: dict[object, list[Polygon]] = {}
+    firsts, others, points = {}, [], 0
+    for index, shape in enumerate(document["shapes"]):
+        name, kind = str(shape["label"]).strip() or None, shape.get("shape_type") or "polygon"
+        polygon = Polygon.of(_rings(path, shape, kind)) if kind in AREAS else None
+        if polygon is None or not polygon.has_area:
+            others.append(left_out(name, "no area" if polygon else kind))
+            continue
+        check_limit(path, points := points + len(polygon.starts), "points")
+        key = index if shape.get("group_id") is None else (name, shape["group_id"])
+        groups.setdefault(key, []).append(polygon)
+        firsts.setdefault(key, (name, colour_of(shape.get("line_color"))))
+    size = document.get("imageWidth"), document.get("imageHeight")
+    return Outlines(
+        path,
+        "labelme",
+        tuple(Outline(name, tuple(groups[key]), colour) for key, (name, colour) in firsts.items()),
+        tuple(others),
+        image=str(document.get("imagePath") or "").replace("\\", "/") or None,
+        size=(int(size[0]), int(size[1])) if size[0] and size[1] else None,
+    )
+
+
+def _rings(path: Path, shape: dict[str, Any], kind: str) -> list[Any]:
+    points = shape["points"]
+    if kind == "circle":
+        centre, rim = points
+        return [ellipse(centre, [dist(centre, rim)] * 2)]
+    if kind == "rectangle" and len(points) == 2:
+        return [rectangle(*points[0], *points[1])]
+    if kind == "mask":
+        with Image.open(io.BytesIO(base64.b64decode(shape["mask"])), formats=["PNG"]) as picture:
+            check_size(path, picture.size)
+            pieces = trace(np.asarray(picture.convert("L")) > 0).get(1, [])
+        return [ring + np.array(points[0], int) for rings in pieces for ring in rings] or [[]]
+    return [points]

@@ -1,0 +1,166 @@
+"""Labels to a DICOM structure set that refers to the source images."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from copy import copy
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydicom import Dataset, FileMetaDataset, uid
+from pydicom.dataelem import RawDataElement
+from pydicom.tag import Tag
+
+from nestseg.errors import InputError
+from nestseg.outlines.formats.rtstruct import NOTE
+from nestseg.outlines.notes import class_title, shape_note
+from nestseg.outlines.shapes import shapes_of
+from nestseg.outlines.slices import acquired, dicom_frames
+from nestseg.scans import MaskClass, Scan, class_colours
+from nestseg.scans.damage import refusing_damage
+from nestseg.scans.formats.dicom.frames import Frame, frame_count
+from nestseg.scans.formats.dicom.geometry import arrange
+from nestseg.scans.formats.dicom.referring import PERSONAL, source_headers
+from nestseg.scans.names import format_of
+
+STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
+CONTOUR_DATA = Tag("ContourData")
+
+
+def check_referable(path: Path | None) -> None:
+    """Refuse a scan that has no place in a patient. A damaged one is reported when it is read."""
+    remedy = "Choose another --format, such as slicer"
+    if path is None or format_of(path) != "dicom":
+        raise InputError(path or "the scan", "is not DICOM, so a structure set cannot refer to it", remedy)
+    try:
+        with refusing_damage(path):
+            origins = [frame.origin for frame in dicom_frames(path if path.is_file() else None)]
+    except InputError:
+        return
+    if any(origin is None for origin in origins):
+        raise InputError(path, "has no position in the patient, which a structure set needs", remedy)
+
+
+def write(
+    target: Path, labels: np.ndarray, like: Scan, classes: Sequence[MaskClass], objects: np.ndarray | None
+) -> None:
+    check_referable(like.source)
+    assert like.source is not None
+    with refusing_damage(like.source):
+        frames, _ = arrange(like.source, dicom_frames(like.source))
+        if like.is_stack:
+            raise InputError(like.source, "has several frames in one place", "Choose another --format")
+        made = _header(like.source, frames)
+    contours = defaultdict(list)
+    images = [_reference(frame) for frame in frames]
+    # Keyholes, because every program reads them as holes; not all take a contour within another for one.
+    for shape in shapes_of(labels, objects, like, acquired(like), keyholes=True):
+        contours[shape.class_index, shape.number] += [
+            _contour(ring, frames[shape.page], images[shape.page]) for (ring,) in shape.pieces
+        ]
+    absent = set(range(1, len(classes))) - {index for index, _ in contours}
+    colours = class_colours(classes)
+    for number, (index, serial) in enumerate(sorted([*contours, *((index, 0) for index in absent)]), 1):
+        suffix = f" {serial}" if serial else ""
+        title = re.sub(r"[\\\x00-\x1f]", "/", class_title(classes[index]))
+        name = title.encode()[: 64 - len(suffix)].decode(errors="ignore").strip() + suffix
+        made.StructureSetROISequence.append(
+            _dataset(
+                ROINumber=number,
+                ReferencedFrameOfReferenceUID=made.FrameOfReferenceUID,
+                ROIName=name,
+                ROIDescription=NOTE + shape_note(classes[index], name, serial or None),
+                ROIGenerationAlgorithm="AUTOMATIC",
+            )
+        )
+        drawn = {"ContourSequence": contours[index, serial]} if index not in absent else {}
+        made.ROIContourSequence.append(
+            _dataset(ReferencedROINumber=number, ROIDisplayColor=list(colours[index]), **drawn)
+        )
+        made.RTROIObservationsSequence.append(
+            _dataset(
+                ObservationNumber=number,
+                ReferencedROINumber=number,
+                RTROIInterpretedType="",
+                ROIInterpreter="",
+            )
+        )
+    made.save_as(target, enforce_file_format=True)
+
+
+def _header(source: Path, frames: list[Frame]) -> Dataset:
+    frames[0].header.decode()
+    personal = [copy(frames[0].header[keyword]) for keyword in PERSONAL if frames[0].header.get(keyword)]
+    first, now = source_headers(source, frames)[0], datetime.now()
+    series = _dataset(
+        SeriesInstanceUID=first.SeriesInstanceUID,
+        ContourImageSequence=[_reference(frame) for frame in frames],
+    )
+    study = _dataset(
+        ReferencedSOPClassUID=STUDY_CLASS,
+        ReferencedSOPInstanceUID=first.StudyInstanceUID,
+        RTReferencedSeriesSequence=[series],
+    )
+    made = _dataset(
+        **dict.fromkeys((*PERSONAL, "OperatorsName", "PositionReferenceIndicator"), ""),
+        SpecificCharacterSet="ISO_IR 192",
+        SOPClassUID=uid.RTStructureSetStorage,
+        SOPInstanceUID=uid.generate_uid(),
+        StudyInstanceUID=first.StudyInstanceUID,
+        SeriesInstanceUID=uid.generate_uid(),
+        FrameOfReferenceUID=first.FrameOfReferenceUID,
+        Modality="RTSTRUCT",
+        SeriesNumber=901,
+        InstanceNumber=1,
+        SeriesDescription="nestseg structures",
+        Manufacturer="nestseg",
+        ManufacturerModelName="nestseg",
+        SoftwareVersions=version("nestseg"),
+        StructureSetLabel="nestseg",
+        StructureSetDate=f"{now:%Y%m%d}",
+        StructureSetTime=f"{now:%H%M%S}",
+        ApprovalStatus="UNAPPROVED",
+        ReferencedFrameOfReferenceSequence=[
+            _dataset(FrameOfReferenceUID=first.FrameOfReferenceUID, RTReferencedStudySequence=[study])
+        ],
+        StructureSetROISequence=[],
+        ROIContourSequence=[],
+        RTROIObservationsSequence=[],
+    )
+    for element in personal:
+        made.add(element)
+    made.file_meta = FileMetaDataset()
+    made.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian  # the others limit a contour to 64 kB
+    return made
+
+
+def _reference(frame: Frame) -> Dataset:
+    header = frame.header
+    number = {"ReferencedFrameNumber": frame.index + 1} if frame_count(header) > 1 else {}
+    return _dataset(
+        ReferencedSOPClassUID=header.SOPClassUID, ReferencedSOPInstanceUID=header.SOPInstanceUID, **number
+    )
+
+
+def _contour(ring: np.ndarray, frame: Frame, image: Dataset) -> Dataset:
+    assert frame.directions is not None
+    steps = frame.directions * np.array(frame.pixel_spacing or (1, 1))[::-1, None]
+    numbers = (frame.origin + (ring - 0.5) @ steps).round(6).ravel().tolist()
+    text = (b"%.9g\\" * len(numbers) % tuple(numbers))[:-1]
+    text += b" " * (len(text) % 2)
+    contour = _dataset(
+        ContourImageSequence=[image], ContourGeometricType="CLOSED_PLANAR", NumberOfContourPoints=len(ring)
+    )
+    # As bytes that are already encoded, because pydicom would make an object of every number.
+    contour[CONTOUR_DATA] = RawDataElement(CONTOUR_DATA, "DS", len(text), text, 0, True, True)
+    contour.set_original_encoding(True, True, "iso8859")
+    return contour
+
+
+def _dataset(**attributes: Any) -> Dataset:
+    made = Dataset()
+    made.update(attributes)
+    return made

@@ -1,0 +1,72 @@
+"""What nestseg writes beside its outlines, so that they read back with the same values and objects.
+
+Other programs keep such notes when they save a file again, and by then the user may have renamed a shape.
+So a note counts only while its shape still has the name that it was given.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
+
+from nestseg.outlines.drawing import Outlines
+from nestseg.outlines.outline import Outline, colour_of
+from nestseg.scans import MaskClass, class_colours
+
+
+def class_title(entry: MaskClass) -> str:
+    """What other programs call a class."""
+    return entry.name or (f"Class {entry.key}" if isinstance(entry.value, int) else entry.key)
+
+
+def shape_note(entry: MaskClass, shown: str, number: int | None = None) -> str:
+    """`number` is the object's, for a model that separates objects."""
+    value = entry.value if isinstance(entry.value, int) else None
+    fields = {"class": class_title(entry), "value": value, "object": number}
+    fields["shown"] = None if shown == fields["class"] else shown
+    return urlencode({key: value for key, value in fields.items() if value is not None})
+
+
+def file_note(size: Sequence[int], classes: Sequence[MaskClass], are_objects: bool) -> dict[str, Any]:
+    listed = [
+        {"note": shape_note(entry, class_title(entry)), "name": class_title(entry), "color": colour}
+        for entry, colour in zip(classes[1:], class_colours(classes)[1:], strict=True)
+    ]
+    return {"size": list(size), "objects": are_objects, "classes": listed}
+
+
+def with_notes(found: Outlines, of_file: dict[str, Any] | None = None) -> Outlines:
+    """Give outlines that nestseg wrote their classes' values, and join the slices of each object."""
+    if not of_file and not any(outline.note for outline in found.outlines):
+        return found
+    declared = [
+        Outline(each["name"], (), colour_of(each["color"]), note=each["note"])
+        for each in (of_file["classes"] if of_file else ())
+    ]
+    everything = [*found.outlines, *declared]
+    notes = [dict(parse_qsl(outline.note or "")) for outline in everything]
+    values = {note["class"]: int(note["value"]) for note in notes if "value" in note}
+    joined: dict[object, Outline] = {}
+    for index, (outline, note) in enumerate(zip(everything, notes, strict=True)):
+        is_as_written = note and (outline.shown or outline.name) == note.get("shown", note["class"])
+        title = note["class"] if is_as_written else outline.name
+        value = values.get(title or "")
+        key: object = (title, note["object"]) if "object" in note and outline.polygons else index
+        if key in joined and _pages(joined[key]) & _pages(outline):  # a copy, which is another object
+            key = index
+        polygons = (*joined[key].polygons, *outline.polygons) if key in joined else outline.polygons
+        joined[key] = Outline(None if title == f"Class {value}" else title, polygons, outline.colour, value)
+    outlines = list(joined.values())
+    shapes, declared = outlines[: len(outlines) - len(declared)], outlines[len(outlines) - len(declared) :]
+    present = {(outline.name, outline.value) for outline in shapes}
+    return replace(
+        found,
+        outlines=(*shapes, *(each for each in declared if (each.name, each.value) not in present)),
+        size=tuple(map(int, of_file["size"])) if of_file else None,
+        are_objects=bool(of_file["objects"]) if of_file else any("object" in note for note in notes),
+        declares_absence=True,
+    )
+
+
+def _pages(outline: Outline) -> set[int | None]:
+    return {polygon.page for polygon in outline.polygons}

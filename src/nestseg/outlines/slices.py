@@ -1,0 +1,50 @@
+"""Which slices of a scan's grid other programs show, and in which order."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nestseg.scans import Scan
+from nestseg.scans.names import format_module, format_of
+
+
+def dicom_frames(path: Path | None) -> list[Any]:
+    """The frames of a DICOM scan. Any other scan has none."""
+    if path is None or not path.exists() or format_of(path) != "dicom":
+        return []
+    return format_module("dicom.series").frames_at(path)
+
+
+def acquired(scan: Scan) -> np.ndarray:
+    """Where the file's own slices lie along the grid. Uneven series have other slices between them."""
+    if scan.slice_positions is not None:
+        return scan.slice_positions
+    return np.arange(scan.shape[2] if scan.is_volume else 1, dtype=float)
+
+
+def nearest(positions: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """For each wanted place, the index of the nearest of the rising `positions`."""
+    return ((positions[1:] + positions[:-1]) / 2).searchsorted(wanted)
+
+
+def page_order(scan: Scan) -> np.ndarray:
+    """For each page in ImageJ or QuPath, its index in `acquired`. They sort DICOM by number, not by place."""
+    frames = dicom_frames(scan.source) if scan.is_volume and not scan.is_stack else []
+    if len(frames) != len(acquired(scan)):
+        return np.arange(len(acquired(scan)))
+    frames, _ = format_module("dicom.geometry").arrange(scan.source, frames)
+    numbers = [
+        (int(frame.header.get("InstanceNumber") or 0), frame.path.name, frame.index) for frame in frames
+    ]
+    return np.array(sorted(range(len(frames)), key=numbers.__getitem__))
+
+
+def picture_at(array: np.ndarray, position: float) -> np.ndarray:
+    """A slice of an array on a scan's grid, as rows."""
+    return array[:, :, round(position)].T if array.ndim == 3 else array
+
+
+def size_of(scan: Scan) -> tuple[int, int, int]:
+    """Columns, rows and pages."""
+    return (scan.shape[0], scan.shape[1], len(acquired(scan))) if scan.is_volume else (*scan.shape[::-1], 1)

@@ -1,0 +1,67 @@
+"""Synthetic masks that are hard to outline, and ways to look at what was read."""
+
+import numpy as np
+from scipy import ndimage
+
+from nestseg.outlines import read_outlines
+from nestseg.scans import MaskClass, Scan, paint_segments
+
+CLASSES = (
+    MaskClass(value=0),
+    MaskClass(value=7, name="Lébér <b>/\\ 中😀", colour=(1, 2, 3)),
+    MaskClass(value=255),
+    MaskClass(value=9, name="rib 1"),
+)
+VALUES = np.array([entry.value for entry in CLASSES])
+
+
+def hard_labels(seed, shape=(23, 31)):
+    """Noise, which has single pixels, corners that touch and borders, around an island in a hole."""
+    random = np.random.default_rng(seed)
+    noise = ndimage.gaussian_filter(random.normal(size=shape), seed % 3 * 0.6)
+    labels = np.digitize(noise, np.quantile(noise, [0.25, 0.45 + 0.1 * (seed % 5)])).astype(np.uint8)
+    for ring, value in enumerate((1, 0, 1, 2, 0)):
+        labels[2 + ring : 11 - ring, 3 + ring : 12 - ring] = value
+    return labels
+
+
+def touching_objects(labels, seed):
+    """Objects that touch, and that lie in several pieces."""
+    cells = np.random.default_rng(seed).integers(1, 9, [-(-length // 5) for length in labels.shape])
+    cells = np.kron(cells, np.ones([5] * labels.ndim, int))[tuple(map(slice, labels.shape))]
+    return (cells * 10 + labels) * (labels > 0)
+
+
+def picture(rows=40, columns=50, **fields):
+    return Scan(np.zeros((rows, columns), np.uint8), **fields)
+
+
+def drawn(path, scan):
+    (outlines,) = read_outlines(path)
+    return outlines.draw(scan)
+
+
+def whole(segment, scan):
+    return paint_segments([segment], [1], scan.shape).astype(bool)
+
+
+def in_values(segments, scan):
+    return paint_segments(segments, [segment.value for segment in segments], scan.shape)
+
+
+def same_objects(segments, objects, scan):
+    found = {whole(segment, scan).tobytes() for segment in segments if segment.inside.size}
+    return found == {(objects == number).tobytes() for number in np.unique(objects) if number}
+
+
+def covered(geometry, shape):
+    """By shapely: the pixels whose centres are inside, and those that are not exactly on an edge."""
+    import shapely
+
+    y, x = np.mgrid[: shape[0], : shape[1]] + 0.5
+    inside = shapely.contains_xy(geometry, x, y)
+    return inside, inside == shapely.intersects_xy(geometry, x, y)
+
+
+def dice(one, other):
+    return 2 * (one & other).sum() / (one.sum() + other.sum())
