@@ -66,6 +66,11 @@ class RunFolder:
         return self.path / "test.json"
 
     @property
+    def case_scores(self) -> Path:
+        """Each validation and test case's own."""
+        return self.path / "case-scores.json"
+
+    @property
     def graph(self) -> Path:
         """The user's own network, which cannot be built again without their code."""
         return self.path / "network.onnx"
@@ -77,7 +82,7 @@ class RunFolder:
     @property
     def files(self) -> list[Path]:
         """In an order in which they can be deleted without leaving what looks like a whole run."""
-        results = [self.description, self.weights, self.history, self.report]
+        results = [self.description, self.weights, self.history, self.case_scores, self.report]
         return [self.scores, self.checkpoint(), *results, self.plan, self.data]
 
     def read_description(self) -> ModelDescription:

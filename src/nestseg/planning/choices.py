@@ -46,8 +46,6 @@ def requested_plan(choices: Mapping[str, Any]) -> Plan:
         raise InputError(f"fold {plan.fold}", "needs the number of folds", "Add, for example, --folds 5")
     if plan.fold is not None and plan.all_cases:
         raise InputError("--all and fold", "contradict each other", "Leave out fold, to train every fold")
-    if (steps := plan.steps or plan.epochs) and steps < plan.fits:
-        raise InputError("The budget", f"is too small to share among {plan.fits} networks", "Give more")
     if plan.time and not (plan.folds or plan.all_cases or "validation_share" in draft):
         most = max(round(plan.time / SECONDS_PER_VALIDATION_CASE), 4)
         draft.choose("scoring more would take time from training", most_validation_cases=most)

@@ -56,7 +56,8 @@ def write_run_report(
         Gallery("Curves", _curves(run)),
     ]
     if test:
-        sections += [Paragraph("Test cases", ABOUT_TEST), *evaluation_sections(test, load, run.methods)]
+        *scores, methods = evaluation_sections(test, load, run.methods)
+        sections += [Paragraph("Test cases", ABOUT_TEST), *scores, *[methods] * (not validation)]
     if validation:
         title = "Cross-validation" if len(run.splits) > 1 else "Validation cases"
         sections += [Paragraph(title, ABOUT_VALIDATION), *evaluation_sections(validation, load, run.methods)]

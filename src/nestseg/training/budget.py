@@ -128,7 +128,7 @@ def budget_for(
         return sum(math.prod(case.shape) for case in chosen)
 
     def share(total: int) -> int:
-        return total // plan.fits + (fit < total % plan.fits)
+        return max(total // plan.fits + (fit < total % plan.fits), 1)
 
     train, validation, test = splits[fit]
     labels = [cases.by_name[case.name].labels for case in train]

@@ -14,7 +14,7 @@ from nestseg.files import write_bytes, write_text
 from nestseg.inference.predictor import Prediction, finish_prediction, on_scan_grid
 from nestseg.inference.sliding_window import logit_planes
 from nestseg.inference.torch_engine import Ensemble, TorchEngine
-from nestseg.metrics.case import CaseScores
+from nestseg.metrics.case import STORED_SCORES, CaseScores
 from nestseg.metrics.summary import Evaluation
 from nestseg.model.description import OWN, ModelDescription
 from nestseg.model.preprocessing import working_image
@@ -87,6 +87,8 @@ def write_results(
     write_run_report(run.report, summary, validation, test, scorer.shown)
     folds = {"folds": curves[: plan.folds]} if plan.fits > 1 else {}
     write_text(run.history, json.dumps(history | curves[-1] | folds) + "\n")
+    each_case = [case for each in (validation, test) if each for case in each.cases]
+    write_bytes(run.case_scores, STORED_SCORES.dump_json(each_case))
     if test:
         write_text(run.test_scores, json.dumps(test.to_json(), indent=2) + "\n")
     claimed = validation.to_json() if validation else {"cases": 0, "mean_dice": None, "classes": {}}
