@@ -13,7 +13,7 @@ from nestseg.outlines.outline import BACKGROUND, Outline
 from nestseg.outlines.rasterising import ON_EDGE, Polygon, fill
 from nestseg.outlines.slices import acquired, nearest, page_order, size_of
 from nestseg.scans import Scan, Segment
-from nestseg.scans.formats.picture import TURNS
+from nestseg.scans.orientation import EXIF_TURNS
 from nestseg.scans.values import describe
 
 log = logging.getLogger(__name__)
@@ -169,7 +169,7 @@ def _cut_out(segments: Sequence[Segment], box: tuple[slice, ...], inside: np.nda
 
 def _upright(outline: Outline, scan: Scan) -> Outline:
     """From the stored pixels of a picture on its side to the picture as viewers show it."""
-    steps = np.array(TURNS[scan.exif_orientation][:0:-1])
+    steps = np.array(EXIF_TURNS[scan.exif_orientation][:0:-1])
     origin = (steps < 0) * size_of(scan)[:2]
     turned = [
         Polygon(*(origin + steps * ends[:, ::-1] for ends in (p.starts, p.ends))) for p in outline.polygons

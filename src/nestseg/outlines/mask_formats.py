@@ -9,7 +9,7 @@ import numpy as np
 from nestseg.errors import InputError
 from nestseg.files import replacing
 from nestseg.outlines.reading import format_named
-from nestseg.scans import MaskClass, Scan, ScanSource, mask_path, write_mask
+from nestseg.scans import MaskClass, Scan, ScanSource, check_referable, mask_ending, write_mask
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class MaskFormat:
 
     def path(self, folder: Path, source: ScanSource) -> Path:
         """Where the scan's mask belongs. A scan that cannot have one in this format is refused."""
+        if self.name == "dicom-seg":
+            check_referable(source.paths[0])
         if self.name == "rtstruct":
-            format_named("rtstruct_writing").check_referable(source.paths[0])
-        if self.ending is None or self.name == "dicom-seg":
-            return mask_path(folder, source, dicom_seg=self.name == "dicom-seg")
-        return folder / f"{source.name}{self.ending}"
+            format_named("rtstruct_writing").check_placed(source.paths[0])
+        return folder / f"{source.name}{self.ending or mask_ending(source)}"
 
     def write(
         self,

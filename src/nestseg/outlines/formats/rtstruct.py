@@ -19,7 +19,6 @@ from nestseg.outlines.rasterising import FARTHEST, Polygon, fill, mark_edges
 from nestseg.outlines.slices import acquired, dicom_frames, nearest
 from nestseg.scans import Scan, Segment
 from nestseg.scans.formats.dicom.frames import Frame, read_header
-from nestseg.scans.formats.dicom.geometry import lay_out
 from nestseg.scans.scan import LPS_TO_RAS
 
 log = logging.getLogger(__name__)
@@ -48,7 +47,7 @@ class StructureSet(Outlines):
     def draw(self, scan: Scan) -> list[Segment]:
         frames = dicom_frames(scan.source)
         is_own = self._check_series(scan, frames)
-        to_grid = np.linalg.inv(self._affine(scan, frames)) @ LPS_TO_RAS
+        to_grid = np.linalg.inv(self._affine(scan)) @ LPS_TO_RAS
         grid = (*scan.shape, 1)[:3]
         rings = [ring @ to_grid[:3, :3].T + to_grid[:3, 3] for each in self.contours for ring in each]
         # A NIfTI that was made from the series may have its slices along any axis.
@@ -112,14 +111,12 @@ class StructureSet(Outlines):
             )
         return bool(same)
 
-    def _affine(self, scan: Scan, frames: Sequence[Frame]) -> np.ndarray:
+    def _affine(self, scan: Scan) -> np.ndarray:
         """From the grid's indices, with a third for a picture, to RAS millimetres."""
         if scan.affine is not None and not scan.is_stack:
             return scan.affine
         if scan.plane:
             return scan.plane.affine[:, [*scan.plane.axes, 3]]
-        if len(frames) == 1 and frames[0].origin is not None:
-            return lay_out(frames[0].path, list(frames)).affine[:, [1, 0, 2, 3]]
         raise InputError(
             self.path,
             f"lies in the patient's space, where {scan.source or 'its image'} has no place",

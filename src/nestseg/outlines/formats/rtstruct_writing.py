@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import copy
 from datetime import datetime
 from importlib.metadata import version
@@ -19,35 +20,33 @@ from nestseg.outlines.formats.rtstruct import NOTE
 from nestseg.outlines.notes import class_title, shape_note
 from nestseg.outlines.shapes import shapes_of
 from nestseg.outlines.slices import acquired, dicom_frames
-from nestseg.scans import MaskClass, Scan, class_colours
+from nestseg.scans import MaskClass, Scan, check_referable, class_colours
 from nestseg.scans.damage import refusing_damage
 from nestseg.scans.formats.dicom.frames import Frame, frame_count
 from nestseg.scans.formats.dicom.geometry import arrange
 from nestseg.scans.formats.dicom.referring import PERSONAL, source_headers
-from nestseg.scans.names import format_of
 
 STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
 CONTOUR_DATA = Tag("ContourData")
 
 
-def check_referable(path: Path | None) -> None:
+def check_placed(path: Path | None) -> None:
     """Refuse a scan that has no place in a patient. A damaged one is reported when it is read."""
-    remedy = "Choose another --format, such as slicer"
-    if path is None or format_of(path) != "dicom":
-        raise InputError(path or "the scan", "is not DICOM, so a structure set cannot refer to it", remedy)
-    try:
-        with refusing_damage(path):
-            origins = [frame.origin for frame in dicom_frames(path if path.is_file() else None)]
-    except InputError:
-        return
+    check_referable(path, "--format rtstruct")
+    assert path is not None
+    origins = []
+    with suppress(InputError), refusing_damage(path):
+        origins = [frame.origin for frame in dicom_frames(path)] if path.is_file() else []
     if any(origin is None for origin in origins):
-        raise InputError(path, "has no position in the patient, which a structure set needs", remedy)
+        raise InputError(
+            path, "has no position in the patient, which a structure set needs", "Use --format dicom-seg"
+        )
 
 
 def write(
     target: Path, labels: np.ndarray, like: Scan, classes: Sequence[MaskClass], objects: np.ndarray | None
 ) -> None:
-    check_referable(like.source)
+    check_placed(like.source)
     assert like.source is not None
     with refusing_damage(like.source):
         frames, _ = arrange(like.source, dicom_frames(like.source))
