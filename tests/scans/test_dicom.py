@@ -159,3 +159,13 @@ def test_patients_are_told_apart_by_a_digest(tmp_path):
 def test_headers_past_the_limit_are_refused(tmp_path, claim):
     with pytest.raises(InputError, match="past the limit"):
         read(radiograph(tmp_path / "x.dcm", PIXELS, **claim))
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.RLELossless])
+def test_more_frames_than_the_file_can_hold_are_refused_from_its_header(tmp_path, syntax):
+    made = image(PIXELS)
+    if syntax.is_compressed:
+        made.compress(syntax)
+    made.NumberOfFrames = 200_000
+    with pytest.raises(InputError, match="too small for the 200,000 frames"):
+        read(save(made, tmp_path / "x.dcm"))

@@ -5,7 +5,7 @@ import pytest
 from scans.synthetic_dicom import AXIAL, cine, enhanced, radiograph, series
 
 from nestseg.errors import InputError
-from nestseg.scans import MaskClass, align, read, read_mask, write_mask
+from nestseg.scans import MaskClass, align, read, read_mask, segments_of, write_mask
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -112,6 +112,29 @@ def test_the_smaller_of_overlapping_segments_wins(tmp_path):
     planes[0, 2, 2, 0] = planes[..., 1] = 1
     mask = foreign_seg(series(tmp_path / "ct", [0, 1]), tmp_path / "seg.dcm", planes, "BINARY")
     np.testing.assert_array_equal(mask.array.T, 2 - planes[..., 0])
+    assert [each.inside.sum() for each in segments_of(mask)] == [1, 70]
+
+
+def test_only_frames_with_labels_are_written_yet_the_grid_and_the_colours_come_back(tmp_path):
+    scan = read(series(tmp_path / "ct", np.arange(8) * 2.5))
+    classes = [MaskClass(value=value, colour=(2 * value, 200, 30)) for value in range(101)]
+    labels = np.zeros(scan.shape, np.uint8)
+    for frames in (1, 2):
+        mask = read_mask(write_mask(tmp_path / "seg.dcm", labels, scan, classes))
+        assert pydicom.dcmread(mask.source).NumberOfFrames == frames
+        np.testing.assert_array_equal(mask.array, labels)
+        np.testing.assert_allclose(mask.affine, scan.affine)
+        labels[1, 2, 3], labels[2, 2, 5] = 40, 100
+    assert mask.label_colours == {each.value: each.colour for each in classes[1:]}
+
+
+def test_a_white_background_comes_back(tmp_path):
+    scan = read(series(tmp_path / "ct", [0, 1]))
+    labels = np.random.default_rng(0).integers(0, 3, scan.shape, np.uint8)
+    write_mask(tmp_path / "seg.dcm", labels, scan, [MaskClass(value=value) for value in (255, 128, 0)])
+    np.testing.assert_array_equal(
+        align(read_mask(tmp_path / "seg.dcm"), scan), np.array([255, 128, 0])[labels]
+    )
 
 
 @pytest.mark.parametrize("heights", [[1, 3, 5], [2, 4, 6]])

@@ -106,3 +106,21 @@ def test_masks_beside_their_images_and_unread_formats_are_passed_over_aloud(tmp_
         assert names(tmp_path) == ["1", "seg_2", "volume-7"]
     assert "3 mask(s)" in caplog.text and "3.webp" in caplog.text
     assert names(tmp_path / "1.pgm", tmp_path / "1_gt.pgm") == ["1", "1_gt"]
+
+
+def test_scans_in_subfolders_are_found_or_named_as_left_out(tmp_path, caplog):
+    touch(tmp_path, "top.png")
+    for folder, *files in (
+        ("a", "x.png", "x_mask.png", "y.webp"),
+        ("b", "ct.nii.gz", "seg.nii.gz", "drawn.seg.nrrd"),
+        ("ground_truth", "top.png"),
+        ("predicted", "top.png", "doubt.csv"),
+    ):
+        touch(tmp_path / folder, *files)
+    (tmp_path / "a/up").symlink_to(tmp_path)
+    (tmp_path / "1/2/3/4").mkdir(parents=True)
+    touch(tmp_path / "1/2/3/4/5", "deep.png")
+    with caplog.at_level("INFO", "nestseg"):
+        assert names(tmp_path) == ["a_x", "b_ct", "top"]
+    for name in ("x_mask.png", "y.webp", "seg.nii.gz", "drawn.seg.nrrd", "ground_truth", "predicted", "4/5"):
+        assert name in caplog.text

@@ -13,6 +13,7 @@ from nestseg.scans.planes import as_saved
 from nestseg.scans.scan import Plane, Scan, placed
 
 NOTE = "nestseg = "
+COLOUR_MAP = 320
 UNITS = (("mm", 1.0), ("micron", 1e-3), ("nm", 1e-6))
 
 
@@ -34,24 +35,23 @@ def write(target: Path, mask: Scan) -> None:
         tiff.write(
             frames.reshape(-1, *frames.shape[2:]),
             photometric="minisblack",
-            colormap=_colour_table(mask),
             compression="zlib",
             compressionargs={"level": 1},
             resolution=resolution,
             resolutionunit="none",
             description=tifffile.imagej_description(frames.shape, axes, **fields),
             metadata=None,
-            extratags=tags,
+            extratags=tags + _colour_tags(mask),
         )
 
 
-def _colour_table(mask: Scan) -> np.ndarray | None:
-    """ImageJ shows grey values through it, while other programs still read the values."""
+def _colour_tags(mask: Scan) -> list[Any]:
+    """ImageJ shows grey values through a colour table, while other programs still read the values."""
     if not mask.label_colours or mask.array.dtype != np.uint8:
-        return None
+        return []
     table = np.zeros((256, 3), np.uint16)
     table[list(mask.label_colours)] = list(mask.label_colours.values())
-    return table.T * np.uint16(257)
+    return [(COLOUR_MAP, "H", table.size, (table.T * 257).ravel().tolist(), False)]
 
 
 def _note(mask: Scan) -> dict[str, Any]:
