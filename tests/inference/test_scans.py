@@ -7,7 +7,7 @@ import nibabel
 import numpy as np
 import pytest
 import tifffile
-from inference.toy_models import THREE_BANDS, description, save, square, toy_file
+from inference.toy_models import CORES_AND_RIMS, THREE_BANDS, description, save, square, toy_file
 from PIL import Image
 from scans import synthetic_dicom
 
@@ -18,7 +18,6 @@ from nestseg.scans import MaskClass, align, read_mask, to_canonical
 from nestseg.scans.orientation import TURNS, index_map, turned
 
 AFFINE = np.array([[0.8, 0, 0, -5], [0, 1.1, 0, 7], [0, 0, 2.5, 30], [0, 0, 0, 1]])
-CORES_AND_RIMS = ((-10, -10), (10, -10), (0, 0))
 
 
 @pytest.mark.parametrize("dims", [2, 3])

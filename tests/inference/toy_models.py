@@ -10,6 +10,8 @@ from nestseg.scans import MaskClass
 
 BRIGHT = ((0, 0), (10, 0))
 """The slope and intercept of each output. The window maps 0…200 to −3…3, so this finds what is over 100."""
+CORES_AND_RIMS = ((-10, -10), (10, -10), (0, 0))
+"""Cores over 133, and rims from 67."""
 THREE_BANDS = ((-10, -10), (0, 0), (10, -10))
 """Background under 67, and the second class over 133."""
 
@@ -50,6 +52,10 @@ def square(shape=(20, 30), at=(4, 6), side=5):
     array = np.zeros(shape, np.uint8)
     array[at[0] : at[0] + side, at[1] : at[1] + side] = 200
     return array
+
+
+def disc(shape, centre, radius):
+    return np.linalg.norm(np.indices(shape).T - centre, axis=-1).T <= radius
 
 
 def save(path, array):

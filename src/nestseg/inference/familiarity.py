@@ -18,7 +18,7 @@ FEW_CASES = 12
 """The range of fewer cases than this understates that of their kind, so their margin is wider."""
 SIZE_FACTOR, COARSE_FACTOR = 1.5, 2.0
 """By how much a scan may be larger or smaller than any training case, and its pixels coarser."""
-GREY, ALIKE_CHANNELS = 0.02, 0.3
+GREY, COLOURED, ALIKE_CHANNELS = 0.02, 0.4, 0.3
 
 
 def learn_familiar(cases: Iterable[tuple[Scan, np.ndarray]], recipe: Preprocessing) -> Familiar:
@@ -44,6 +44,8 @@ def differences(
 ) -> Iterator[str]:
     """Each way in which a scan, with its working image, is unlike the training data."""
     yield from _lost_spacing(scan, recipe)
+    if (scan.channels, recipe.channels) == (3, 1) and _is_coloured(scan):
+        yield "it is in colour, and the training pictures are grey (choose a channel with --channels)"
     if familiar is None:
         return
     modality, known = _modality(scan), set(familiar.modalities) - {""}
@@ -110,6 +112,12 @@ def _traits(scan: Scan, image: np.ndarray, recipe: Preprocessing) -> dict[str, f
         varied = channels[channels.std(1) > 0.1]
         traits["likeness"] = float(np.min(np.corrcoef(varied))) if len(varied) > 1 else 1.0
     return traits
+
+
+def _is_coloured(picture: Scan) -> bool:
+    """More than by a tint or a coloured caption."""
+    pixels = _sample(np.moveaxis(picture.array, 2, 0)[:, None]).reshape(3, -1)
+    return bool(np.median(np.ptp(pixels, axis=0)) > COLOURED * pixels.std())
 
 
 def _modality(scan: Scan) -> str:

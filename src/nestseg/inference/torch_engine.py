@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from nestseg.errors import InputError
 from nestseg.inference.training_sizes import with_training_sizes
 from nestseg.model.description import ModelDescription
-from nestseg.model.digests import damaged_weights, refuse_damaged
+from nestseg.model.digests import MARK, damaged_weights, refuse_damaged
 from nestseg.model.run_folder import RunFolder
 from nestseg.networks import build_network
 from nestseg.networks.base import SegmentationNetwork
@@ -70,6 +70,8 @@ def load_network(run: RunFolder, level: int | None = None) -> tuple[Segmentation
     refuse_damaged(content, run.weights)
     if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise damaged_weights(run.weights, "some of its weights are not numbers")
+    if MARK not in content and not all(tensor.any() for tensor in weights.values() if tensor.ndim > 1):
+        raise damaged_weights(run.weights, "a layer of its weights is zeroed")
     if level is None:
         return network.eval(), model
     if not (grids := nested_grids(network)):
