@@ -1,6 +1,7 @@
 """Synthetic masks that are hard to outline, and ways to look at what was read."""
 
 import numpy as np
+import shapely
 from scipy import ndimage
 
 from nestseg.outlines import read_outlines
@@ -56,11 +57,10 @@ def same_objects(segments, objects, scan):
 
 def covered(geometry, shape):
     """By shapely: the pixels whose centres are inside, and those that are not exactly on an edge."""
-    import shapely
-
     y, x = np.mgrid[: shape[0], : shape[1]] + 0.5
-    inside = shapely.contains_xy(geometry, x, y)
-    return inside, inside == shapely.intersects_xy(geometry, x, y)
+    edges = geometry.boundary
+    shapely.prepare([geometry, edges])
+    return shapely.contains_xy(geometry, x, y), ~shapely.dwithin(edges, shapely.points(x, y), 1e-6)
 
 
 def dice(one, other):

@@ -196,7 +196,7 @@ def test_what_could_not_be_read_back_is_not_written(tmp_path, monkeypatch):
 def test_structure_sets_need_a_place_in_a_patient(tmp_path):
     flat = radiograph(tmp_path / "chest.dcm", np.zeros((4, 4), np.uint16))
     for path in (tmp_path / "a.nii.gz", flat, cine(tmp_path / "run.dcm", np.zeros((3, 4, 4), np.uint8))):
-        with pytest.raises(InputError, match="structure set"):
+        with pytest.raises(InputError, match="--format"):
             mask_format("rtstruct").path(tmp_path, ScanSource("a", (path,)))
 
 

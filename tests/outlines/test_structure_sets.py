@@ -1,0 +1,148 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from outlines.masks import drawn, picture, whole
+from pydicom import FileMetaDataset, uid
+from scans.synthetic_dicom import FRAME_OF_REFERENCE, ct_slice, dataset, save
+
+from nestseg.errors import InputError
+from nestseg.outlines import is_outline_file, limits, read_outlines
+from nestseg.scans import Scan, read
+
+
+@pytest.fixture
+def ct(tmp_path):
+    for k in range(8):
+        save(ct_slice(np.zeros((20, 30), np.int16), (10, -20, 30 + 2 * k)), tmp_path / "ct" / f"{k}.dcm")
+    return read(tmp_path / "ct")
+
+
+def contour(left, top, right, bottom, k=1, kind="CLOSED_PLANAR"):
+    """Around these pixels of `ct`."""
+    corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom)]) - 0.5
+    points = np.c_[corners * (0.75, 0.5) + (10, -20), [30 + 2 * k] * 4]
+    return dataset(ContourGeometricType=kind, NumberOfContourPoints=4, ContourData=points.ravel().tolist())
+
+
+def structure_set(folder, series="1.2.3.3", space=FRAME_OF_REFERENCE, open_ended=False, **structures):
+    study = dataset(RTReferencedSeriesSequence=[dataset(SeriesInstanceUID=series)])
+    made = dataset(
+        SOPClassUID=uid.RTStructureSetStorage,
+        SOPInstanceUID="1.2.3.9",
+        ReferencedFrameOfReferenceSequence=[
+            dataset(FrameOfReferenceUID=space, RTReferencedStudySequence=[study])
+        ],
+        StructureSetROISequence=[dataset(ROINumber=n, ROIName=name) for n, name in enumerate(structures, 5)],
+        ROIContourSequence=[
+            dataset(ReferencedROINumber=n, ROIDisplayColor=[n, 0, 9], ContourSequence=contours)
+            for n, contours in enumerate(structures.values(), 5)
+        ][::-1],
+    )
+    for element in made.iterall():
+        element.is_undefined_length = open_ended and element.VR == "SQ"
+    made.file_meta = FileMetaDataset()
+    made.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    return save(made, folder / "RS")
+
+
+def test_structures_overlap_and_keep_names_and_colours(tmp_path, ct):
+    point, line = contour(1, 1, 2, 2, kind="POINT"), contour(1, 1, 5, 5, kind="OPEN_PLANAR")
+    structures = {
+        "Body": [contour(0, 0, 30, 20)],
+        "GTV": [contour(2, 3, 12, 8)],
+        "Iso": [point],
+        "Wire": [line],
+    }
+    path = structure_set(tmp_path, **structures, Heart=[])
+    assert is_outline_file(path) and not is_outline_file(tmp_path / "ct" / "0.dcm")
+    (outlines,) = read_outlines(path)
+    body, tumour = outlines.draw(ct)
+    assert (body.name, body.colour, body.inside.sum()) == ("Body", (5, 0, 9), 600)
+    assert (tumour.name, whole(tumour, ct)[2:12, 3:8, 1].sum(), tumour.inside.sum()) == ("GTV", 50, 50)
+    assert outlines.left_out == ("Iso (point)", "Wire (line)", "Heart (no contours)")
+    assert outlines.refers_to(tmp_path / "ct") and not outlines.are_objects
+
+
+@pytest.mark.parametrize(
+    ("boxes", "kind", "area"),
+    [
+        ([(4, 4, 6, 6), (0, 0, 10, 10), (2, 2, 8, 8)], "CLOSED_PLANAR", 100 - 36 + 4),
+        ([(0, 0, 4, 4), (2, 2, 6, 6)], "CLOSED_PLANAR", 28),
+        ([(0, 0, 4, 4), (2, 2, 6, 6)], "CLOSEDPLANAR_XOR", 24),
+        ([(0, 0, 4, 4), (0, 0, 4, 4)], "CLOSED_PLANAR", 16),
+        ([(0.5, 0.5, 9.5, 9.5), (2.5, 2.5, 7.5, 7.5)], "CLOSED_PLANAR", 100 - 16),
+    ],
+    ids=["island in a hole", "crossing", "xor", "saved twice", "through the centres"],
+)
+def test_contours_on_one_slice(tmp_path, ct, boxes, kind, area):
+    (segment,) = drawn(structure_set(tmp_path, Ring=[contour(*box, kind=kind) for box in boxes]), ct)
+    assert segment.inside.sum() == area
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2), (2, 0, 1), (1, 2, 0)])
+def test_a_converted_scan_in_any_axis_order_gets_the_same_structure(tmp_path, ct, axes):
+    path = structure_set(tmp_path, GTV=[contour(2, 3, 12, 8 + k, k) for k in (1, 2, 3)])
+    converted = Scan(ct.array.transpose(axes), ct.affine[:, [*axes, 3]])
+    expected = whole(drawn(path, ct)[0], ct).transpose(axes)
+    assert expected.sum() == 210
+    assert np.array_equal(whole(drawn(path, converted)[0], converted), expected)
+
+
+@pytest.mark.parametrize("other", [{"series": "1.2.4"}, {"series": "", "space": "1.2.5"}])
+def test_the_set_of_another_series_is_refused(tmp_path, ct, other):
+    (outlines,) = read_outlines(structure_set(tmp_path, **other, GTV=[contour(2, 3, 12, 8)]))
+    assert not outlines.refers_to(ct.source)
+    with pytest.raises(InputError, match="RS: was drawn on another series"):
+        outlines.draw(ct)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({(2, 3): 0.5}, "between the slices"),
+        ({(2, 3): 100}, "outside the scan"),
+        ({(0, 3): 100}, "outside the scan"),
+        ({(2, 0): 0.2}, "tilted"),
+        ({(2, 2): 0.5}, "skip slices"),
+    ],
+)
+def test_without_uids_positions_tell_another_scan(tmp_path, ct, change, cause):
+    path, moved = structure_set(tmp_path, GTV=[contour(2, 3, 12, 8, k) for k in range(4)]), np.eye(4)
+    moved[next(iter(change))] = next(iter(change.values()))
+    with pytest.raises(InputError, match=cause):
+        drawn(path, replace(ct, source=None, affine=ct.affine @ moved))
+
+
+def test_a_picture_has_no_place_for_a_structure_set(tmp_path):
+    with pytest.raises(InputError, match="has no place"):
+        drawn(structure_set(tmp_path, GTV=[contour(2, 3, 12, 8)]), picture())
+
+
+def test_a_series_that_lost_slices_keeps_what_lies_on_it(tmp_path, ct, caplog):
+    path = structure_set(tmp_path, GTV=[contour(0, 0, k + 1, 1, k) for k in range(8)])
+    for k in (2, 7):
+        (tmp_path / "ct" / f"{k}.dcm").unlink()
+    (segment,) = drawn(path, read(tmp_path / "ct"))
+    assert segment.inside.sum(axis=(0, 1)).tolist() == [1, 2, 3, 4, 5, 6, 7]
+    assert "1 of its 8 contours lie outside" in caplog.text
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("open_ended", [False, True])
+def test_a_set_that_is_cut_anywhere_is_refused(tmp_path, ct, open_ended):
+    path = structure_set(
+        tmp_path, open_ended=open_ended, A=[contour(2, 3, 12, 8)] * 2, B=[contour(1, 1, 2, 2)]
+    )
+    assert len(drawn(path, ct)) == 2
+    content = path.read_bytes()
+    for length in range(200, len(content), 3):
+        path.write_bytes(content[:length])
+        with pytest.raises(InputError, match="RS: "):
+            read_outlines(path)
+
+
+def test_too_many_points_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setitem(limits.LIMITS, "points", 30)
+    with pytest.raises(InputError, match="limit of 30 points"):
+        read_outlines(structure_set(tmp_path, GTV=[contour(2, 3, 12, 8)] * 10))
