@@ -1,4 +1,5 @@
 import csv
+import json
 import shutil
 import subprocess
 import sys
@@ -110,7 +111,7 @@ def test_an_interrupted_cross_validation_goes_on_and_scores_every_case(pictures,
     steps = []
     comparison = compare(pictures / "train", tmp_path, watch=lambda done, _: steps.append(done), **grid)
     assert steps == [1]  # the second run's second step
-    assert len({case.name for case in comparison.cases("default", "255")}) == 6
+    assert len(comparison.cases) == 6
     assert comparison.first_run.plan["encoder"] is None
 
 
@@ -140,6 +141,31 @@ def test_volumes_are_scored_by_class_on_the_test_cases_that_a_list_states(tiny, 
         ("3", "2"),
     ]
     assert "HD95 (mm)" in rows(tmp_path / "out/scores.csv")[0]
+
+
+@pytest.mark.usefixtures("no_pages")
+def test_validation_scores_are_the_runs_cross_fitted_ones_by_patient(pictures, tiny, tmp_path):
+    data = shutil.copytree(pictures / "train", tmp_path / "Doe_Jane_MRN4711" / "study")
+    for file in list(data.glob("*/*.png")):
+        file.rename(file.with_stem(f"{'abc'[int(file.stem[-1]) // 2]}-{file.stem[-1]}"))
+    fields = tiny | {"tune_finish": True, "group": "^[a-c]", "precision": "float32", "device": "cpu"}
+    comparison = compare(data, tmp_path, networks="unet", folds=3, **fields)
+    for run in comparison.runs["unet"]:
+        own = json.loads(RunFolder(run.folder).scores.read_text())["classes"]["255"]["dice"]["mean"]
+        assert (run.dice("255"), run.is_tuned_on_cases) == (pytest.approx(own), False)
+        assert "cpu in float32" in RunFolder(run.folder).report.read_text()
+    assert sorted(row["patient"] for row in rows(tmp_path / "cases.csv")) == list("aabbcc")
+    page = (tmp_path / "report.html").read_text()
+    assert "6 validation cases of 3 patients" in page
+    assert "Doe_Jane" not in page
+
+
+def test_starting_weights_must_not_have_learned_the_scored_cases(finished, tiny, tmp_path):
+    data, start = finished[0], finished[2].first_run.folder
+    with pytest.raises(nestseg.InputError, match="has learned the test case"):
+        compare(data / "test", tmp_path, test=data / "train", init=start, seeds=2, **tiny)
+    with pytest.raises(nestseg.InputError, match="learned different cases"):
+        compare(data / "train", tmp_path, vary={"init": ["none", start]}, split_seed=1, **tiny)
 
 
 def test_every_variant_shows_the_same_slice_of_a_volume():

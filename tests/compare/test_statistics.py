@@ -3,8 +3,11 @@ import csv
 import numpy as np
 import pytest
 
-from nestseg.metrics.comparison import Comparison, RunResult, ScoredCase
+from nestseg.metrics.case import CaseScores, ClassScores
+from nestseg.metrics.comparison import Comparison, RunResult
 from nestseg.metrics.intervals import Estimate, estimate_mean
+from nestseg.metrics.overlap import Counts
+from nestseg.metrics.yardstick import Yardstick
 from nestseg.report.comparison import caveats
 from nestseg.report.comparison_tables import difference_table
 from nestseg.report.latex import as_latex
@@ -15,17 +18,12 @@ DICE = np.linspace(0.3, 0.8, 12)
 
 
 def run(dice, seed=0, patients=None, keys="1"):
-    cases = [
-        ScoredCase(
-            name=str(n),
-            group=patient,
-            patient="p",
-            counts=(1, 1, 0, 2),
-            metrics={} if d is None else {"dice": d},
-        )
-        for n, (d, patient) in enumerate(zip(dice, patients or range(len(dice)), strict=True))
-    ]
-    return RunResult.model_construct(seed=seed, fold=None, diagonal=9, classes=dict.fromkeys(keys, cases))
+    def case(name, d, patient):
+        scores = ClassScores(Counts(1, 1, 0, 2), {} if d is None else {"dice": d})
+        return CaseScores(str(name), patient, None, (scores,) * len(keys), Yardstick(), 9, 0)
+
+    cases = list(map(case, range(len(dice)), dice, patients or range(len(dice))))
+    return RunResult.model_construct(seed=seed, fold=None, keys=list(keys), cases=cases)
 
 
 def twice(dice, **options):
@@ -33,7 +31,7 @@ def twice(dice, **options):
 
 
 def compared(**runs):
-    return Comparison(runs, {key: key for key in next(iter(runs.values()))[0].classes}, "test")
+    return Comparison(runs, {key: key for key in next(iter(runs.values()))[0].keys}, "test")
 
 
 def test_one_run_has_the_mean_and_interval_that_evaluate_gives():

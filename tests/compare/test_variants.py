@@ -7,8 +7,12 @@ from PIL import Image
 from nestseg import InputError
 from nestseg.planning.plan import Plan
 from nestseg.workflows.comparing.data import open_data
-from nestseg.workflows.comparing.rehearsal import Rehearsal
-from nestseg.workflows.comparing.variants import list_trials, list_variants, parse_axes
+from nestseg.workflows.comparing.plans import shared_capacity
+from nestseg.workflows.comparing.variants import Trial, list_trials, list_variants, parse_axes
+
+
+def trials(**choices):
+    return [Trial("only", choices)]
 
 
 def test_values_are_parted_at_commas_outside_brackets():
@@ -19,7 +23,7 @@ def test_values_are_parted_at_commas_outside_brackets():
     }
 
 
-def test_the_grid_is_every_combination_for_every_seed_and_fold():
+def test_there_is_a_trial_of_every_combination_for_every_seed_and_fold():
     variants = list_variants(
         {"network": ["unet", "default"], "loss": ["ce", "dice"]}, {"folds": 3, "seed": 5}
     )
@@ -67,29 +71,38 @@ def test_different_times_share_their_validation_cases():
         (["--seeds", "0"], ["1 or more"]),
         (["--seeds", "1000000000"], ["the limit is 1,000"]),
         (["--folds", "7"], ["too few"]),
+        (["--seeds", "2", "--set", "all_cases=true"], ["no case to score"]),
+        (["--seeds", "2", "--precision", "half"], ["float32"]),
     ],
 )
-def test_a_bad_grid_is_refused_before_anything_is_written(cli, pictures, tmp_path, options, said):
+def test_a_bad_comparison_is_refused_before_anything_is_written(cli, pictures, tmp_path, options, said):
     outcome = cli("compare", pictures / "train", "--out", tmp_path / "out", *options)
     assert outcome.status == 2
     assert all(words in outcome.err for words in said)
     assert not (tmp_path / "out").exists()
 
 
-def test_seeds_and_losses_get_one_size_however_the_timing_falls(pictures, tmp_path, monkeypatch):
-    rehearsal = Rehearsal(open_data(pictures / "train", None, Plan(), [None]))
+def test_seeds_and_losses_get_one_width_however_the_timing_falls(pictures, tmp_path, monkeypatch):
+    data, timings = open_data(pictures / "train", None, trials()), iter([Plan(width=64), Plan(width=8)])
+    monkeypatch.setattr("nestseg.workflows.comparing.plans._plan", lambda *_: next(timings))
     choices = {"network": "unet", "time": 60.0, "patch": (32, 32)}
-    timings = iter([Plan(width=64), Plan(width=8)])
-    monkeypatch.setattr(Rehearsal, "_plan", lambda *_: next(timings))
-    assert rehearsal.size(choices, tmp_path)["width"] == 64
-    assert rehearsal.size(choices | {"seed": 1, "loss": "ce"}, tmp_path)["width"] == 64
-    assert rehearsal.size(choices | {"network": "segnet"}, tmp_path)["width"] == 8
+    changes = [{}, {"seed": 1, "loss": "ce"}, {"network": "segnet"}]
+    assert [shared_capacity(choices | each, data, "cpu", tmp_path)["width"] for each in changes] == [
+        64,
+        64,
+        8,
+    ]
 
 
 def test_batch_sizes_are_compared_at_one_width(pictures, tmp_path, monkeypatch):
-    rehearsal = Rehearsal(open_data(pictures / "train", None, Plan(), [None]), varies_batch=True)
-    monkeypatch.setattr(Rehearsal, "_plan", lambda _, choices: Plan(width=128 // choices.get("batch", 8)))
-    assert [rehearsal.size({"time": 60.0, "batch": n}, tmp_path)["width"] for n in (2, 16)] == [16, 16]
+    def timed(choices, *_):
+        return Plan(width=128 // choices.get("batch", 8))
+
+    data = open_data(pictures / "train", None, trials())
+    monkeypatch.setattr("nestseg.workflows.comparing.plans._plan", timed)
+    for batch in (2, 16):
+        choices = {"time": 60.0, "batch": batch}
+        assert shared_capacity(choices, data, "cpu", tmp_path, varies_batch=True)["width"] == 16
 
 
 def test_a_test_image_that_is_also_trained_on_is_refused(pictures, tmp_path):
@@ -97,7 +110,7 @@ def test_a_test_image_that_is_also_trained_on_is_refused(pictures, tmp_path):
     for kind in ("images", "masks"):
         shutil.copy(pictures / "train" / kind / "synthetic_004.png", test / kind / "copy.png")
     with pytest.raises(InputError, match=r"copy\.png: is a test case.*synthetic_004"):
-        open_data(pictures / "train", test, Plan(), [None])
+        open_data(pictures / "train", test, trials())
 
 
 @pytest.mark.parametrize(("pattern", "group"), [("vol{}_z{}", None), ("case{}_{}", None), ("x{}-{}", r"x\d")])
@@ -107,7 +120,7 @@ def test_a_patient_on_both_sides_is_refused(pictures, tmp_path, pattern, group):
         is_test = file.parts[-3] == "test"
         file.rename(file.with_stem(pattern.format(int(file.stem[-1]) + 5 * is_test, int(is_test))))
     with pytest.raises(InputError, match="same image or patient") as refusal:
-        open_data(data / "train", data / "test", Plan(group=group), [None])
+        open_data(data / "train", data / "test", trials(group=group))
     assert len(refusal.value.problems) == 1
 
 
@@ -116,9 +129,9 @@ def test_test_masks_may_spell_the_one_class_differently_but_not_add_another(pict
     drawn = {file: np.array(Image.open(file)) // 255 for file in sorted(test.glob("masks/*"))}
     for file, mask in drawn.items():
         Image.fromarray(mask).save(file)
-    cases = open_data(pictures / "train", test, Plan(), [None])
+    cases = open_data(pictures / "train", test, trials())
     assert np.array_equal(cases.load(cases.test[-1])[1], mask)
     mask[:10] = 2
     Image.fromarray(mask).save(file)
     with pytest.raises(InputError, match="lacks"):
-        open_data(pictures / "train", test, Plan(), [None])
+        open_data(pictures / "train", test, trials())

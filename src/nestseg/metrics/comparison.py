@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from nestseg.metrics.case import CaseScores, ClassScores
 from nestseg.metrics.intervals import Estimate
 from nestseg.metrics.overlap import Counts
 from nestseg.metrics.paired import PairedTest, holm, paired_tests, t_test
@@ -18,19 +19,6 @@ from nestseg.metrics.summary import estimate_score
 from nestseg.metrics.yardstick import Yardstick
 
 SIGNIFICANCE = 0.05
-
-
-class ScoredCase(BaseModel):
-    """One class in one case, as one run predicted it."""
-
-    name: str
-    group: int
-    """Equal for cases that are not independent."""
-    patient: str | None
-    """None where no patients are known."""
-    counts: Counts
-    metrics: dict[str, float]
-    """Empty when neither mask holds the class."""
 
 
 class RunResult(BaseModel):
@@ -50,13 +38,17 @@ class RunResult(BaseModel):
     """For the median case."""
     losses: list[tuple[int, float]]
     validation_dice: list[tuple[int, float]]
-    yardstick: Yardstick
-    diagonal: float
-    """The mean of the cases' worst possible distances."""
-    classes: dict[str, list[ScoredCase]]
+    keys: list[str]
+    """The foreground classes' mask values."""
+    cases: list[CaseScores]
+    is_tuned_on_cases: bool = False
+
+    def scores(self, key: str) -> list[tuple[CaseScores, ClassScores]]:
+        at = self.keys.index(key)
+        return [(case, case.classes[at]) for case in self.cases]
 
     def dice(self, key: str) -> float | None:
-        return _mean([case.metrics["dice"] for case in self.classes[key] if case.metrics])
+        return _mean([scores.metrics["dice"] for _, scores in self.scores(key) if scores.metrics])
 
 
 @dataclass(frozen=True)
@@ -91,6 +83,7 @@ class Comparison:
     """Titles by mask value."""
     scored_on: str
     """The cases are "test" or "validation" cases."""
+    knows_patients: bool = False
     failures: Sequence[str] = ()
     notes: Sequence[str] = ()
 
@@ -99,23 +92,29 @@ class Comparison:
         return next(iter(self.runs.values()))[0]
 
     @property
-    def knows_patients(self) -> bool:
-        return any(case.patient for cases in self.first_run.classes.values() for case in cases)
+    def yardstick(self) -> Yardstick:
+        return self.first_run.cases[0].yardstick
+
+    @cached_property
+    def cases(self) -> list[CaseScores]:
+        """Every case that is scored, as one run scored it."""
+        return list(
+            {case.name: case for run in next(iter(self.runs.values())) for case in run.cases}.values()
+        )
+
+    def scores(self, variant: str, key: str) -> list[tuple[CaseScores, ClassScores]]:
+        return [each for run in self.runs[variant] for each in run.scores(key)]
 
     def patient_count(self, variant: str, key: str) -> int:
-        return len({case.group for case in self.cases(variant, key) if case.metrics})
-
-    def cases(self, variant: str, key: str) -> list[ScoredCase]:
-        return [case for run in self.runs[variant] for case in run.classes[key]]
+        return len({case.group for case, scores in self.scores(variant, key) if scores.metrics})
 
     def score(self, variant: str, key: str, metric: str = "dice") -> Estimate:
         """The mean over every run's cases. Its interval goes by patient, each with all of its scores."""
-        scores = [(case.group, case.metrics) for case in self.cases(variant, key)]
-        return estimate_score(metric, scores, float(np.mean([run.diagonal for run in self.runs[variant]])))
+        return estimate_score(metric, self.scores(variant, key))
 
     def pooled(self, variant: str, key: str) -> dict[str, float]:
         """From the voxels of every run's cases added up. Empty where no mask holds the class."""
-        counts = Counts(*np.sum([case.counts for case in self.cases(variant, key)], axis=0).tolist())
+        counts = Counts(*np.sum([scores.counts for _, scores in self.scores(variant, key)], axis=0).tolist())
         return counts.scores()
 
     def run_dice(self, variant: str, key: str) -> list[float]:
@@ -129,9 +128,9 @@ class Comparison:
     def cases_by_dice(self) -> list[str]:
         """The cases in which any run saw anything, from the easiest to the hardest."""
         scores = defaultdict(list)
-        for variant in self.runs:
-            for case in (case for key in self.classes for case in self.cases(variant, key) if case.metrics):
-                scores[case.name].append(case.metrics["dice"])
+        for case in (case for runs in self.runs.values() for run in runs for case in run.cases):
+            if case.dice is not None:
+                scores[case.name].append(case.dice)
         return sorted(scores, key=lambda name: -np.mean(scores[name]))
 
     @cached_property
@@ -153,8 +152,9 @@ class Comparison:
     def _patient_dice(self, variant: str, key: str) -> list[float | None]:
         """None for a patient in whom neither the reference nor any run shows the class."""
         by_patient = defaultdict(list)
-        for case in self.cases(variant, key):
-            by_patient[case.group].append(case.metrics)
+        for case, scores in self.scores(variant, key):
+            if scores.empty != "unlabelled":
+                by_patient[case.group].append(scores.metrics)
         return [
             _mean([metrics.get("dice", 1.0) for metrics in scores]) if any(scores) else None
             for _, scores in sorted(by_patient.items())

@@ -1,12 +1,12 @@
 """Scores over many cases: means with intervals, and pooled counts."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from nestseg.metrics.case import METRICS, CaseScores
+from nestseg.metrics.case import METRICS, CaseScores, ClassScores
 from nestseg.metrics.intervals import Estimate, estimate_mean, patient_means
 from nestseg.metrics.lesions import Detection
 from nestseg.metrics.overlap import Counts
@@ -15,10 +15,6 @@ from nestseg.scans.classes import MaskClass
 
 VOXEL_SCORES = ("dice", "iou", "sensitivity", "precision", "accuracy", "kappa")
 EMPTY = ("neither", "prediction", "reference", "both")
-NO_PATIENTS = (
-    "No patients are known, so each case counts as one. If a patient has several cases, the scores claim "
-    "too much: name the patients with --group, or in a list of cases."
-)
 
 
 @dataclass(frozen=True)
@@ -82,11 +78,7 @@ class Evaluation:
 
     @property
     def patients(self) -> dict[str, str]:
-        """By case, where any are known. One whom the user did not name goes by their first case."""
-        if not self.knows_patients:
-            return {}
-        first: dict[Hashable, str] = {}
-        return {case.name: case.patient or first.setdefault(case.group, case.name) for case in self.cases}
+        return patient_names(self.cases) if self.knows_patients else {}
 
     @property
     def patient_count(self) -> int:
@@ -143,42 +135,51 @@ def summarise(
 ) -> Evaluation:
     """Summarise one case or more. `classes` starts with the background, which is never scored."""
     summaries = {c.key: _summarise_class(c, at, cases) for at, c in enumerate(classes[1:])}
-    notes = list(notes)
+    return Evaluation(summaries, tuple(cases), knows_patients, (*notes, *limits_of(cases, knows_patients)))
+
+
+def limits_of(cases: Sequence[CaseScores], knows_patients: bool) -> Iterator[str]:
+    """Why the scores may be higher or surer than they should be."""
     if shares := [case.unlabelled_share for case in cases if case.unlabelled_share]:
-        notes.append(
+        yield (
             f"{100 * np.mean(shares):.3g}% of the pixels are unlabelled in {len(shares):,} of {len(cases):,} "
             "references. They count in no score, so expect lower scores against full masks."
         )
     if not knows_patients and len(cases) > 1:
-        notes.append(NO_PATIENTS)
-    return Evaluation(summaries, tuple(cases), knows_patients, tuple(notes))
+        yield (
+            "No patients are known, so each case counts as one. If a patient has several cases, the scores "
+            "claim too much: name the patients with --group, or in a list of cases."
+        )
+
+
+def patient_names(cases: Sequence[CaseScores]) -> dict[str, str]:
+    """By case. A patient whom the user did not name goes by the name of their first case."""
+    first: dict[int | str, str] = {}
+    return {case.name: case.patient or first.setdefault(case.group, case.name) for case in cases}
 
 
 def class_title(key: str, name: str | None) -> str:
     return f"{key} ({name})" if name else key
 
 
-def estimate_score(
-    key: str, cases: Sequence[tuple[Hashable, Mapping[str, float]]], diagonal: float
-) -> Estimate:
-    """From each case's group and scores, over the cases in which the score is defined."""
-    defined = [(group, scores[key]) for group, scores in cases if key in scores]
-    bounds = 0.0, diagonal if key == "hd95" else 1.0
-    return estimate_mean([score for _, score in defined], [group for group, _ in defined], bounds)
+def estimate_score(key: str, cases: Sequence[tuple[CaseScores, ClassScores]]) -> Estimate:
+    """One score of one class, over the cases in which it is defined."""
+    defined = [(case, scores.metrics[key]) for case, scores in cases if key in scores.metrics]
+    most = float(np.mean([case.diagonal for case, _ in defined])) if defined and key == "hd95" else 1.0
+    return estimate_mean([score for _, score in defined], [case.group for case, _ in defined], (0.0, most))
 
 
 def _summarise_class(mask_class: MaskClass, at: int, cases: Sequence[CaseScores]) -> ClassSummary:
     own = [case.classes[at] for case in cases]
-    scored = [(case.group, case.classes[at].metrics) for case in cases if case.classes[at].metrics]
-    present = [(case.group, case.classes[at].metrics) for case in cases if case.classes[at].in_reference]
-    diagonal = float(np.mean([case.diagonal for case in cases]))
+    scored = [(case, scores) for case, scores in zip(cases, own, strict=True) if scores.metrics]
+    present = [(case, scores) for case, scores in scored if scores.in_reference]
     pooled = Counts(*np.sum([scores.counts for scores in own], axis=0).tolist()).scores()
     empty = [scores.empty for scores in own]
-    patient_dice, _ = patient_means([s["dice"] for _, s in scored], [group for group, _ in scored])
+    patient_dice, _ = patient_means([s.metrics["dice"] for _, s in scored], [c.group for c, _ in scored])
     return ClassSummary(
         mask_class,
-        metrics={key: estimate_score(key, scored, diagonal) for key in METRICS},
-        where_present={key: estimate_score(key, present, diagonal) for key in ("dice", "iou")},
+        metrics={key: estimate_score(key, scored) for key in METRICS},
+        where_present={key: estimate_score(key, present) for key in ("dice", "iou")},
         patient_dice=patient_dice.tolist(),
         pooled={key: pooled.get(key) for key in VOXEL_SCORES},
         empty={which: empty.count(which) for which in EMPTY},

@@ -7,7 +7,7 @@ from PIL import Image, ImageOps
 
 from nestseg.files import write_text
 from nestseg.metrics.comparison import Comparison
-from nestseg.metrics.summary import NO_PATIENTS
+from nestseg.metrics.summary import limits_of
 from nestseg.report.comparison_figures import (
     FIGURE_ENDINGS,
     Tiles,
@@ -87,12 +87,11 @@ def caveats(comparison: Comparison) -> Iterator[str]:
     if comparison.failures:
         yield f"These runs failed, and are not in the tables: {'; '.join(comparison.failures)}."
     yield from comparison.notes
-    if not comparison.knows_patients:
-        yield NO_PATIENTS
-    if comparison.scored_on == "validation":
+    yield from limits_of(comparison.cases, comparison.knows_patients)
+    if any(run.is_tuned_on_cases for runs in comparison.runs.values() for run in runs):
         yield (
-            "The validation cases also chose each run's weights and thresholds, so their scores are a little "
-            "high. For a paper, score held-out cases with --test."
+            "Some runs are of format version 1, and the validation cases chose their weights and thresholds. "
+            "For scores that are not too high, train them again in another folder, or give --test."
         )
     if any(difference.p_runs is None and difference.repeats for difference in comparison.differences):
         yield (
@@ -111,20 +110,19 @@ def caveats(comparison: Comparison) -> Iterator[str]:
 
 def methods(comparison: Comparison) -> str:
     variants, first, seeds = list(comparison.runs), comparison.first_run, _seeds(comparison)
-    cases = comparison.cases(variants[0], next(iter(comparison.classes)))
     folds = {run.fold for run in comparison.runs[variants[0]]}
     splits = f"in each of the same {len(folds)} folds" if len(folds) > 1 else "on the same split"
     differing = plan_table(comparison).header[1:]
     has_one_time = first.plan["time"] and "time" not in differing
     budget = f", for {first.plan['time']:g} s a run" if has_one_time else ""
-    patients = len({case.group for case in cases})
+    patients = len({case.group for case in comparison.cases})
     of_patients = f" of {counted(patients, 'patient')}" if comparison.knows_patients else ""
     sentences = [
         f"We compared {', '.join(variants)}.",
         f"Each was trained with {counted(len(seeds), 'seed')} {splits}{budget}, on {first.device}.",
-        f"The first run of {variants[0]} was as follows. {first.methods}",
+        f"The first run of {variants[0]} was as follows. {first.methods}" if first.methods else "",
         f"The other variants' plans differed from it in {', '.join(differing)}." if differing else "",
-        f"We scored {counted(len({case.name for case in cases}), f'{comparison.scored_on} case')}{of_patients} "
+        f"We scored {counted(len(comparison.cases), f'{comparison.scored_on} case')}{of_patients} "
         "on their own grids. Means are over cases and runs, leaving out cases in which neither mask held the "
         f"class. {interval_methods(patients, comparison.knows_patients)}",
     ]

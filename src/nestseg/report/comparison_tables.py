@@ -6,6 +6,7 @@ from statistics import mean, median_low
 
 from nestseg.metrics.case import METRICS
 from nestseg.metrics.comparison import Comparison, RunResult
+from nestseg.metrics.summary import patient_names
 from nestseg.report.score_tables import metric_names, readable
 from nestseg.report.sections import Cell, Table
 
@@ -31,7 +32,7 @@ def summary_tables(comparison: Comparison) -> dict[str, Table]:
 
 
 def score_table(comparison: Comparison) -> Table:
-    yardstick = comparison.first_run.yardstick
+    yardstick = comparison.yardstick
     names = metric_names(yardstick)
     return _by_variant_and_class(
         comparison,
@@ -100,19 +101,20 @@ def run_table(comparison: Comparison) -> Table:
 
 def case_table(comparison: Comparison) -> Table:
     """Every score of every run. Scores are None where they are undefined."""
+    patients = patient_names(comparison.cases) if comparison.knows_patients else {}
     rows: list[list[Cell]] = [
         [
             *_named(variant, run),
             case.name,
             key,
-            *map(case.metrics.get, METRICS),
-            run.yardstick.unit,
-            case.patient,
+            *map(scores.metrics.get, METRICS),
+            case.yardstick.unit,
+            patients.get(case.name),
         ]
         for variant, runs in comparison.runs.items()
         for run in runs
-        for key, cases in run.classes.items()
-        for case in cases
+        for key in run.keys
+        for case, scores in run.scores(key)
     ]
     return Table("", ["variant", "seed", "fold", "case", "class", *METRICS, "unit", "patient"], rows)
 
@@ -121,9 +123,9 @@ def case_dice_table(comparison: Comparison) -> Table:
     scores: dict[tuple[str, str], dict[str, list[float]]] = {}
     for key, title in comparison.classes.items():
         for variant in comparison.runs:
-            for case in comparison.cases(variant, key):
+            for case, own in comparison.scores(variant, key):
                 dice = scores.setdefault((case.name, title), {}).setdefault(variant, [])
-                dice.extend([case.metrics["dice"]] if case.metrics else [])
+                dice.extend([own.metrics["dice"]] if own.metrics else [])
     rows: list[list[Cell]] = [
         [*names, *(mean(dice) if dice else None for dice in by_variant.values())]
         for names, by_variant in sorted(scores.items())

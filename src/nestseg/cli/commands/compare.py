@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from nestseg.cli.console import messages, results
-from nestseg.cli.options import Data, with_data_options
+from nestseg.cli.options import Data, DeviceName, Precision, with_data_options
 from nestseg.cli.progress import progress_bar
 from nestseg.distributed.ranks import Ranks
 from nestseg.errors import InputError
@@ -48,6 +48,8 @@ def compare(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace another comparison's tables. Runs are always kept.")
     ] = False,
+    device: DeviceName = None,
+    precision: Precision = None,
     **data_options: Any,
 ) -> None:
     """Train networks or settings on the same splits and budget, and test their differences.
@@ -73,6 +75,8 @@ def compare(
                 test=test,
                 runs=runs,
                 overwrite=overwrite,
+                device=device,
+                precision=precision,
                 watch=show if leads else None,
                 **fields | data_options | parse_assignments(assignments or []),
             )

@@ -1,1 +1,1 @@
-"""The steps of `compare`: its grid, its cases and its runs."""
+"""The steps of `compare`: its variants, data, plans, runs and tables."""

@@ -6,17 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from nestseg.datasets import Case, Dataset, Split, open_dataset, split_cases
+from nestseg.datasets import Case, Dataset, Split, open_dataset
 from nestseg.datasets.grouping import PATIENT_NAME, SLICE_NAME
 from nestseg.datasets.pairing import folded
 from nestseg.errors import InputError, raise_together
-from nestseg.planning.plan import Plan
+from nestseg.planning.choices import requested_plan
+from nestseg.planning.splits import choose_splits
 from nestseg.scans import Scan
 from nestseg.scoring import match_classes
+from nestseg.workflows.comparing.variants import Trial
 
 
 @dataclass(frozen=True)
 class ComparisonData:
+    path: Path
     training: Dataset
     splits: dict[int | None, Split]
     """By fold."""
@@ -40,19 +43,28 @@ class ComparisonData:
         return scan, match_classes(self.scored, self.training)[labels]
 
 
-def open_data(data: Path, test: Path | None, plan: Plan, folds: Sequence[int | None]) -> ComparisonData:
-    training = open_dataset(data, plan)
-    share, most = plan.validation_share, plan.most_validation_cases
-    splits = {
-        fold: split_cases(training, seed=plan.split_seed, share=share, most=most, fold=fold, folds=plan.folds)
-        for fold in folds
-    }
-    if test is None:
-        return ComparisonData(training, splits, training)
-    held_out = open_dataset(test, plan)
-    cases = ComparisonData(training, splits, held_out)
-    match_classes(held_out, training)  # refuses other labels before any training
-    _refuse_leaks(cases, trust_headers=not plan.group)
+def open_data(data: Path, test: Path | None, trials: Sequence[Trial]) -> ComparisonData:
+    """The splits are those that `train` will choose."""
+    request = requested_plan(trials[0].choices)
+    training = open_dataset(data, request)
+    scored = training if test is None else open_dataset(test, request)
+    starts = {(trial.choices.get("init"), trial.choices.get("fold")): trial.choices for trial in trials}
+    chosen = {start: choose_splits(training, requested_plan(choices)) for start, choices in starts.items()}
+    cases = ComparisonData(
+        data, training, {fold: split for (_, fold), ((split,), _) in chosen.items()}, scored
+    )
+    if test is not None:
+        match_classes(scored, training)  # refuses other labels before any training
+        _refuse_leaks(cases, trust_headers=not request.group)
+    for (init, fold), ((split,), record) in chosen.items():
+        if not (cases.test or split.validation):
+            raise InputError(data, "leaves no case to score", "Give held-out cases with --test")
+        if not cases.test and split.validation != cases.splits[fold].validation:
+            cause = "differs between variants, whose starting weights have learned different cases"
+            raise InputError("init", cause, "Score them all on held-out cases, with --test")
+        learned = set(record.learned if init else ())
+        if seen := [c for c in cases.test if c.digest in learned and c.intensity[0] < c.intensity[1]]:
+            raise InputError(init or "", f"has learned the test case {seen[0].name}", "Test on other cases")
     return cases
 
 

@@ -20,7 +20,8 @@ DEFAULT = "default"
 """In place of a network's name: the planner's own choice."""
 MOST_RUNS = 1000
 SPLIT_FIELDS = (
-    *DataOptions.model_fields, "split_seed", "validation_share", "most_validation_cases", "fold", "folds"
+    *DataOptions.model_fields, "split_seed", "validation_share", "most_validation_cases", "fold", "folds",
+    "all_cases",
 )  # fmt: skip
 
 Choices = dict[str, Any]
@@ -28,7 +29,7 @@ Choices = dict[str, Any]
 
 @dataclass(frozen=True)
 class Trial:
-    """One run of the grid."""
+    """A run that is to be trained: one variant, with one seed and fold."""
 
     variant: str
     choices: Choices
@@ -37,11 +38,11 @@ class Trial:
         repeats = (f"{name} {self.choices[name]}" for name in ("seed", "fold") if name in self.choices)
         return ", ".join([self.variant, *repeats])
 
-    def folder_name(self, fingerprint: str) -> str:
-        """Equal for equal choices on equal data, so that a finished run is found again."""
+    def folder_name(self, *circumstances: str) -> str:
+        """Equal for equal choices and circumstances, such as the data, so that a finished run is found again."""
         fold = f"-fold{self.choices['fold']}" if "fold" in self.choices else ""
         network = self.choices.get("network", DEFAULT)
-        return f"{network}-seed{self.choices['seed']}{fold}-{digest(self.choices, fingerprint)}"
+        return f"{network}-seed{self.choices['seed']}{fold}-{digest(self.choices, *circumstances)}"
 
 
 def digest(*parts: object) -> str:
@@ -60,6 +61,18 @@ def parse_axes(texts: Iterable[str]) -> dict[str, list[Any]]:
             listed = [parse_value(value.strip()) for value in re.split(r",(?![^\[]*\])", values)]
         axes.setdefault(name, []).extend(listed)
     return axes
+
+
+def list_axes(
+    networks: str | Sequence[str] | None, vary: Mapping[str, Sequence[Any]]
+) -> dict[str, Sequence[Any]]:
+    """The values of each field that is varied."""
+    if networks is None:
+        return dict(vary)
+    if "network" in vary:
+        raise InputError("--networks and --vary network", "each names the networks", "Give one of them")
+    names = networks.split(",") if isinstance(networks, str) else networks
+    return {"network": [name.strip() for name in names if name.strip()], **vary}
 
 
 def list_variants(axes: Mapping[str, Sequence[Any]], options: Mapping[str, Any]) -> dict[str, Choices]:
@@ -131,7 +144,9 @@ def _check_axes(axes: Mapping[str, Sequence[Any]], options: Mapping[str, Any]) -
 
 def _check_count(runs: int) -> None:
     if runs > MOST_RUNS:
-        raise InputError("The grid", f"has {runs:,} runs, and the limit is {MOST_RUNS:,}", "Compare fewer")
+        raise InputError(
+            "The comparison", f"has {runs:,} runs, and the limit is {MOST_RUNS:,}", "Compare fewer"
+        )
 
 
 def _choices(options: dict[str, Any]) -> Choices:
@@ -139,7 +154,7 @@ def _choices(options: dict[str, Any]) -> Choices:
     if choices.get("network") == DEFAULT:
         del choices["network"]
     if not BUDGETS & choices.keys():
-        choices["time"] = requested_plan(choices).time
+        choices["time"] = _request(choices).time
     # Naming the published attention changes nothing, so it shares the run that leaves it out.
     published = default_settings(choices["network"]) if "network" in choices else {}
     if "attention" in choices and choices["attention"] == published.get("attention"):
@@ -147,8 +162,13 @@ def _choices(options: dict[str, Any]) -> Choices:
     return choices
 
 
+def _request(choices: Choices) -> Plan:
+    """For one run. Unlike `train`, a comparison gives each fold the whole budget."""
+    return requested_plan(({"fold": 0} if choices.get("folds") else {}) | choices)
+
+
 def _on_one_split(variants: dict[str, Choices]) -> dict[str, Choices]:
-    plans = [requested_plan(choices) for choices in variants.values()]
+    plans = [_request(choices) for choices in variants.values()]
     caps = {plan.most_validation_cases for plan in plans}
     if len(caps) > 1 and not any("most_validation_cases" in choices for choices in variants.values()):
         # The planner caps the validation cases by the time, which differs here.
