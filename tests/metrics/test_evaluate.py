@@ -4,6 +4,7 @@ import json
 import nibabel
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from nestseg.workflows.evaluate import evaluate
@@ -92,3 +93,83 @@ def test_volumes_are_scored_in_millimetres_for_the_chosen_label(tmp_path):
         3,
         1,
     ]
+
+
+def test_slices_rest_on_their_patients_and_the_table_names_them(cli, tmp_path):
+    for number in range(30):
+        name = f"{'abc'[number // 10]}x{number}.png"
+        save(tmp_path / "masks" / name, 4)
+        save(tmp_path / "predicted" / name, 4 + number // 10)
+    command = ["evaluate", tmp_path / "predicted", tmp_path / "masks", "--out"]
+    assert "on 30 cases of 3 patients" in cli(*command, tmp_path / "known", "--group", "^.").out
+    assert "with no patients known" in cli(*command, tmp_path / "unknown").out
+    known, unknown = (
+        json.loads((tmp_path / out / "scores.json").read_text()) for out in ("known", "unknown")
+    )
+    assert known["classes"]["255"]["dice_by_patient"] == pytest.approx([1, 0.9, 0.8])
+    assert known["classes"]["255"]["dice"]["low"] < 0.7 < unknown["classes"]["255"]["dice"]["low"]
+    assert (known["notes"], unknown["notes"][0][:21]) == ([], "No patients are known")
+    rows = csv.DictReader((tmp_path / "known/cases.csv").read_text().splitlines())
+    assert {(row["case"][0], row["patient"]) for row in rows} == {("a", "a"), ("b", "b"), ("c", "c")}
+
+
+def test_notes_reach_the_terminal_the_page_and_the_json_and_name_no_parent_folder(cli, tmp_path):
+    study = tmp_path / "Doe_Jane_MRN4711" / "study"
+    mask = np.zeros((32, 32), np.uint8)
+    mask[4:14, 4:14], mask[20:30, 20:30] = 1, 2
+    for name in ("masks/a", "masks/b", "predicted/a", "predicted/b", "predicted/extra"):
+        (study / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(mask).save(study / f"{name}.png")
+    said = cli("evaluate", study / "predicted", study / "masks", "--labels", "1+2", "--out", tmp_path).err
+    written = [(tmp_path / name).read_text(encoding="utf-8") for name in ("report.html", "scores.json")]
+    for text in (" ".join(said.split()), *written):
+        assert all(words in text for words in ("without a reference", "merged", "No patients"))
+    assert "Doe_Jane" not in "".join(written)
+
+
+@pytest.fixture
+def cell(tmp_path):
+    """A square of 5 µm, missed by 3 µm, in pixels of 0.5 µm."""
+    mask = np.zeros((32, 32), np.uint8)
+    mask[4:14, 4:14] = 255
+    files = tmp_path / "guess.tif", tmp_path / "truth.tif"
+    for file, array in zip(files, (np.roll(mask, 6, axis=1), mask), strict=True):
+        tifffile.imwrite(file, array, imagej=True, resolution=(2, 2), metadata={"unit": "um"})
+    return files
+
+
+def test_a_cell_is_judged_in_micrometres(cli, cell):
+    scores = evaluate(*cell).to_json()
+    assert (scores["tolerance"], *scores["lesion_sizes"]) == pytest.approx((0.001, 0.005, 0.01))
+    assert scores["classes"]["255"]["hd95"]["mean"] == pytest.approx(0.003)
+    assert scores["classes"]["255"]["surface_dice"]["mean"] < 0.6
+    assert "HD95 (µm) 3.000" in " ".join(cli("evaluate", *cell).out.split())
+    assert evaluate(*cell, tolerance="3um").classes["255"].metrics["surface_dice"].mean == 1
+
+
+def test_a_bare_tolerance_that_would_forgive_a_whole_cell_is_asked_about(cli, cell):
+    outcome = cli("evaluate", *cell, "--tolerance", "2")
+    assert (outcome.status, "2mm or 2um" in " ".join(outcome.err.split())) == (2, True)
+
+
+def test_a_stack_that_states_no_slice_step_is_scored_in_pixels(tmp_path):
+    mask = np.zeros((6, 32, 32), np.uint8)
+    mask[1:5, 4:14, 4:14] = 255
+    files = tmp_path / "guess.tif", tmp_path / "truth.tif"
+    for file, array in zip(files, (np.roll(mask, 6, axis=2), mask), strict=True):
+        tifffile.imwrite(file, array, imagej=True, resolution=(2, 2), metadata={"unit": "um", "axes": "TYX"})
+    evaluation = evaluate(*files)
+    assert (evaluation.unit, evaluation.classes["255"].metrics["hd95"].mean) == ("px", 6)
+
+
+def test_the_background_and_the_unlabelled_value_can_be_stated(cli, tmp_path):
+    truth = np.full((32, 32), 255, np.uint8)
+    truth[2:20, 2:20], truth[4:18, 4:18], truth[8:14, 8:14] = 60, 128, 0
+    for folder, mask in (("masks", truth), ("predicted", np.where(truth == 255, 255, 128).astype(np.uint8))):
+        (tmp_path / folder).mkdir()
+        Image.fromarray(mask).save(tmp_path / folder / "eye.png")
+    options = ["--background", 255, "--unlabelled", 60, "--json"]
+    classes = json.loads(cli("evaluate", tmp_path / "predicted", tmp_path / "masks", *options).out)["classes"]
+    assert {key: own["dice"]["mean"] for key, own in classes.items()} == pytest.approx(
+        {"0": 0, "128": 320 / 356}
+    )
