@@ -15,7 +15,7 @@ from nestseg.report.comparison_figures import case_tiles
 from nestseg.workflows.compare import compare
 
 pytestmark = pytest.mark.usefixtures("no_run_reports")
-GRID = {"networks": "unet,unet++", "seeds": 2}
+VARIED = {"networks": "unet,unet++", "seeds": 2}
 MARKUP = "<b>$x^$"
 
 
@@ -26,7 +26,7 @@ def finished(pictures, tiny, tmp_path_factory):
     data, out = shutil.copytree(pictures, folder / "data"), folder / "out"
     for file in list(data.glob("test/*/synthetic_000.png")):
         file.rename(file.with_stem(MARKUP))
-    return data, out, compare(data / "train", out, test=data / "test", **GRID, **tiny)
+    return data, out, compare(data / "train", out, test=data / "test", **VARIED, **tiny)
 
 
 @pytest.fixture
@@ -105,11 +105,11 @@ def test_an_interrupted_cross_validation_goes_on_and_scores_every_case(pictures,
         if done > 0.5:
             raise KeyboardInterrupt
 
-    grid = {"networks": ["default"], "folds": 2, "encoder": "none", **tiny}
+    varied = {"networks": ["default"], "folds": 2, "encoder": "none", **tiny}
     with pytest.raises(KeyboardInterrupt):
-        compare(pictures / "train", tmp_path, watch=stop_in_second_run, **grid)
+        compare(pictures / "train", tmp_path, watch=stop_in_second_run, **varied)
     steps = []
-    comparison = compare(pictures / "train", tmp_path, watch=lambda done, _: steps.append(done), **grid)
+    comparison = compare(pictures / "train", tmp_path, watch=lambda done, _: steps.append(done), **varied)
     assert steps == [1]  # the second run's second step
     assert len(comparison.cases) == 6
     assert comparison.first_run.plan["encoder"] is None
@@ -117,9 +117,9 @@ def test_an_interrupted_cross_validation_goes_on_and_scores_every_case(pictures,
 
 @pytest.mark.usefixtures("no_pages")
 def test_a_failing_run_loses_no_other(pictures, tiny, tmp_path):
-    grid = {"networks": "unet", "optimiser": "sgd", "vary": {"learning_rate": [1e38, 0.01]}}
+    varied = {"networks": "unet", "optimiser": "sgd", "vary": {"learning_rate": [1e38, 0.01]}}
     with pytest.raises(nestseg.InputError, match=r"learning_rate=1e\+38, seed 0: failed.*NaN"):
-        compare(pictures / "train", tmp_path, **grid, **tiny)
+        compare(pictures / "train", tmp_path, **varied, **tiny)
     assert [row["Variant"] for row in rows(tmp_path / "scores.csv")] == ["learning_rate=0.01"]
     assert "These runs failed" in (tmp_path / "report.html").read_text()
 

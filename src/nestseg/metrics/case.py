@@ -48,7 +48,7 @@ class ClassScores:
 
     @property
     def empty(self) -> str:
-        """Which mask lacks the class: "both", "reference", "prediction" or "neither"; or else "unlabelled"."""
+        """Which mask lacks the class: "both", "reference", "prediction", "neither" or "unlabelled"."""
         if not any(self.counts):
             return "unlabelled"
         if self.counts.hits + self.counts.extra:

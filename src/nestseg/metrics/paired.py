@@ -33,7 +33,7 @@ def paired_tests(scores: Mapping[str, Sequence[float | None]]) -> list[PairedTes
     None or NaN marks a case whose reference and prediction are both empty. Against a method that
     raised a false alarm there it counts as 1, a perfect Dice; where both methods have it, it is left out.
     """
-    gains = {}
+    gains: dict[tuple[str, str], np.ndarray] = {}
     for first, second in combinations(scores, 2):
         gain = _differences(scores[first], scores[second])
         gains |= {(first, second): gain} if gain.sum() >= 0 else {(second, first): 0 - gain}
@@ -41,12 +41,11 @@ def paired_tests(scores: Mapping[str, Sequence[float | None]]) -> list[PairedTes
         min(1.0, 2 * float(wilcoxon(d[d != 0], alternative="greater").pvalue)) if d.any() else 1.0
         for d in gains.values()
     ]
-    return [
-        PairedTest(
-            *pair, len(d), int((d > 0).sum()), estimate_mean(d.tolist(), range(len(d)), (-1, 1)), p, corrected
-        )
-        for (pair, d), p, corrected in zip(gains.items(), p_values, holm(p_values), strict=True)
-    ]
+    tests = []
+    for ((first, second), gain), p, corrected in zip(gains.items(), p_values, holm(p_values), strict=True):
+        difference = estimate_mean(gain.tolist(), range(len(gain)), (-1, 1))
+        tests.append(PairedTest(first, second, len(gain), int((gain > 0).sum()), difference, p, corrected))
+    return tests
 
 
 def t_test(first: Sequence[float], second: Sequence[float], *, paired: bool) -> float:

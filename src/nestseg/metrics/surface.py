@@ -34,7 +34,7 @@ def hd95(
         source = source if labelled is None else source & labelled
         apart = _distances(source & ~target, target, steps)
         if len(apart):
-            shared = np.count_nonzero(source) - len(apart)
+            shared = int(np.count_nonzero(source)) - len(apart)
             worst = max(worst, float(np.percentile(np.pad(apart, (shared, 0)), 95)))
     return worst
 

@@ -11,7 +11,7 @@ REACH = 3  # how many voxels a shape is followed beyond its last labelled one
 
 
 def are_strokes(labelled: np.ndarray) -> bool:
-    """Whether the labels are too sparse to hold outlines: they fill half of no slice of their bounding box."""
+    """Whether labels are too sparse to hold outlines: they fill half of no slice of their bounding box."""
     boxes = ndimage.find_objects(labelled.view(np.uint8))
     if not boxes:
         return True

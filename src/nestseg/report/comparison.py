@@ -36,6 +36,12 @@ REPORT, FIGURES = "report.html", "figures"
 TABLE_FILES = (
     "tables.md", "tables.tex", "scores.csv", "pooled.csv", "tests.csv", "costs.csv", "runs.csv", "cases.csv"
 )  # fmt: skip
+ABOUT_TABLES = (
+    "A difference is significant where it holds over both patients and runs. The interval of a gain also "
+    "allows for one unseen patient on whom either variant fails, so it may hold 0 even then. GFLOPs are "
+    "those of predicting one patch. Steps and seconds are the means of a training run, and milliseconds are "
+    "those of predicting the median case."
+)
 UNSET = "A dash means that the field is not set, which leaves a network as published."
 
 
@@ -54,13 +60,7 @@ def write_comparison(
         Details("", details),
         *(Paragraph("", caveat) for caveat in caveats(comparison)),
         *filled,
-        Paragraph(
-            "",
-            "A difference is significant where it holds over both patients and runs. The interval of a gain also "
-            "allows for one unseen patient on whom either variant fails, so it may hold 0 even then. "
-            "GFLOPs are those of predicting one patch. Steps and seconds are the means of a training run, "
-            "and milliseconds are those of predicting the median case.",
-        ),
+        Paragraph("", ABOUT_TABLES),
         *((plans, Paragraph("", UNSET)) if set(plans.header[1:]) - {"network"} else ()),
         *_plots(out / FIGURES, comparison),
         *_masks(out / FIGURES, comparison, tiles_of),
@@ -100,11 +100,12 @@ def caveats(comparison: Comparison) -> Iterator[str]:
         )
     patients = max((difference.test.cases for difference in comparison.differences), default=0)
     if comparison.differences and patients < comparison.patients_needed:
+        tests = counted(len(comparison.differences), "test")
         remedy = "Score more cases" if comparison.scored_on == "test" else "Score every case with --folds 5"
         yield (
-            f"No difference can be significant, however large: {counted(len(comparison.differences), 'test')} "
-            f"would need {comparison.patients_needed} patients, and these have {patients}. {remedy}, or "
-            "compare fewer variants."
+            f"No difference can be significant, however large: {tests} would need "
+            f"{comparison.patients_needed} patients, and these have {patients}. {remedy}, or compare fewer "
+            "variants."
         )
 
 
@@ -116,26 +117,25 @@ def methods(comparison: Comparison) -> str:
     has_one_time = first.plan["time"] and "time" not in differing
     budget = f", for {first.plan['time']:g} s a run" if has_one_time else ""
     patients = len({case.group for case in comparison.cases})
+    cases = counted(len(comparison.cases), f"{comparison.scored_on} case")
     of_patients = f" of {counted(patients, 'patient')}" if comparison.knows_patients else ""
     sentences = [
         f"We compared {', '.join(variants)}.",
         f"Each was trained with {counted(len(seeds), 'seed')} {splits}{budget}, on {first.device}.",
         f"The first run of {variants[0]} was as follows. {first.methods}" if first.methods else "",
         f"The other variants' plans differed from it in {', '.join(differing)}." if differing else "",
-        f"We scored {counted(len(comparison.cases), f'{comparison.scored_on} case')}{of_patients} "
-        "on their own grids. Means are over cases and runs, leaving out cases in which neither mask held the "
-        f"class. {interval_methods(patients, comparison.knows_patients)}",
+        f"We scored {cases}{of_patients} on their own grids. Means are over cases and runs, leaving out "
+        "cases in which neither mask held the class.",
+        interval_methods(patients, comparison.knows_patients),
     ]
     if tests := len(comparison.differences):
-        over_runs = (
-            f", and the runs' mean Dice by two-sided{' paired' * (len(folds) > 1)} t-tests, and took the larger p"
-            if len(seeds) * len(folds) > 1
-            else ""
-        )
+        t_tests = f"two-sided{' paired' * (len(folds) > 1)} t-tests"
+        over_runs = f", and the runs' mean Dice by {t_tests}, and took the larger p"
         sentences.append(
             "We compared each patient's Dice, averaged over runs, by two-sided Wilcoxon signed-rank tests"
-            f"{over_runs}, with Holm's correction for {counted(tests, 'comparison')}. Over patients, a rightly "
-            "empty mask counted as 1, unless both variants left that patient empty in every run."
+            f"{over_runs * (len(seeds) * len(folds) > 1)}, with Holm's correction for "
+            f"{counted(tests, 'comparison')}. Over patients, a rightly empty mask counted as 1, unless both "
+            "variants left that patient empty in every run."
         )
     return " ".join(filter(None, sentences))
 

@@ -28,8 +28,8 @@ def evaluation_sections(
         Paragraph(
             "Scores",
             "Means are over cases, and never take in the background. Their 95% intervals go by patient, and "
-            "allow for a failure that these patients did not happen to show, so few patients give a wide one. "
-            "Pooled scores add up the voxels or lesions of all cases first.",
+            "allow for a failure that these patients did not happen to show, so few patients give a wide "
+            "one. Pooled scores add up the voxels or lesions of all cases first.",
         ),
         *(Paragraph("", note) for note in evaluation.notes),
     ]
@@ -57,10 +57,10 @@ def scoring_methods(evaluation: Evaluation) -> str:
         f"{evaluation.yardstick.spelled(evaluation.yardstick.tolerance)}, and centreline Dice.{unlabelled} "
         "Objects were the connected components, or the numbered ones where a mask had numbers. A lesion "
         f"counted as found at an IoU of at least {FOUND_IOU:g}, and object F1 matched objects one to one at "
-        f"an IoU of at least {MATCH_IOU:g}. Where only one mask held a class, its Dice was 0 and its HD95 was "
-        "the grid's diagonal; where neither did, the case was left out for that class. Recall covered only "
-        "cases with something to find, and precision only those with something predicted. Scores are means "
-        f"over cases. {interval_methods(patients, evaluation.knows_patients)}"
+        f"an IoU of at least {MATCH_IOU:g}. Where only one mask held a class, its Dice was 0 and its HD95 "
+        "was the grid's diagonal; where neither did, the case was left out for that class. Recall covered "
+        "only cases with something to find, and precision only those with something predicted. Scores are "
+        f"means over cases. {interval_methods(patients, evaluation.knows_patients)}"
     )
 
 

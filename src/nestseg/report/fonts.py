@@ -12,8 +12,8 @@ Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 SIZE = 13
 FOLDERS = (
-    "/usr/share/fonts", "/usr/local/share/fonts", "~/.local/share/fonts", "/System/Library/Fonts", "/Library/Fonts",
-    "~/Library/Fonts", "$WINDIR/Fonts",
+    "/usr/share/fonts", "/usr/local/share/fonts", "~/.local/share/fonts", "/System/Library/Fonts",
+    "/Library/Fonts", "~/Library/Fonts", "$WINDIR/Fonts",
 )  # fmt: skip
 
 

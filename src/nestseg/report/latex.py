@@ -60,7 +60,7 @@ def _floats(table: Table) -> list[str]:
 
 
 def _escaped(text: str) -> str:
-    """A letter that would stop pdfLaTeX is spelled by its code there, and is itself in XeLaTeX and LuaLaTeX."""
+    """A letter that would stop pdfLaTeX is spelled by its code there, and is itself in XeLaTeX."""
     return "".join(
         letter.translate(ESCAPES)
         if _is_plain(letter)

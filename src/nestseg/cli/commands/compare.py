@@ -114,10 +114,10 @@ def _print_summary(comparison: "Comparison") -> None:
             )
         for each in (difference for difference in differences if difference.verdict != "no"):
             test = each.test
-            runs_won = f"{each.won} of {each.repeats} runs" if each.is_significant else "on one seed only"
+            runs_won = f"{each.won} of {each.repeats} runs" if each.is_significant else "the only run"
             results.print(
-                f"  {test.first} over {test.second}: +{cell_text(test.difference)}, p {PValue(test.p_holm):.3f}, "
-                f"won {test.won} of {test.cases} patients and {runs_won}",
+                f"  {test.first} over {test.second}: +{cell_text(test.difference)}, "
+                f"p {PValue(test.p_holm):.3f}, won {test.won} of {test.cases} patients and {runs_won}",
                 soft_wrap=True,
             )
     for caveat in caveats(comparison):

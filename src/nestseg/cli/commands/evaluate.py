@@ -26,8 +26,8 @@ def evaluate(
         str | None,
         typer.Option(
             metavar="LENGTH",
-            help="For surface Dice: such as 1.5um, or a number of millimetres where spacing is known and else "
-            "of pixels. The default suits the pixel size.",
+            help="For surface Dice: such as 1.5um, or a number of millimetres where spacing is known and "
+            "else of pixels. The default suits the pixel size.",
         ),
     ] = None,
     images: Annotated[

@@ -140,7 +140,7 @@ class Runs:
             choices = shared_capacity(choices, self.data, self.device, sizes, self.varies_batch) | choices
         # To `train`, None would mean that the planner is to choose.
         fields = {name: "none" if value is None else value for name, value in choices.items()}
-        options = self._device_options | fields
+        options: dict[str, Any] = self._device_options | fields
         return train(self.data.path, folder, resume=True, callback=callback, ranks=Ranks(), **options).plan
 
     def _score(self, folder: Path, plan: Plan) -> RunResult:

@@ -39,7 +39,7 @@ class Trial:
         return ", ".join([self.variant, *repeats])
 
     def folder_name(self, *circumstances: str) -> str:
-        """Equal for equal choices and circumstances, such as the data, so that a finished run is found again."""
+        """Equal for equal choices and circumstances, such as the data, so that a run is found again."""
         fold = f"-fold{self.choices['fold']}" if "fold" in self.choices else ""
         network = self.choices.get("network", DEFAULT)
         return f"{network}-seed{self.choices['seed']}{fold}-{digest(self.choices, *circumstances)}"
