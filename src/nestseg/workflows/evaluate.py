@@ -23,6 +23,7 @@ from nestseg.report.headlines import headline
 from nestseg.report.page import write_report
 from nestseg.report.sections import Details
 from nestseg.scans import Scan, align, find_scans, read
+from nestseg.workflows.learned_cases import read_learned
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +55,11 @@ def evaluate(
     spacings = [pairs.load(name).spacing for name in pairs.names]
     yardstick = Yardstick.suiting(spacings).with_tolerance(tolerance)
     notes = [*pairs.notes, *[SOME_SPACINGS] * (any(spacings) and not all(spacings))]
+    if learned := read_learned(predicted if predicted.is_dir() else predicted.parent) & {*pairs.names}:
+        notes.append(
+            f"The model was trained on {len(learned):,} of these cases, such as {min(learned)}, so the scores "
+            "are too high. Score cases that it has not seen."
+        )
     cases = [_score(pairs, name, yardstick) for name in pairs.names]
     evaluation = summarise(cases, pairs.classes, knows_patients=pairs.knows_patients, notes=notes)
     for note in evaluation.notes:
