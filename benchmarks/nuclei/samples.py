@@ -131,7 +131,7 @@ def _standardised(images):
     return (images - mean) / deviation.clamp(min=0.003)
 
 
-def _photographed(images, size):
+def photographed(images, size):
     """Through another lens and camera, and standardised as if the patch lay in a larger picture."""
     is_grey, is_inverted = chance(size, 0.1), chance(size, 0.06)
     images = torch.lerp(images, images.mean(1, keepdim=True), is_grey)
@@ -181,7 +181,7 @@ def _restained(pictures, count, side, render):
     if render is synthetic.stained:  # a stain, unlike a glow, ends at the membrane
         chromatin = (0.2 + 0.8 * chromatin) * inside
     return (
-        _photographed(render(synthetic.around(objects, inside, chromatin, size), size), size),
+        photographed(render(synthetic.around(objects, inside, chromatin, size), size), size),
         objects,
         inside,
     )
@@ -197,13 +197,13 @@ def _in_tissue(pictures, count, side):
     cells = synthetic.around(
         objects, inside, (0.8 * chromatin / typical.clamp(min=0.15)).clamp(max=1.6), size
     )
-    return _photographed(synthetic.stained(cells, size), size), objects, inside
+    return photographed(synthetic.stained(cells, size), size), objects, inside
 
 
 def _drawn(count, side, render):
     size = _sizes(count)
     cells = synthetic.cells(size, side, torch.full_like(size, render is synthetic.stained))
-    return _photographed(render(cells, size), size), cells.objects, cells.inside
+    return photographed(render(cells, size), size), cells.objects, cells.inside
 
 
 def draw(pictures, count, side, real=8):

@@ -109,7 +109,7 @@ def test_a_version_1_run_takes_its_sizes_from_its_training_pictures(tmp_path, mo
     [
         (Scan(tissue((64, 64))), "it is grey"),
         (Scan(tissue((64, 64)), modality="CT"), "it is CT"),
-        (Scan(np.dstack([tissue((64, 64), seed) for seed in range(3)])), "--channels"),
+        (Scan(np.dstack([disc((64, 64), (at, at), 7) * 9 * at for at in (10, 30, 50)])), "--channels"),
     ],
 )
 def test_what_is_no_photograph_is_flagged_by_a_model_of_photographs(scan, words):

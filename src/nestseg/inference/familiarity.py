@@ -18,7 +18,8 @@ FEW_CASES = 12
 """The range of fewer cases than this understates that of their kind, so their margin is wider."""
 SIZE_FACTOR, COARSE_FACTOR = 1.5, 2.0
 """By how much a scan may be larger or smaller than any training case, and its pixels coarser."""
-GREY, COLOURED, ALIKE_CHANNELS = 0.02, 0.4, 0.3
+GREY, COLOURED = 0.02, 0.4
+GLOW, ALIKE_CHANNELS = 2.0, 0.7
 
 
 def learn_familiar(cases: Iterable[tuple[Scan, np.ndarray]], recipe: Preprocessing) -> Familiar:
@@ -109,8 +110,10 @@ def _traits(scan: Scan, image: np.ndarray, recipe: Preprocessing) -> dict[str, f
     elif len(image) == 3:
         channels = _sample(image).reshape(3, -1)
         traits["colour"] = float(np.ptp(channels, axis=0).mean())
-        varied = channels[channels.std(1) > 0.1]
-        traits["likeness"] = float(np.min(np.corrcoef(varied))) if len(varied) > 1 else 1.0
+        # Fluorescence is skewed: a few things glow on a dark ground. Each stain has its own pattern.
+        darkest, middle, brightest = np.quantile(channels, [0.005, 0.5, 0.995], 1)
+        glowing = channels[brightest - middle > GLOW * (middle - darkest)]
+        traits["likeness"] = float(np.min(np.corrcoef(glowing))) if len(glowing) > 1 else 1.0
     return traits
 
 

@@ -10,8 +10,12 @@ from nestseg.model.description import ModelDescription
 
 MOST_RESCALINGS = 2
 MOST_ENLARGEMENT, MOST_ENLARGED_PIXELS = 3.0, 2**24
-SURE = 1.0
-"""The lead of an object's logit over the background's, somewhere in it, for its size to count."""
+SURE = 1.5
+"""The lead of an object's logit over the background's at which it counts."""
+CONVINCING = 0.7
+"""The share of what was found that must be sure, for no other scale to be tried."""
+DISTANT, LEAST_DISTANT_SIDE, CLEARER = 0.2, 40, 3
+"""Objects far too large are seen as fragments or not at all, but from a distance are many times clearer."""
 
 Run = Callable[[float], tuple[np.ndarray, np.ndarray]]
 """From a scale to the working image and its logits, (outputs, height, width)."""
@@ -23,6 +27,14 @@ def at_found_scale(run: Run, model: ModelDescription) -> tuple[float, np.ndarray
     least, most = model.preprocessing.object_size
     scale, (image, logits) = 1.0, run(1.0)
     largest = min(MOST_ENLARGEMENT, max(math.sqrt(MOST_ENLARGED_PIXELS / logits[0].size), 1))
+    seen = _sure_share(logits)
+    if (
+        seen <= CONVINCING * np.mean(logits[1] > logits[0])
+        and min(logits.shape[1:]) * DISTANT > LEAST_DISTANT_SIDE
+    ):
+        distant = run(DISTANT)
+        if _sure_share(distant[1]) > CLEARER * seen and (usual_diameter(distant[1], model) or 0) > least:
+            scale, (image, logits) = DISTANT, distant
     for _ in range(MOST_RESCALINGS):
         diameter = usual_diameter(logits, model)
         if diameter is None or least <= diameter <= most:
@@ -36,9 +48,12 @@ def at_found_scale(run: Run, model: ModelDescription) -> tuple[float, np.ndarray
 def usual_diameter(logits: np.ndarray, model: ModelDescription) -> float | None:
     """That of the object which the median pixel of all objects lies in, so that specks count for little."""
     cores = model.target.cores(logits)
-    numbered, count = ndimage.label(cores)
-    numbers, lead = numbered[cores], logits[1][cores] - logits[0][cores]
-    areas = np.sort(np.bincount(numbers, minlength=count + 1)[np.unique(numbers[lead > SURE])])
+    numbers, lead = ndimage.label(cores)[0][cores], logits[1][cores] - logits[0][cores]
+    areas = np.sort(np.bincount(numbers)[np.bincount(numbers, lead > SURE) > 0])
     if not len(areas):
         return None
     return 2 * math.sqrt(areas[np.searchsorted(areas.cumsum(), areas.sum() / 2)] / math.pi)
+
+
+def _sure_share(logits: np.ndarray) -> float:
+    return float(np.mean(logits[1] - logits[0] > SURE))
