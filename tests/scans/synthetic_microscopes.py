@@ -29,7 +29,8 @@ def lif(path, images):
         axes = [(1, -1, METRES[0]), (2, -2, METRES[1]), (3, -3, -METRES[2]), (10, 0, 1)][: image.ndim - 1]
         dimensions = "".join(
             f'<DimensionDescription DimID="{code}" NumberOfElements="{image.shape[axis]}" Origin="0" '
-            f'Length="{step * (image.shape[axis] - 1)}" Unit="m" BitInc="0" BytesInc="{image.strides[axis]}"/>'
+            f'Length="{step * (image.shape[axis] - 1)}" Unit="m" BitInc="0" '
+            f'BytesInc="{image.strides[axis]}"/>'
             for code, axis, step in axes
         )
         name = f"MemBlock_{number}"

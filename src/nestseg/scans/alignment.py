@@ -31,7 +31,7 @@ def align(mask: Scan, image: Scan) -> np.ndarray:
 
 
 def _format(scan: Scan) -> str | None:
-    return scan.source and FORMATS.get(ending(scan.source))
+    return FORMATS.get(ending(scan.source)) if scan.source else None
 
 
 def _in_space(mask: Scan, image: Scan) -> np.ndarray:

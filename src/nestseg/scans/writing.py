@@ -98,7 +98,7 @@ def write_mask(
     if is_png and objects is None and table.ndim == 1 and any(entry.colour for entry in classes):
         palette = np.zeros((int(table.max()) + 1, 3), np.uint8)
         palette[table] = [entry.colour or (0, 0, 0) for entry in classes]
-        mask = replace(mask, palette=tuple(map(tuple, palette.tolist())))
+        mask = replace(mask, palette=tuple((red, green, blue) for red, green, blue in palette.tolist()))
     return _write(target, mask)
 
 

@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 from nestseg.errors import InputError
 from nestseg.scans.affixes import IMAGE_WORDS, MASK_WORDS
 from nestseg.scans.damage import refusing_damage
-from nestseg.scans.formats.hyperstack import as_frames, ends_in_channels, frame_count
+from nestseg.scans.formats.hyperstack import NARROWEST_PICTURE, as_frames, ends_in_channels, frame_count
 from nestseg.scans.scan import Scan, from_frames
 from nestseg.scans.segments import from_one_hot
 from nestseg.scans.values import describe, true_values
@@ -72,7 +72,12 @@ def _layout(stream: IO[bytes], path: Path, as_mask: bool) -> tuple[str, int]:
     if kind.kind not in "buif" or not 2 <= len(shape) <= 4:
         held = "pickled Python objects" if kind.hasobject else f"an array of {describe(shape) or 1} {kind}"
         raise NoImageError(path, f"holds {held}, not an image", "Save a plain array with numpy.save")
-    axes = "ZYXC"[-len(shape) :] if ends_in_channels(shape) else "CZYX"[-len(shape) :]
+    axes = "CZYX"[-len(shape) :]
+    # A volume from nibabel ends in its slices, so only a very short axis is taken for channels.
+    if ends_in_channels(shape) and (len(shape) == 4 or shape[-1] < NARROWEST_PICTURE):
+        axes = "ZYXC"[-len(shape) :]
+    elif len(shape) == 3 and shape[0] < NARROWEST_PICTURE <= min(shape[1:]):
+        axes = "CYX"
     return axes, frame_count(path, axes, shape, as_mask)
 
 

@@ -110,4 +110,4 @@ def _segments(frames: list[Frame], indices: np.ndarray, values: dict[int, int]) 
         inside = np.zeros((*frames[0].size, indices.max() + 1), bool, order="F")
         for which, drawn in members:
             inside[:, :, indices[which]] |= (drawn > half).T
-        yield cropped(inside, values[number])
+        yield cropped(inside, values[int(number)])

@@ -49,8 +49,19 @@ def data_file(path: Path) -> str | None:
 
 
 def _header(stream: BinaryIO) -> dict[str, Any]:
-    # Given bytes, pynrrd would drop the accents from segments' names.
-    return nrrd.read_header(line.decode(errors="replace") for line in stream)
+    """The `key:=value` notes go round pynrrd, which is slow on thousands of segments and drops accents."""
+    fields, notes = [], {}
+    for raw in stream:
+        line = raw.decode(errors="replace").strip()
+        if not line or (not fields and not line.startswith("NRRD")):
+            break
+        key, is_note, value = line.partition(":=")
+        if is_note and ":" not in key:
+            notes[key] = value.strip()
+        else:
+            fields.append(line)
+    notes.update(nrrd.read_header(iter(fields or ["no NRRD"])))
+    return notes
 
 
 def _spatial_axes(header: dict[str, Any]) -> list[int]:

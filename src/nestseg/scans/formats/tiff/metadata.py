@@ -32,7 +32,8 @@ PRINTERS = (
 
 def describe(tiff: Any, page: Any, image: int) -> tuple[Calibration, list[str]]:
     """The calibration, and the names of the channels."""
-    calibration, names = Calibration(), []
+    names: list[str] = []
+    calibration = Calibration()
     if tiff.is_ome:
         calibration, names = _ome(tiff.ome_metadata, image)
     elif tiff.is_lsm:
