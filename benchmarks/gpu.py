@@ -43,7 +43,7 @@ def paper(task, data, out, minutes, fields):
     (scores,) = nestseg.evaluate(predicted, data / task / "test").to_json()["classes"].values()
     history = json.loads((run / "history.json").read_text())
     dice = "{mean:.3f} ({low:.3f} to {high:.3f})".format(**scores["dice"])
-    row = f"paper-{task}", Device.best(), history["steps"], history["seconds"], dice, PUBLISHED_DICE[task]
+    row = f"paper-{task}", Device.select(), history["steps"], history["seconds"], dice, PUBLISHED_DICE[task]
     print_table(["Preset", "Device", "Steps", "Seconds", "Test Dice", "Published, on another split"], [row])
 
 
@@ -57,7 +57,7 @@ if __name__ == "__main__":
     parser.add_argument("--side", type=int, help="of the pictures in `step`; 96 by default on a processor")
     options = parser.parse_args()
     if options.part == "step":
-        side = options.side or (None if Device.best().is_cuda else 96)
+        side = options.side or (None if Device.select().is_cuda else 96)
         step_speed.report({name: (*s[:2], side, side) if side else s for name, s in SHAPES.items()})
     elif options.data:
         paper(options.part, options.data, options.out, options.minutes, parse_assignments(options.set))

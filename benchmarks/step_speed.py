@@ -71,7 +71,7 @@ def compare(network, shape, device):
 
 
 def report(shapes):
-    device = Device.best()
+    device = Device.select()
     print(f"{torch.cuda.get_device_name() if device.is_cuda else hardware()}; nestseg on {device}\n")
     header = ["Network", "Batch", "Plain float32, ms", "nestseg, ms", "Speed-up"]
     print_table(header, (compare(network, shape, device) for network, shape in shapes.items()))

@@ -4,13 +4,14 @@ import gc
 import logging
 import re
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from nestseg.errors import InputError
+from nestseg.networks.cpu_convolution import mend_convolutions
 
 logger = logging.getLogger(__name__)
 
@@ -59,8 +60,8 @@ class Device:
         return cls(where, getattr(torch, precision or best))
 
     @classmethod
-    def best(cls, ranks: Any = None) -> "Device":
-        return cls.select(local_rank=ranks.local_rank if ranks and ranks.size > 1 else None)
+    def best(cls) -> "Device":
+        return cls.select()
 
     def __str__(self) -> str:
         return f"{self.where.type} in {str(self.precision).removeprefix('torch.')}"
@@ -95,6 +96,8 @@ class Device:
 
     def place(self, network: Network) -> Network:
         network.to(self.where)
+        if self.where.type == "cpu" and self.precision != torch.float32:
+            mend_convolutions(network)
         for parameter in network.parameters():
             parameter.data = self.place_batch(parameter.data)
         return network

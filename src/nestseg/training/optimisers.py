@@ -1,8 +1,10 @@
 """The optimisers of a plan, and the schedule of their rate."""
 
 import math
+from typing import Any
 
 import torch
+from torch import Tensor
 from torch.optim import Optimizer
 
 from nestseg.networks.base import SegmentationNetwork
@@ -15,6 +17,28 @@ MUON_FILTERS = range(8, 129)
 """On wider layers, making the update orthogonal costs more than it gains."""
 STEADY_SHARE = 0.3
 """The linear schedule holds its rate for this share of the run."""
+
+
+class InMemoryOrder:
+    """Shows a fused optimiser channels-last tensors as contiguous views. On a processor it would copy them."""
+
+    def _init_group(self, group: dict[str, Any], *lists: list[Tensor]) -> Any:
+        result = super()._init_group(group, *lists)  # type: ignore[misc]
+        for tensors in lists:
+            tensors[:] = [t if t.is_contiguous() or not t.is_cpu else t.movedim(1, -1) for t in tensors]
+        return result
+
+
+class SGD(InMemoryOrder, torch.optim.SGD):
+    pass
+
+
+class Adam(InMemoryOrder, torch.optim.Adam):
+    pass
+
+
+class AdamW(InMemoryOrder, torch.optim.AdamW):
+    pass
 
 
 def learning_rate(plan: Plan, step: int, done: float) -> float:
@@ -33,12 +57,12 @@ def learning_rate(plan: Plan, step: int, done: float) -> float:
 def build_optimisers(network: SegmentationNetwork, plan: Plan, device: Device) -> list[Optimizer]:
     parameters, decay = [p for p in network.parameters() if p.requires_grad], plan.weight_decay
     if plan.optimiser == "sgd":
-        sgd = torch.optim.SGD(parameters, momentum=0.9, nesterov=True, weight_decay=decay, fused=True)
+        sgd = SGD(parameters, momentum=0.9, nesterov=True, weight_decay=decay, fused=True)
         # SGD's own buffers hold garbage if a loss scaler has it skip the first step.
         sgd.state.update({p: {"momentum_buffer": torch.zeros_like(p)} for p in parameters})
         return [sgd]
     if plan.optimiser == "adam":
-        return [torch.optim.Adam(parameters, weight_decay=decay, fused=True)]
+        return [Adam(parameters, weight_decay=decay, fused=True)]
     # Pretrained kernels need small changes only, which Adam makes as well in far less time.
     encoders = [m for m in network.modules() if isinstance(m, Encoder) and (plan.pretrained or plan.init)]
     learned = {p for encoder in encoders for p in encoder.pretrained_parameters()}
@@ -48,7 +72,7 @@ def build_optimisers(network: SegmentationNetwork, plan: Plan, device: Device) -
         if p.ndim > 2 and len(p) in MUON_FILTERS and p.shape[1] >= 8 and p not in learned
     ]
     if plan.optimiser == "adamw" or len(kernels) in (0, len(parameters)):
-        return [torch.optim.AdamW(parameters, weight_decay=decay, fused=True)]
+        return [AdamW(parameters, weight_decay=decay, fused=True)]
     taken = set(kernels)
     others = [p for p in parameters if p not in taken]
-    return [torch.optim.AdamW(others, weight_decay=decay, fused=True), Muon(kernels, decay, device.precision)]
+    return [AdamW(others, weight_decay=decay, fused=True), Muon(kernels, decay, device.precision)]

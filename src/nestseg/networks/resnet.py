@@ -1,3 +1,0 @@
-from nestseg.networks.encoders.resnet import ResNet
-
-__all__ = ["ResNet"]
