@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from scans.synthetic_dicom import ct_slice, save, series
 
 from nestseg.errors import InputError
-from nestseg.scans import align, is_scan_file, read, read_mask, shared_grid, write_array
+from nestseg.scans import Scan, align, is_scan_file, read, read_mask, shared_grid, write_array
 
 RANDOM = np.random.default_rng(0)
 SQUARE, VOLUME = RANDOM.integers(0, 4, (8, 8), np.uint8), RANDOM.integers(0, 4, (6, 7, 9), np.uint8)
@@ -56,6 +56,7 @@ def test_a_slice_whose_rows_a_converter_turned_round_is_placed_or_asked_about(tm
     turned = np.array([[-0.75, 0, 0, -10], [0, 0.5, 0, -23.5], [0, 0, 1, 30], [0, 0, 0, 1]])
     mask = read_mask(nifti(tmp_path / "x.nii", SQUARE[::-1].T[..., None], turned))
     np.testing.assert_array_equal(align(mask, scan), SQUARE)
+    np.testing.assert_array_equal(align(Scan(SQUARE), mask), SQUARE)
     with pytest.raises(InputError, match="mirrored"):
         align(read_mask(write_array(tmp_path / "x.png", SQUARE, scan)), mask)
     with pytest.raises(InputError, match="shifted"):
@@ -147,3 +148,11 @@ def test_arrays_that_are_no_images_are_clutter_and_nothing_is_unpickled(tmp_path
         )
     with pytest.raises(InputError, match="past the limit"):
         read_mask(tmp_path / "huge.npy")
+
+
+def test_itk_gives_the_mask_of_a_nearly_axial_series_its_exact_direction(tmp_path):
+    angle = 4e-4  # a qform's single precision rounds this away
+    cosines = (np.cos(angle), np.sin(angle), 0, -np.sin(angle), np.cos(angle), 0)
+    scan = read(series(tmp_path / "ct", [0, 2], cosines))
+    mask = SimpleITK.ReadImage(write_array(tmp_path / "mask.nii", scan.array, scan))
+    assert mask.GetDirection()[3] == pytest.approx(angle, abs=1e-6)

@@ -75,7 +75,7 @@ def _on_picture(mask: Scan, image: Scan) -> np.ndarray:
                 raise
         if image.plane and _format(mask) == _format(image) and mask.plane.axes != image.plane.axes:
             array = array.swapaxes(0, 1)
-    elif not (mask.plane and image.plane) and (_may_be_mirrored(mask) or _may_be_mirrored(image)):
+    elif _may_be_mirrored(mask, image) or _may_be_mirrored(image, mask):
         raise InputError(
             mask.source or "the mask",
             f"may lie on {title(image)} as the pixels are stored or as viewers show them, which is mirrored",
@@ -89,8 +89,10 @@ def _on_picture(mask: Scan, image: Scan) -> np.ndarray:
     return same_size(array, mask, image)
 
 
-def _may_be_mirrored(picture: Scan) -> bool:
+def _may_be_mirrored(picture: Scan, other: Scan) -> bool:
     """Converters from DICOM turn a NIfTI's rows round, so a PNG of the same slice may follow either."""
+    if other.plane or _format(other) not in ("picture", "tiff"):
+        return False
     plane = picture.plane
     if _format(picture) != "nifti" or not plane or plane.is_flat or plane.axes[0] < plane.axes[1]:
         return False

@@ -62,6 +62,6 @@ def calibrated(frames: np.ndarray, calibration: Calibration, names: Sequence[str
 def chosen(path: Path, images: Sequence[T], image: int | None) -> T:
     """One of a file's positions or series."""
     if image is None and len(images) > 1:
-        cause = f"holds {len(images)} separate images, of which only `predict` and `view` take each"
+        cause = f"holds {len(images)} separate images, where one is needed"
         raise InputError(path, cause, "Save each as a file of its own, such as an OME-TIFF")
     return images[image or 0]

@@ -143,8 +143,9 @@ def write(target: Path, mask: Scan) -> None:
     else:
         image = nibabel.Nifti1Image(array, saved.affine, dtype=array.dtype)
         image.header.set_xyzt_units("mm" if saved.known_sizes else "unknown")
+        image.set_sform(saved.affine, "scanner")  # or ITK would prefer the qform, which is less exact
         needs_qform = True
     if needs_qform:  # ITK takes no shear, and falls back on the qform
-        image.header.set_qform(without_shear(image.header.get_sform()), "aligned")
+        image.header.set_qform(without_shear(image.header.get_sform()), "scanner")
     image.header["descrip"] = next((note for note, n in KNOWN_SIZES.items() if n == saved.known_sizes), b"")
     image.to_filename(target)

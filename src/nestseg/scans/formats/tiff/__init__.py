@@ -20,7 +20,7 @@ from nestseg.scans.formats.hyperstack import (
     frame_count,
 )
 from nestseg.scans.formats.tiff.labels import restored, write
-from nestseg.scans.formats.tiff.metadata import describe
+from nestseg.scans.formats.tiff.metadata import describe, is_ome
 from nestseg.scans.orientation import EXIF_TURNS, upright
 from nestseg.scans.scan import Scan
 from nestseg.scans.segments import from_one_hot
@@ -60,7 +60,7 @@ def is_volume(path: Path, image: int | None = None) -> bool:
 
 def image_count(path: Path) -> int:
     with tifffile.TiffFile(path) as tiff:
-        return len(_series(tiff)) if tiff.is_ome else 1
+        return len(_series(tiff)) if is_ome(tiff) else 1
 
 
 def _series(tiff: Any) -> list[Any]:
@@ -71,7 +71,7 @@ def _series(tiff: Any) -> list[Any]:
 def _layout(tiff: Any, path: Path, image: int | None, as_mask: bool) -> tuple[list[Any], str, int]:
     """The series that make up the scan, their axes once stacked, and the number of pictures."""
     check_size(path, (tiff.pages.first.imagelength, tiff.pages.first.imagewidth))
-    parts = [chosen(path, _series(tiff), image)] if tiff.is_ome else _series(tiff)
+    parts = [chosen(path, _series(tiff), image)] if is_ome(tiff) else _series(tiff)
     if len({(part.shape, part.dtype) for part in parts}) > 1:
         raise InputError(path, "holds pages of different sizes", "Save each as a file of its own")
     axes = "I" + parts[0].axes

@@ -30,11 +30,16 @@ PRINTERS = (
 )  # dots per inch
 
 
+def is_ome(tiff: Any) -> bool:
+    """Whether OME's description is sound. Programs often keep it after they have changed the pages."""
+    return bool(tiff.series[0].kind == "ome")
+
+
 def describe(tiff: Any, page: Any, image: int) -> tuple[Calibration, list[str]]:
     """The calibration, and the names of the channels."""
     names: list[str] = []
     calibration = Calibration()
-    if tiff.is_ome:
+    if is_ome(tiff):
         calibration, names = _ome(tiff.ome_metadata, image)
     elif tiff.is_lsm:
         info = tiff.lsm_metadata
