@@ -39,14 +39,15 @@ def dice(predicted, labels):
     return dice_per_class(predicted, labels, 2)[0]
 
 
-def object_f1(dataset, predictions, *, separated):
-    scores = []
+def matches(dataset, predictions, *, separated=True):
     for case, prediction in zip(dataset.cases, predictions, strict=True):
         truth = dataset.load_instances(case)
         objects = prediction.objects if separated else None
-        found = detect(prediction.labels > 0, truth > 0, 1, objects, truth)[1]
-        scores.append(2 * found.correct / (found.predicted + found.reference))
-    return np.mean(scores)
+        yield detect(prediction.labels > 0, truth > 0, 1, objects, truth)[1]
+
+
+def object_f1(matched):
+    return np.mean([2 * each.correct / (each.predicted + each.reference) for each in matched])
 
 
 def measure(name, data, tiles):
@@ -58,11 +59,15 @@ def measure(name, data, tiles):
     for change, changed in CHANGES.items():
         pictures = ((np.array(changed(Image.fromarray(scan.array))), labels) for scan, labels in cases)
         yield f"With {change}", np.mean([dice(model.analyse(new).labels, old) for new, old in pictures])
+    yield "Share flagged as unlike the training data", np.mean([each.unfamiliar for each in predictions])
     yield "Spearman correlation of doubt and error", spearmanr([p.doubt for p in predictions], -scores)[0]
     if model.description.separates_objects:
         numbered = open_dataset(data / name / "test", DataOptions(instances=True))
-        yield "Mean object F1 at IoU 0.5", object_f1(numbered, predictions, separated=True)
-        yield "The same with plain connected components", object_f1(numbered, predictions, separated=False)
+        matched = list(matches(numbered, predictions))
+        yield "Median error of the count", np.median([abs(m.predicted / m.reference - 1) for m in matched])
+        yield "Mean object F1 at IoU 0.5", object_f1(matched)
+        plain = matches(numbered, predictions, separated=False)
+        yield "The same with plain connected components", object_f1(plain)
     for quantile in (0.2, 0.5, 0.8):
         at = np.argsort(scores)[int(quantile * len(scores))]
         tiles.append((f"{name}: Dice {scores[at]:.2f}", overlay(cases[at][0], predictions[at].labels)))

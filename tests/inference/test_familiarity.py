@@ -1,4 +1,4 @@
-"""A model knows what it is for: input is brought to its pixel size, and unlike input is flagged or refused."""
+"""A model knows what it is for: input is brought to its pixel size, or flagged, or refused."""
 
 import shutil
 from dataclasses import replace

@@ -78,6 +78,14 @@ def test_grey_and_colour_pictures_serve_either_kind_of_model(tmp_path, model):
             np.testing.assert_array_equal(nestseg.load(file).predict(picture) > 0, square() > 0)
 
 
+@pytest.mark.parametrize("count", [4, 5])
+def test_an_array_may_have_as_many_channels_as_the_model_or_be_chosen_from(tmp_path, model, count):
+    file = toy_file(tmp_path / "m.onnx", recipe={"channels": count, "windows": [None] * count})
+    np.testing.assert_array_equal(nestseg.load(file).predict(np.dstack([square()] * count)) > 0, square() > 0)
+    last = np.dstack([0 * square()] * (count - 1) + [square()])
+    np.testing.assert_array_equal(nestseg.load(model).predict(last, channels=str(count)) > 0, square() > 0)
+
+
 @pytest.mark.parametrize(
     ("options", "scan", "cause"),
     [

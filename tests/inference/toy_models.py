@@ -55,7 +55,7 @@ def square(shape=(20, 30), at=(4, 6), side=5):
 
 
 def disc(shape, centre, radius):
-    return np.linalg.norm(np.indices(shape).T - centre, axis=-1).T <= radius
+    return radius >= np.linalg.norm(np.indices(shape).T - centre, axis=-1).T
 
 
 def save(path, array):

@@ -36,7 +36,7 @@ def learn_familiar(cases: Iterable[tuple[Scan, np.ndarray]], recipe: Preprocessi
         low=(low - margin).round(4).tolist(),
         high=(high + margin).round(4).tolist(),
         traits={name: (min(values), max(values)) for name, values in seen.items()},
-        modalities=sorted(modalities),
+        modalities=tuple(sorted(modalities)),
     )
 
 
@@ -72,11 +72,11 @@ def _lost_spacing(scan: Scan, recipe: Preprocessing) -> Iterator[str]:
     own, is_stated = affine_spacing(scan, recipe), stated_spacing(scan, recipe) is not None
     if recipe.pixel_size and not is_stated:
         yield "it states no voxel size, so the training scans' was assumed (give --pixel-size)"
-    elif not is_stated or np.allclose(abs(scan.affine[:3, :3]), np.eye(3)) and not scan.affine[:3, 3].any():
+    elif not is_stated or np.array_equal(abs(np.asarray(scan.affine)), np.eye(4)):
         # Format version 1 kept only the working spacing: the scans' own, made no finer than some length.
         usual = recipe.pixel_size or recipe.spacing
         if not np.allclose(own if recipe.pixel_size else np.maximum(own, min(usual)), usual, 0.2):
-            yield "its voxel size seems to have been lost, as it is not the training scans' (give --pixel-size)"
+            yield "its voxel size seems to have been lost, as it differs from training (give --pixel-size)"
 
 
 def _unlike_traits(

@@ -60,8 +60,8 @@ def _clear_components(labels: np.ndarray, certainty: np.ndarray, inside: np.ndar
     # For each component and class, the voxels that are unsure and those that are confident.
     tally = np.zeros((count + 1, int(labels.max()) + 1, 2), np.int64)
     # Slab by slab, since indexing widens its input to 64 bits.
-    slabs = np.array_split(np.arange(len(labels)), min(len(labels), labels.size // 2**20 + 1))
-    slabs = [slice(slab[0], slab[-1] + 1) for slab in slabs]
+    step = max(2**20 // labels[0].size, 1)
+    slabs = [slice(first, first + step) for first in range(0, len(labels), step)]
     for slab in slabs:
         at = inside[slab]
         confident = (certainty[slab][at] >= CONFIDENT).view(np.uint8)

@@ -45,12 +45,12 @@ def at_threshold(prediction: Prediction, model: ModelDescription, threshold: flo
         remove_small_components(labels[frame], certainty[frame], model.finish)
     objects = None if prediction.objects is None else prediction.objects.astype(np.int32)
     if objects is not None:  # they keep their numbers as they grow or shrink
-        highest = objects.max()
+        highest = known = objects.max()
         for part in frames if prediction.is_by_frame else [(...,)]:
             objects[part] = grown(objects[part], labels[part] > 0, highest)
             highest = max(highest, objects[part].max())
         if model.finish.speck_share:  # a speck that was dropped must not come back
-            is_new = objects > prediction.objects.max()
+            is_new = objects > known
             dropped = is_new & specks(objects, model.finish.speck_share, (0, 1))
             labels[dropped] = objects[dropped] = 0
     return replace(prediction, labels=labels, objects=objects, doubt=doubt_of(labels, certainty, expected))

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import torch
@@ -47,7 +48,8 @@ class Ensemble(SegmentationNetwork):
 
 def untrained_network(model: ModelDescription) -> SegmentationNetwork:
     arguments = model.network, model.preprocessing.network_channels, model.outputs
-    members = [build_network(*arguments, **model.settings) for _ in range(model.members)]
+    settings: dict[str, Any] = model.settings
+    members = [build_network(*arguments, **settings) for _ in range(model.members)]
     return members[0] if model.members == 1 else Ensemble(members)
 
 

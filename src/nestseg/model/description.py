@@ -58,7 +58,7 @@ class Preprocessing(Record):
     stains: tuple[str, ...] = ()
     """Where the name of just one channel holds one of these words, that channel alone is the input."""
     object_size: tuple[float, float] | None = None
-    """The diameters, in pixels, at which the network does best. A picture whose objects are not is rescaled."""
+    """The range of diameters, in pixels, that a picture is rescaled to bring its objects into."""
 
     @property
     def network_channels(self) -> int:
@@ -86,7 +86,7 @@ class Finish(Record):
     smallest_share: float = 0.0
     """Unsure components under this share of the largest of their class are dropped."""
     speck_share: float = 0.0
-    """Separated objects under this share of the picture's usual area are dropped, but for those on its edge."""
+    """Separated objects under this share of their usual size are dropped, but for those on the edge."""
 
 
 class Familiar(Record):

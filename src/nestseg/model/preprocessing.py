@@ -78,6 +78,7 @@ def _enlargement(scan: Scan, recipe: Preprocessing) -> np.ndarray:
     own = stated_spacing(scan, recipe)
     if recipe.spacing and recipe.counts_voxels:
         return np.divide((1, 1, 1) if own else affine_spacing(scan, recipe), recipe.spacing)
+    wanted: tuple[float, ...]
     if recipe.spacing:
         own, wanted = own or recipe.pixel_size or affine_spacing(scan, recipe), recipe.spacing
     elif own and recipe.pixel_size and not recipe.size and not recipe.volume:
@@ -97,7 +98,7 @@ def _enlargement(scan: Scan, recipe: Preprocessing) -> np.ndarray:
 
 def working_shape(scan: Scan, recipe: Preprocessing) -> tuple[int, ...]:
     # A header's rounding must not tip the size.
-    sizes = (oriented_shape(scan, recipe) * _enlargement(scan, recipe)).round(3)
+    sizes = np.multiply(oriented_shape(scan, recipe), _enlargement(scan, recipe)).round(3)
     if not recipe.size:
         sizes[1:] *= recipe.scale
     elif recipe.size[1]:

@@ -10,10 +10,10 @@ import numpy as np
 from nestseg.errors import InputError
 from nestseg.inference.loading import open_predictor
 from nestseg.inference.predictor import Prediction, Predictor, predict_scan
-from nestseg.model.description import ModelDescription
+from nestseg.model.description import ModelDescription, Preprocessing
 from nestseg.model.inputs import with_model_channels
 from nestseg.scans import Scan, read_channels
-from nestseg.scans.choices import choose_channels
+from nestseg.scans.choices import calibrate, choose_channels
 
 Source = str | PathLike[str]
 
@@ -37,13 +37,15 @@ class Model:
         *,
         flips: bool = False,
         channels: str | None = None,
+        pixel_size: str | None = None,
     ) -> np.ndarray:
         """The mask, on the image's own grid and in the training masks' own values.
 
         `image` is a file, a DICOM folder, one file for each channel, a `Scan`, or a picture as an array.
         `channels` chooses among its channels, in place of the choice that the model was trained with.
+        `pixel_size`, such as "0.325um", states one that the image lacks.
         """
-        prediction = self.analyse(image, flips=flips, channels=channels)
+        prediction = self.analyse(image, flips=flips, channels=channels, pixel_size=pixel_size)
         if prediction.objects is not None:
             return prediction.objects
         values = np.array([mask_class.value for mask_class in self.description.classes])
@@ -57,14 +59,13 @@ class Model:
         flips: bool = False,
         probabilities: bool = False,
         channels: str | None = None,
+        pixel_size: str | None = None,
     ) -> Prediction:
         """Class indices, and with them the model's doubt and, if asked, its probabilities."""
-        scan = _as_scan(image)
-        scan = (
-            choose_channels(scan, channels)
-            if channels
-            else with_model_channels(scan, self.description.preprocessing)
-        )
+        recipe = self.description.preprocessing
+        scan = _picture(image, recipe, channels) if isinstance(image, np.ndarray) else _read(image)
+        scan = calibrate(scan, pixel_size) if pixel_size else scan
+        scan = choose_channels(scan, channels) if channels else with_model_channels(scan, recipe)
         return predict_scan(self.predictors, scan, flips=flips, keep_probabilities=probabilities)
 
 
@@ -75,7 +76,7 @@ def load(
     device: str | None = None,
     precision: str | None = None,
 ) -> Model:
-    """Open a run folder, an exported file or a ready-made model. With `others`, they make an ensemble."""
+    """Open a run, a painting project, an exported file or a ready-made model. Several make an ensemble."""
     predictors = [open_predictor(Path(source), level, device, precision) for source in (model, *others)]
     for source, predictor in zip(others, predictors[1:], strict=True):
         if _kind(predictor.model) != _kind(predictors[0].model):
@@ -92,19 +93,22 @@ def _kind(model: ModelDescription) -> object:
     return [c.value for c in model.classes], model.outputs, recipe.volume, recipe.channels, recipe.axes
 
 
-def _as_scan(image: Source | Sequence[Source] | Scan | np.ndarray) -> Scan:
+def _read(image: Source | Sequence[Source] | Scan) -> Scan:
     if isinstance(image, Scan):
         return image
-    if isinstance(image, str | PathLike):
-        return read_channels([Path(image)])
-    if not isinstance(image, np.ndarray):
-        return read_channels([Path(channel) for channel in image])
-    if not image.size or not (image.ndim == 2 or (image.ndim == 3 and image.shape[2] <= 4)):
+    return read_channels([Path(file) for file in ([image] if isinstance(image, str | PathLike) else image)])
+
+
+def _picture(array: np.ndarray, recipe: Preprocessing, channels: str | None) -> Scan:
+    """A fourth channel is alpha, and more are a volume's slices, unless the model or the caller says not."""
+    count = array.shape[2] if array.ndim == 3 else 1
+    is_stated = not recipe.volume and bool(count == recipe.channels or channels or recipe.channel_choice)
+    if not array.size or array.ndim not in (2, 3) or (count > 4 and not is_stated):
         raise InputError(
-            f"An array of shape {image.shape}",
+            f"An array of shape {array.shape}",
             "is no picture of (rows, columns) or (rows, columns, channels)",
             "Give a volume with its geometry, as nestseg.Scan(array, affine)",
         )
-    return Scan(
-        np.squeeze(image, 2) if image.shape[2:] == (1,) else image[..., :3] if image.ndim == 3 else image
-    )
+    if count == 1:
+        return Scan(array.reshape(array.shape[:2]))
+    return Scan(array if is_stated else array[..., :3])
