@@ -3,6 +3,8 @@
 from itertools import pairwise
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import breadth_first_order, connected_components
 from skimage.measure import label
 
 Rings = list[np.ndarray]
@@ -66,15 +68,21 @@ def _rings(pieces: np.ndarray, sides: np.ndarray, keyholes: bool) -> tuple[np.nd
     is_corner = np.empty(len(sides), bool)
     is_corner[following] = side[following] != side
 
-    order, bounds, unvisited = [], [0], following.tolist()
-    for index in np.flatnonzero(is_corner).tolist():
-        if unvisited[index] >= 0:
-            while (after := unvisited[index]) >= 0:
-                order.append(index)
-                unvisited[index], index = -1, after
-            bounds.append(len(order))
-    is_kept = is_corner[order]
-    return sides[order][is_kept], np.concatenate([[0], is_kept.cumsum()])[bounds].tolist()
+    # Open each ring at its first side and lead it on to the next ring, so that one walk passes them all.
+    _, ring = connected_components(_graph(following), connection="strong")
+    firsts = np.sort(np.unique(ring, return_index=True)[1])
+    preceding = np.empty_like(following)
+    preceding[following] = np.arange(len(sides))
+    following[preceding[firsts]] = np.roll(firsts, -1)
+    order = breadth_first_order(_graph(following), 0, return_predecessors=False)
+    order = order[is_corner[order]]
+    return sides[order], [0, *(np.flatnonzero(np.diff(ring[order])) + 1).tolist(), len(order)]
+
+
+def _graph(following: np.ndarray) -> csr_array:
+    return csr_array(
+        (np.ones(len(following)), following.astype("i4"), np.arange(len(following) + 1, dtype="i4"))
+    )
 
 
 def _points(sides: np.ndarray, pieces: np.ndarray) -> np.ndarray:

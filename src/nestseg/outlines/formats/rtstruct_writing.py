@@ -1,6 +1,7 @@
 """Labels to a DICOM structure set that refers to the source images."""
 
 import re
+import struct
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,7 +13,11 @@ from typing import Any
 
 import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
+from pydicom.charset import convert_encodings
+from pydicom.datadict import keyword_dict
 from pydicom.dataelem import RawDataElement
+from pydicom.filebase import DicomBytesIO
+from pydicom.filewriter import write_dataset
 from pydicom.tag import Tag
 
 from nestseg.errors import InputError
@@ -27,7 +32,6 @@ from nestseg.scans.formats.dicom.geometry import arrange
 from nestseg.scans.formats.dicom.referring import PERSONAL, source_headers
 
 STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
-CONTOUR_DATA = Tag("ContourData")
 
 
 def check_placed(path: Path | None) -> None:
@@ -54,14 +58,14 @@ def write(
             raise InputError(like.source, "has several frames in one place", "Choose another --format")
         made = _header(like.source, frames)
     contours = defaultdict(list)
-    images = [_reference(frame) for frame in frames]
+    images = [_image_sequence(frame) for frame in frames]
     # Keyholes, because every program reads them as holes; not all take a contour within another for one.
     for shape in shapes_of(labels, objects, like, acquired(like), keyholes=True):
         contours[shape.class_index, shape.number] += [
             _contour(ring, frames[shape.page], images[shape.page]) for (ring,) in shape.pieces
         ]
     absent = set(range(1, len(classes))) - {index for index, _ in contours}
-    colours = class_colours(classes)
+    colours, drawn = class_colours(classes), []
     for number, (index, serial) in enumerate(sorted([*contours, *((index, 0) for index in absent)]), 1):
         suffix = f" {serial}" if serial else ""
         title = re.sub(r"[\\\x00-\x1f]", "/", class_title(classes[index]))
@@ -75,10 +79,7 @@ def write(
                 ROIGenerationAlgorithm="AUTOMATIC",
             )
         )
-        drawn = {"ContourSequence": contours[index, serial]} if index not in absent else {}
-        made.ROIContourSequence.append(
-            _dataset(ReferencedROINumber=number, ROIDisplayColor=list(colours[index]), **drawn)
-        )
+        drawn.append(_roi_contours(number, colours[index], contours[index, serial]))
         made.RTROIObservationsSequence.append(
             _dataset(
                 ObservationNumber=number,
@@ -87,6 +88,11 @@ def write(
                 ROIInterpreter="",
             )
         )
+    tag, value = Tag("ROIContourSequence"), b"".join(drawn)
+    made[tag] = RawDataElement(tag, "SQ", len(value), value, 0, True, True)
+    made.set_original_encoding(
+        True, True, convert_encodings(made.SpecificCharacterSet)
+    )  # or it is parsed again
     made.save_as(target, enforce_file_format=True)
 
 
@@ -126,7 +132,6 @@ def _header(source: Path, frames: list[Frame]) -> Dataset:
             _dataset(FrameOfReferenceUID=first.FrameOfReferenceUID, RTReferencedStudySequence=[study])
         ],
         StructureSetROISequence=[],
-        ROIContourSequence=[],
         RTROIObservationsSequence=[],
     )
     for element in personal:
@@ -144,19 +149,36 @@ def _reference(frame: Frame) -> Dataset:
     )
 
 
-def _contour(ring: np.ndarray, frame: Frame, image: Dataset) -> Dataset:
+def _contour(ring: np.ndarray, frame: Frame, image: bytes) -> bytes:
+    """An item of a Contour Sequence, already encoded: pydicom would make an object of every number."""
     assert frame.directions is not None
     steps = frame.directions * np.array(frame.pixel_spacing or (1, 1))[::-1, None]
     numbers = (frame.origin + (ring - 0.5) @ steps).round(6).ravel().tolist()
-    text = (b"%.9g\\" * len(numbers) % tuple(numbers))[:-1]
-    text += b" " * (len(text) % 2)
-    contour = _dataset(
-        ContourImageSequence=[image], ContourGeometricType="CLOSED_PLANAR", NumberOfContourPoints=len(ring)
+    elements = (
+        _encoded("ContourGeometricType", b"CLOSED_PLANAR"),
+        _encoded("NumberOfContourPoints", b"%d" % len(ring)),
+        _encoded("ContourData", (b"%.9g\\" * len(numbers) % tuple(numbers))[:-1]),
     )
-    # As bytes that are already encoded, because pydicom would make an object of every number.
-    contour[CONTOUR_DATA] = RawDataElement(CONTOUR_DATA, "DS", len(text), text, 0, True, True)
-    contour.set_original_encoding(True, True, "iso8859")
-    return contour
+    return _encoded("Item", image + b"".join(elements))
+
+
+def _encoded(keyword: str, value: bytes) -> bytes:
+    """An element in implicit VR little endian: its tag, its length, which must be even, and its value."""
+    value += b" " * (len(value) % 2)
+    return struct.pack("<HHI", *divmod(keyword_dict[keyword], 2**16), len(value)) + value
+
+
+def _image_sequence(frame: Frame) -> bytes:
+    stream = DicomBytesIO()
+    stream.is_implicit_VR = stream.is_little_endian = True
+    write_dataset(stream, _dataset(ContourImageSequence=[_reference(frame)]))
+    return stream.getvalue()
+
+
+def _roi_contours(number: int, colour: Sequence[int], contours: Sequence[bytes]) -> bytes:
+    shown = _encoded("ROIDisplayColor", b"%d\\%d\\%d" % tuple(colour))
+    drawn = _encoded("ContourSequence", b"".join(contours)) if contours else b""
+    return _encoded("Item", shown + drawn + _encoded("ReferencedROINumber", b"%d" % number))
 
 
 def _dataset(**attributes: Any) -> Dataset:
