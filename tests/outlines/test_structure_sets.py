@@ -89,10 +89,10 @@ def test_a_converted_scan_in_any_axis_order_gets_the_same_structure(tmp_path, ct
     assert np.array_equal(whole(drawn(path, converted)[0], converted), expected)
 
 
-@pytest.mark.parametrize("other", [{"series": "1.2.4"}, {"series": "", "space": "1.2.5"}])
+@pytest.mark.parametrize("other", [{"series": "1.2.4"}, {"series": "", "space": "1.2.5"}, {"space": "1.2.5"}])
 def test_the_set_of_another_series_is_refused(tmp_path, ct, other):
     (outlines,) = read_outlines(structure_set(tmp_path, **other, GTV=[contour(2, 3, 12, 8)]))
-    assert not outlines.refers_to(ct.source)
+    assert outlines.refers_to(ct.source) == ("series" not in other)
     with pytest.raises(InputError, match="RS: was drawn on another series"):
         outlines.draw(ct)
 

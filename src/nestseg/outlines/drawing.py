@@ -62,16 +62,18 @@ class Outlines:
             raise self.mismatch(scan, f"it was drawn on {describe(self.size)} pixels")
         outlines = [_upright(each, scan) for each in self.outlines] if is_stored else self.outlines
         polygons = [polygon for outline in outlines for polygon in outline.polygons]
-        boxes = pixel_boxes(self.path, polygons, size, every_page=size[2])
-        if not self.size:
+        if polygons and not self.size:
             self._check_near(polygons, scan)
         pages = self._pages(polygons, scan)
+        boxes = pixel_boxes(self.path, [outline.polygons for outline in outlines], size, pages=size[2])
         segments: list[Segment] = []
         missed = 0
         for outline in outlines:
             patches = [(pages[each.page], boxes[each], fill(each, boxes[each])) for each in outline.polygons]
-            box, inside = join(self.path, patches)
-            box, inside = (box[::-1], inside.T) if scan.is_volume else (box[1:], inside.any(axis=0))
+            box, inside = join(patches)
+            box, inside = (
+                (box[::-1], inside.T) if scan.is_volume else (box[1:], inside.reshape(inside.shape[1:]))
+            )
             if outline.name == BACKGROUND:
                 _cut_out(segments, box, inside)
             elif outline.polygons and not inside.size:
@@ -113,31 +115,35 @@ class Outlines:
 
 def extents(polygons: Sequence[Polygon]) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and the highest (x, y) of each polygon."""
-    if not polygons:
-        return np.zeros((0, 2)), np.zeros((0, 2))
     points = np.concatenate([polygon.starts for polygon in polygons])
     firsts = np.cumsum([0, *(len(polygon.starts) for polygon in polygons[:-1])])
     return np.minimum.reduceat(points, firsts), np.maximum.reduceat(points, firsts)
 
 
 def pixel_boxes(
-    path: Path, polygons: Sequence[Polygon], size: Sequence[int], every_page: int = 1
+    path: Path, outlines: Sequence[Sequence[Polygon]], size: Sequence[int], pages: int = 1
 ) -> dict[Polygon, list[int]]:
-    """The (left, top, right, bottom) that each may cover. Too much work is refused before it starts."""
+    """The (left, top, right, bottom) that each polygon may cover. Too much work is refused at once."""
+    polygons = [polygon for outline in outlines for polygon in outline]
+    if not polygons:
+        return {}
     lows, highs = extents(polygons)
     corners = np.hstack([np.ceil(lows - 0.5 - ON_EDGE), np.floor(highs + 0.5 + ON_EDGE)])
-    boxes = corners.clip(0, [*size[:2]] * 2).astype(np.int64)
-    depths = [every_page if polygon.page is None else 1 for polygon in polygons]
-    check_limit(
-        path, (boxes[:, 2:] - boxes[:, :2]).prod(axis=1, dtype=float) @ depths, "pixels in its shapes' boxes"
+    boxes = corners.clip(0, [*size[:2]] * 2)
+    spans = np.array([(0, pages) if each.page is None else (each.page, each.page + 1) for each in polygons])
+    lows, highs = np.c_[boxes[:, :2], spans[:, 0]], np.c_[boxes[:, 2:], spans[:, 1]]
+    firsts = np.cumsum([0, *filter(None, map(len, outlines))])[:-1]
+    for sides in (highs - lows, np.maximum.reduceat(highs, firsts) - np.minimum.reduceat(lows, firsts)):
+        check_limit(path, sides.prod(axis=1).sum(), "pixels in its shapes' boxes")
+    steps = np.concatenate([each.ends for each in polygons]) - np.concatenate(
+        [each.starts for each in polygons]
     )
-    length = sum(np.minimum(np.abs(each.ends - each.starts), size[:2]).sum() for each in polygons)
-    check_limit(path, length, "pixels of outline")
-    return dict(zip(polygons, boxes.tolist(), strict=True))
+    check_limit(path, np.minimum(np.abs(steps), size[:2]).sum(), "pixels of outline")
+    return dict(zip(polygons, boxes.astype(int).tolist(), strict=True))
 
 
 def join(
-    path: Path, patches: Iterable[tuple[Sequence[int], Sequence[int], np.ndarray]]
+    patches: Iterable[tuple[Sequence[int], Sequence[int], np.ndarray]],
 ) -> tuple[tuple[slice, ...], np.ndarray]:
     """The union of (slices, box, pixels), on its own box of (slices, rows, columns)."""
     patches = [(pages, box, inside) for pages, box, inside in patches if pages and inside.any()]
@@ -146,7 +152,6 @@ def join(
     corners = [(pages[0], box[1], box[0], pages[-1] + 1, box[3], box[2]) for pages, box, _ in patches]
     sides = list(zip(*corners, strict=True))
     (front, top, left), (back, bottom, right) = map(min, sides[:3]), map(max, sides[3:])
-    check_limit(path, (back - front) * (bottom - top) * (right - left), "pixels in its shapes' boxes")
     joined = np.zeros((back - front, bottom - top, right - left), bool)
     for (k, y, x, k_stop, y_stop, x_stop), (_, _, inside) in zip(corners, patches, strict=True):
         joined[k - front : k_stop - front, y - top : y_stop - top, x - left : x_stop - left] |= inside

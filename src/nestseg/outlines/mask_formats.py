@@ -18,15 +18,15 @@ class MaskFormat:
     title: str
     ending: str | None
     """None where the scan's own format decides."""
-    writer: str | None = None
-    """Its module in `outlines.formats`. `scans` writes the formats that hold pixels."""
+    is_outlines: bool = False
+    """Its writer is in `outlines.formats`. `scans` writes the formats that hold pixels."""
 
     def path(self, folder: Path, source: ScanSource) -> Path:
         """Where the scan's mask belongs. A scan that cannot have one in this format is refused."""
         if self.name == "dicom-seg":
             check_referable(source.paths[0])
         if self.name == "rtstruct":
-            format_named("rtstruct_writing").check_placed(source.paths[0])
+            format_named(self.name).check_placed(source.paths[0])
         return folder / f"{source.name}{self.ending or mask_ending(source)}"
 
     def write(
@@ -38,12 +38,12 @@ class MaskFormat:
         objects: np.ndarray | None = None,
     ) -> Path:
         """Write class indices on the grid of `like`, and numbered `objects` where the format keeps them."""
-        if self.writer is None:
+        if not self.is_outlines:
             return write_mask(target, labels, like, classes, objects)
         if labels.shape != like.shape:
             raise ValueError(f"Labels of shape {labels.shape} do not lie on a grid of {like.shape}")
         with replacing(target) as partial:
-            format_named(self.writer).write(partial, labels, like, classes, objects)
+            format_named(self.name).write(partial, labels, like, classes, objects)
         return target
 
 
@@ -52,11 +52,11 @@ MASK_FORMATS = {
     for each in (
         MaskFormat("as-input", "Mask in the scan's own format", None),
         MaskFormat("dicom-seg", "DICOM SEG", ".dcm"),
-        MaskFormat("rtstruct", "DICOM structure set", ".dcm", "rtstruct_writing"),
+        MaskFormat("rtstruct", "DICOM structure set", ".dcm", is_outlines=True),
         MaskFormat("slicer", "3D Slicer segmentation", ".seg.nrrd"),
         MaskFormat("tiff", "TIFF", ".tif"),
-        MaskFormat("imagej", "ImageJ ROI set", ".zip", "imagej"),
-        MaskFormat("geojson", "QuPath GeoJSON", ".geojson", "geojson"),
+        MaskFormat("imagej", "ImageJ ROI set", ".zip", is_outlines=True),
+        MaskFormat("geojson", "QuPath GeoJSON", ".geojson", is_outlines=True),
     )
 }
 

@@ -1,6 +1,6 @@
 """A mask to the shapes that each writer saves."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ def shapes_of(
     labels: np.ndarray,
     objects: np.ndarray | None,
     like: Scan,
-    positions: Sequence[float],
+    positions: np.ndarray,
     keyholes: bool = False,
 ) -> Iterator[Shape]:
     """The shapes on the slices at `positions`, which become the pages."""

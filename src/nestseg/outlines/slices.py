@@ -45,6 +45,6 @@ def picture_at(array: np.ndarray, position: float) -> np.ndarray:
     return array[:, :, round(position)].T if array.ndim == 3 else array
 
 
-def size_of(scan: Scan) -> tuple[int, int, int]:
+def size_of(scan: Scan) -> tuple[int, ...]:
     """Columns, rows and pages."""
     return (scan.shape[0], scan.shape[1], len(acquired(scan))) if scan.is_volume else (*scan.shape[::-1], 1)

@@ -70,7 +70,7 @@ def _members(path: Path, archive: zipfile.ZipFile) -> Iterator[ImagejRoi]:
         if name.suffix.lower() == ".roi" and not name.name.startswith("."):
             with archive.open(member) as stream:
                 roi = _decode(stream.read(member.file_size))
-            check_limit(path, points := points + roi.n_coordinates + roi.shape_roi_size / 3, "points")
+            check_limit(path, points := points + roi.n_coordinates + roi.shape_roi_size // 3, "points")
             roi.name = roi.name or name.stem
             yield roi
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from nestseg.outlines.drawing import Outlines
 from nestseg.outlines.limits import check_limit
-from nestseg.outlines.outline import Outline, colour_of, left_out
+from nestseg.outlines.outline import Colour, Outline, colour_of, left_out
 from nestseg.outlines.rasterising import Polygon, ellipse, rectangle
 from nestseg.outlines.tracing import trace
 from nestseg.scans.values import check_size
@@ -22,7 +22,8 @@ AREAS = ("polygon", "rectangle", "oriented_rectangle", "circle", "mask", "rotati
 
 def read(path: Path, document: dict[str, Any]) -> Outlines:
     groups: dict[object, list[Polygon]] = {}
-    firsts, others, points = {}, [], 0
+    firsts: dict[object, tuple[str | None, Colour | None]] = {}
+    others, points = [], 0
     for index, shape in enumerate(document["shapes"]):
         name, kind = str(shape["label"]).strip() or None, shape.get("shape_type") or "polygon"
         polygon = Polygon.of(_rings(path, shape, kind)) if kind in AREAS else None

@@ -21,7 +21,7 @@ from pydicom.filewriter import write_dataset
 from pydicom.tag import Tag
 
 from nestseg.errors import InputError
-from nestseg.outlines.formats.rtstruct import NOTE
+from nestseg.outlines.formats.rtstruct.reading import NOTE
 from nestseg.outlines.notes import class_title, shape_note
 from nestseg.outlines.shapes import shapes_of
 from nestseg.outlines.slices import acquired, dicom_frames
@@ -57,7 +57,7 @@ def write(
         if like.is_stack:
             raise InputError(like.source, "has several frames in one place", "Choose another --format")
         made = _header(like.source, frames)
-    contours = defaultdict(list)
+    contours: dict[tuple[int, int], list[bytes]] = defaultdict(list)
     images = [_image_sequence(frame) for frame in frames]
     # Keyholes, because every program reads them as holes; not all take a contour within another for one.
     for shape in shapes_of(labels, objects, like, acquired(like), keyholes=True):
@@ -183,5 +183,6 @@ def _roi_contours(number: int, colour: Sequence[int], contours: Sequence[bytes])
 
 def _dataset(**attributes: Any) -> Dataset:
     made = Dataset()
-    made.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(made, keyword, value)
     return made
