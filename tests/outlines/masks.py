@@ -56,11 +56,15 @@ def same_objects(segments, objects, scan):
 
 
 def covered(geometry, shape):
-    """By shapely: the pixels whose centres are inside, and those that are not exactly on an edge."""
+    """By shapely: the pixels whose centres are inside."""
     y, x = np.mgrid[: shape[0], : shape[1]] + 0.5
-    edges = geometry.boundary
-    shapely.prepare([geometry, edges])
-    return shapely.contains_xy(geometry, x, y), ~shapely.dwithin(edges, shapely.points(x, y), 1e-6)
+    return shapely.contains_xy(geometry, x, y)
+
+
+def agrees(mask, geometry):
+    """Centres that lie on an edge may go either way."""
+    centres = np.argwhere(mask != covered(geometry, mask.shape))[:, ::-1] + 0.5
+    return shapely.dwithin(geometry.boundary, shapely.points(centres), 1e-6).all()
 
 
 def dice(one, other):

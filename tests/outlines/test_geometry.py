@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import shapely
-from outlines.masks import covered, hard_labels
+from outlines.masks import hard_labels
 from skimage.measure import points_in_poly
 
 from nestseg.outlines.rasterising import Polygon, ellipse, fill, mark_edges, rectangle
@@ -29,8 +29,8 @@ def test_marked_edges_are_those_that_shapely_touches(seed):
     polygon, box = Polygon.of([hull.exterior.coords]), [0, 0, 12, 12]
     inside = fill(polygon, box)
     mark_edges(inside, polygon, box)
-    strictly, off_edge = covered(hull, (12, 12))
-    assert np.array_equal(inside, strictly | ~off_edge)
+    y, x = np.mgrid[:12, :12] + 0.5
+    assert np.array_equal(inside, shapely.intersects_xy(hull, x, y))
 
 
 def test_an_ellipse_has_its_area():

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import roifile
 import shapely
-from outlines.masks import CLASSES, covered, dice, drawn, hard_labels, picture, whole
+from outlines.masks import CLASSES, agrees, covered, dice, drawn, hard_labels, picture, whole
 from PIL import Image, ImageDraw
 from pycocotools.coco import COCO
 from scipy.ndimage import binary_dilation
@@ -77,7 +77,7 @@ def test_labelme_agrees_with_shapely_and_is_within_a_pixel_of_pillow(formats):
         for name in {shape["label"] for shape in shapes}:
             ours = np.any([whole(each, scan) for each in segments if each.name == name], axis=0)
             rings = [shape["points"] for shape in shapes if shape["label"] == name]
-            exact = np.any([covered(shapely.Polygon(ring), scan.shape)[0] for ring in rings], axis=0)
+            exact = np.any([covered(shapely.Polygon(ring), scan.shape) for ring in rings], axis=0)
             assert dice(ours, exact) > 0.9995
             canvas = Image.new("1", scan.shape[::-1])
             for ring in rings:
@@ -94,8 +94,7 @@ def test_qupath_agrees_with_shapely(formats, name):
         assert (segment.name, list(segment.colour)) == (stated["name"], stated["color"])
         geometry, (rows, columns) = shapely.geometry.shape(feature["geometry"]), segment.box
         moved = shapely.affinity.translate(geometry, 2 - columns.start, 2 - rows.start)
-        inside, off_edge = covered(moved, np.add(segment.inside.shape, 4))
-        assert (np.pad(segment.inside, 2) != inside)[off_edge].sum() == 0
+        assert agrees(np.pad(segment.inside, 2), moved)
     assert read_outlines(path)[0].left_out == ("calib1 (point)", "calib2 (point)", "calib3 (point)")
     assert not is_outline_file(path.with_name("server.json"))
 
@@ -104,8 +103,7 @@ def test_qupath_agrees_with_shapely(formats, name):
 def test_roi_sets_agree_with_roifile_and_shapely(formats, name):
     path, scan = formats / "imagej-roi" / name, picture(178, 154)
     for segment, roi in zip(drawn(path, scan), roifile.roiread(path), strict=True):
-        inside, off_edge = covered(shapely.Polygon(roi.coordinates()), scan.shape)
-        assert np.array_equal(whole(segment, scan)[off_edge], inside[off_edge])
+        assert agrees(whole(segment, scan), shapely.Polygon(roi.coordinates()))
 
 
 @needs_imagej

@@ -169,7 +169,7 @@ def test_qupaths_classes_holes_and_hierarchy(tmp_path):
         (None, None),
         ("duct", None),
     ]
-    assert np.array_equal(whole(segments[0], picture()), covered(islands, (40, 50))[0])
+    assert np.array_equal(whole(segments[0], picture()), covered(islands, (40, 50)))
     assert read_outlines(path)[0].left_out == ("ruler (line)", "unnamed (region around detections)")
 
 

@@ -127,7 +127,7 @@ def test_shapely_reads_our_geojson(tmp_path):
         geometry = shapely.geometry.shape(feature["geometry"])
         assert geometry.is_valid
         index = [None, CLASSES[1].name, "Class 255"].index(feature["properties"]["classification"]["name"])
-        found += index * covered(geometry, labels.shape)[0]
+        found += index * covered(geometry, labels.shape)
     assert np.array_equal(found, labels)
 
 

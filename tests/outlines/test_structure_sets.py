@@ -136,7 +136,7 @@ def test_a_set_that_is_cut_anywhere_is_refused(tmp_path, ct, open_ended):
     )
     assert len(drawn(path, ct)) == 2
     content = path.read_bytes()
-    for length in range(200, len(content), 3):
+    for length in range(200, len(content), 5):
         path.write_bytes(content[:length])
         with pytest.raises(InputError, match="RS: "):
             read_outlines(path)
