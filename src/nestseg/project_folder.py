@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from nestseg.errors import InputError
-from nestseg.scans import UNLABELLED, MaskClass, Scan, ScanSource, find_scans, read_channels
+from nestseg.scans import UNLABELLED, MaskClass, Scan, ScanSource, find_scans
 
 FORMAT_VERSION = 1
 LABEL_LAYERS = ("strokes", "accepted", "imported")
@@ -89,15 +89,16 @@ class CaseRecord(Stored):
 
     def check(self, scan: Scan) -> None:
         if (scan.shape, checksum(scan)) != (self.shape, self.checksum):
-            raise ImageChangedError(
-                scan.source or "The image",
-                "has changed since it was painted, so its strokes are kept but not used",
-                "Put the earlier image back, or open the case in `nestseg label` and say what to do",
-            )
+            raise ImageChangedError(scan.source or "The image")
 
 
 class ImageChangedError(InputError):
-    pass
+    def __init__(self, subject: str | Path, *_: str) -> None:
+        super().__init__(
+            subject,
+            "has changed since it was painted, so its strokes are kept but not used",
+            "Put the earlier image back, or open the case in `nestseg label` and say what to do",
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +128,11 @@ class Layers:
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.runs[name].array() if name in self.runs else np.full(self.shape, BLANKS[name])
+
+    @property
+    def is_full(self) -> bool:
+        """Whether some layer leaves nothing to the model."""
+        return any(UNLABELLED not in runs.values for name, runs in self.runs.items() if name != "objects")
 
     def labels(self, *, predicted: bool = False) -> np.ndarray:
         """Class indices, with UNLABELLED."""
@@ -188,7 +194,7 @@ class ProjectFolder:
 
     def read_scan(self, source: ScanSource) -> Scan:
         settings = self.settings()
-        return read_channels(source.paths, channels=settings.channels, pixel_size=settings.pixel_size)
+        return source.read(settings.channels, settings.pixel_size)
 
     def cases(self) -> list[str]:
         """Those that have a file of labels, which may since have been erased."""

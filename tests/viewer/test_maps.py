@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 
 import nestseg
-from nestseg.export.tracing import trace
+from nestseg.deployment.tracing import trace
 from nestseg.inference.gate_maps import open_gates
 from nestseg.inference.predictor import finish_prediction
 from nestseg.inference.thresholds import at_threshold, own_threshold

@@ -6,13 +6,13 @@ from PIL import Image
 from scans.synthetic_dicom import series
 
 import nestseg
-from nestseg.viewer.session import Session
+from nestseg.viewer.viewing import Viewing
 
 
 @pytest.fixture
 def view(visit, tmp_path_factory):  # noqa: F811
     return lambda model, *inputs, **size: visit(
-        Session(tmp_path_factory.mktemp("store"), model, inputs), **size
+        Viewing(tmp_path_factory.mktemp("store"), model, inputs), **size
     )
 
 

@@ -14,7 +14,7 @@ import nestseg
 from nestseg.inference import loading
 from nestseg.viewer import uploads
 from nestseg.viewer.app import create_app
-from nestseg.viewer.session import Session
+from nestseg.viewer.viewing import Viewing
 from nestseg.workflows import view
 from nestseg.workflows.predict import predict
 
@@ -28,7 +28,7 @@ def store(tmp_path_factory):
 
 @pytest.fixture
 def connect(store):
-    return lambda model=None, *inputs: create_app(Session(store, model, inputs), "t").test_client()
+    return lambda model=None, *inputs: create_app(Viewing(store, model, inputs), "t").test_client()
 
 
 def drop(client, files):

@@ -1,1 +1,1 @@
-"""The local page of `nestseg view`."""
+"""The local page of `nestseg view` and `nestseg label`."""

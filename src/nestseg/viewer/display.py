@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from nestseg.measuring.objects import MICROSCOPIC_PIXEL, ObjectMeasurement
 from nestseg.metrics.geometry import steps_of
-from nestseg.metrics.measurements import ObjectMeasurement
 from nestseg.model.intensities import in_hounsfield_units
 from nestseg.model.resampling import resample_labels, resize_plane
+from nestseg.painting.guesses import slice_box
+from nestseg.painting.runs import Box
 from nestseg.scans import Scan, to_canonical
 from nestseg.scans.units import MILLIMETRES
 
 LONGEST_SIDE = 2048
-FINEST_MILLIMETRES = 0.02
 SAMPLED_SIDE = 96
 # For each axis of an upright volume: its slices' name, and the patient's sides at top, right, bottom, left.
 ANATOMICAL_PLANES = (("Axial", "ALPR"), ("Coronal", "SLIR"), ("Sagittal", "SPIA"))
@@ -54,6 +55,27 @@ class Display:
         """The same slice of labels or a map on the scan's grid."""
         return resample_labels(np.moveaxis(self.upright(array), axis, 0)[index], self._shown_shape(axis))
 
+    def box(self, axis: int, index: int) -> Box:
+        """A slice's part of the scan's grid. `upright` and `slice_of` take arrays of that part too."""
+        if not self.scan.is_volume:
+            return ()
+        own, indices = self._own_axis(axis)
+        return slice_box(self.scan.shape, own, indices[index])
+
+    def slice_at(self, box: Box) -> dict[str, int] | None:
+        """The inverse of `box`, or None for a slice that the page has no plane for."""
+        for axis in self.axes:
+            own, indices = self._own_axis(axis)
+            if box[own].stop == box[own].start + 1:
+                return {"plane": axis, "slice": indices.index(box[own].start)}
+        return None
+
+    def _own_axis(self, axis: int) -> tuple[int, list[int]]:
+        """The scan's axis that an upright one runs along, and its indices in upright order."""
+        marked = self.upright(np.empty((1, 2, 3))).shape[axis] - 1
+        indices = np.indices(self.scan.shape, sparse=True)[marked]
+        return marked, self.upright(indices).ravel().tolist()
+
     def profiles(self, labels: np.ndarray) -> list[list[int]]:
         """For each plane, how many voxels of each slice are labelled."""
         inside = self.upright(labels) > 0
@@ -61,18 +83,19 @@ class Display:
 
     def place_of(self, found: ObjectMeasurement) -> list[float]:
         """An object's centroid as upright indices."""
+        per_millimetre = 1 / MILLIMETRES.get(found.unit, 1)
+        x, y = found.x / per_millimetre, found.y / per_millimetre
+        z = (found.z or 0) / (per_millimetre if found.volume else 1)  # in one picture of a stack, its index
         if self.is_anatomical:
-            affine = np.asarray(to_canonical(self.scan).affine)
-            indices = np.linalg.solve(affine, np.array([found.x, found.y, found.z, 1]))
+            indices = np.linalg.solve(np.asarray(to_canonical(self.scan).affine), np.array([x, y, z, 1]))
             return (np.array(self.shape) - 1 - indices[2::-1]).tolist()
-        depth, down, across = (1, 1, 1) if steps_of(self.scan) is None else self._spacing()
-        # For an object within one picture of a stack, z is that picture's index.
-        return [(found.z or 0) / (depth if found.volume else 1), found.y / down, found.x / across]
+        depth, down, across = (1, 1, 1) if found.unit == "px" else self._spacing()
+        return [z / (depth if found.volume else 1), y / down, x / across]
 
     def describe(self) -> dict[str, Any]:
         """All that the page is told of a scan. Of its header, only the geometry is among it."""
         spacing, stated = self._spacing(), self._stated_spacing()
-        unit = "px" if not stated else "um" if min(stated) < FINEST_MILLIMETRES else "mm"
+        unit = "px" if not stated else "um" if min(stated) < MICROSCOPIC_PIXEL else "mm"
         planes = ANATOMICAL_PLANES if self.is_anatomical else (("Pictures", ""),)
         channels = 1 if self.is_colour else self.scan.channels
         sample = self.image[tuple(slice(None, None, 1 + length // SAMPLED_SIDE) for length in self.shape)]

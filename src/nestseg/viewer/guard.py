@@ -27,7 +27,7 @@ def guard(app: Flask, token: str) -> None:
         if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
             abort(403, "The viewer answers only its own page.")
         if not secrets.compare_digest(request.path.split("/")[1].encode(), token.encode()):
-            abort(403, "Open the whole address that nestseg view printed. It changes at each start.")
+            abort(403, "Open the whole address that nestseg printed. It changes at each start.")
 
     @app.after_request
     def confine(response: Response) -> Response:

@@ -11,15 +11,17 @@ from pathlib import Path
 import numpy as np
 
 from nestseg.errors import InputError
+from nestseg.inference.frames import is_measured_by_frame
 from nestseg.inference.gate_maps import Gates, open_gates
 from nestseg.inference.predictor import Prediction
 from nestseg.inference.thresholds import at_threshold
-from nestseg.metrics.measurements import ObjectMeasurement
-from nestseg.scans import ScanSource, find_scans, read_channels
+from nestseg.measuring.objects import ObjectMeasurement, measure_objects
+from nestseg.measuring.tables import OBJECTS
+from nestseg.scans import ScanSource, find_scans
 from nestseg.viewer.display import Display
 from nestseg.viewer.uploads import Uploads, scans_in
+from nestseg.workflows.case_files import CaseWriter
 from nestseg.workflows.load import load
-from nestseg.workflows.prediction_folder import OBJECTS, PredictionFolder
 from nestseg.workflows.view import offered_models
 
 REMEMBERED = 2
@@ -74,30 +76,28 @@ class Session:
     def doubt(self, case: Case, model: Path) -> tuple[float, bool]:
         """And whether the scan is unlike the training data. The scan on the screen stays in memory."""
         if (case, model) not in self._doubts:
-            scan = read_channels(case.source.paths)
+            scan = case.source.read()
             with self._network:
                 prediction = self.model(model).analyse(scan)
             self._doubts[case, model] = prediction.doubt, bool(prediction.differences)
         return self._doubts[case, model]
 
     def measured(self, case: Case, model: Path, threshold: float) -> list[ObjectMeasurement]:
-        prediction = self.thresholded(case, model, threshold)
-        return self._writer(self.folder, model)._measured(self.display(case).scan, prediction)
+        found, scan = self.thresholded(case, model, threshold), self.display(case).scan
+        description = self.model(model).description
+        by_frame = is_measured_by_frame(scan, description)
+        return measure_objects(scan, found.labels, description.classes, found.objects, by_frame)
 
     def download(self, case: Case, model: Path, threshold: float, table: bool) -> tuple[str, bytes]:
         """The name and content of the mask or the table, written by the code that `predict` writes with."""
-        prediction = replace(self.thresholded(case, model, threshold), probabilities=None, differences=())
+        prediction = replace(self.thresholded(case, model, threshold), probabilities=None)
+        writer, scan = CaseWriter(self.model(model).description), self.display(case).scan
         with tempfile.TemporaryDirectory(dir=self.folder) as out:
-            folder = self._writer(Path(out), model)
-            mask = folder.write_case(case.source, self.display(case).scan, prediction)
             if not table:
+                mask = writer.write(Path(out), case.source, scan, prediction).paths[-1]
                 return mask.name, mask.read_bytes()
-            folder.write_tables()
-            return f"{case.source.name}-{OBJECTS[0]}", Path(out, OBJECTS[0]).read_bytes()
-
-    def _writer(self, out: Path, model: Path) -> PredictionFolder:
-        description = self.model(model).description
-        return PredictionFolder(out, description, dicom_seg=False, probabilities=False, overlays=False)
+            OBJECTS.write(Path(out, OBJECTS.name), writer.rows(case.source.name, scan, prediction)[0])
+            return f"{case.source.name}-{OBJECTS.name}", Path(out, OBJECTS.name).read_bytes()
 
     def _list(self, sources: Sequence[ScanSource], upload: int | None = None) -> list[int]:
         added = {next(self._numbers): Case(source, upload) for source in sources}
@@ -105,7 +105,7 @@ class Session:
         return list(added)
 
     def _display(self, case: Case) -> Display:
-        return Display(read_channels(case.source.paths))
+        return Display(case.source.read())
 
     def _prediction(self, case: Case, model: Path) -> Prediction:
         with self._network:

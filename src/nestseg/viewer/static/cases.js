@@ -28,7 +28,7 @@ export async function listCases(wanted = recall("case")) {
 export function sortCases(rank, wanted = currentCase()) {
   cases.sort((one, other) => rank(one) - rank(other) || one.number - other.number);
   offer($("case"), cases.map(({ name, number }) => [name, number]));
-  if (cases.some(({ number }) => number === Number(wanted))) $("case").value = wanted;
+  if (cases.some(({ number }) => String(number) === String(wanted))) $("case").value = wanted;
   $("rows").replaceChildren(...cases.map(({ row }) => row));
   $("cases").hidden = !cases.length;
   $("list").hidden = cases.length < 2;

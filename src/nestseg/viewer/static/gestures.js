@@ -57,7 +57,7 @@ export function listen(stage, actions) {
     const chord = (isCommand ? `ctrl+${event.shiftKey ? "shift+" : ""}` : "") + key.toLowerCase();
     // The last wins, so that a mode can take over a key.
     const control = [...document.querySelectorAll("[data-keys]")].findLast(({ dataset }) => dataset.keys.split(" ").includes(chord));
-    const onScan = stage.slice && !isCommand && !target.matches("input, select");
+    const onScan = stage.slice && !isCommand && !target.matches("[type=range], select");
     if (control) control.click();
     else if (onScan && event.shiftKey && moves[key]) stage.moveBy(...moves[key].map((way) => way * KEY_MOVE));
     else if (onScan && steps[key] && actions.hasSlices()) actions.step(steps[key]);

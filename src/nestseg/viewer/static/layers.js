@@ -3,6 +3,9 @@
 // Cool colours, against which the outlines stand out.
 export const RAMP = [[10, 5, 35], [55, 45, 140], [35, 115, 190], [45, 190, 195], [200, 250, 235]];
 
+export const BACKGROUND = [70, 150, 255];
+export const STROKE_OPACITY = 0.75;
+
 function picture([rows, columns], fill) {
   const pixels = new ImageData(columns, rows);
   fill(pixels.data, rows * columns);
@@ -50,21 +53,29 @@ export function filled(codes, shape, classes) {
   return coloured(codes, shape, (index) => (classes[index - 1] ? [...classes[index - 1].colour, 255] : [0, 0, 0, 0]));
 }
 
+export function stroked(strokes, shape, classes) {
+  const colours = [BACKGROUND, ...classes.map(({ colour }) => colour)];
+  return coloured(strokes, shape, (value) => (colours[value] ? [...colours[value], 255] : [0, 0, 0, 0]));
+}
+
 /** For each class, a path along the pixel edges of its objects, which stays sharp at any zoom. */
 export function outlines(codes, [rows, columns], classes) {
   const paths = classes.map(() => new Path2D());
   const edge = (one, other, x, y, across, down) => {
     const path = paths[Math.max(one & 255, other & 255) - 1];
-    path.moveTo(x, y);
-    path.lineTo(x + across, y + down);
+    path?.moveTo(x, y);
+    path?.lineTo(x + across, y + down);
   };
-  const code = (x, y) => (x < 0 || y < 0 || x === columns || y === rows ? 0 : codes[y * columns + x]);
+  const nothing = new Uint32Array(columns);
+  const row = (y) => (y < 0 || y === rows ? nothing : codes.subarray(y * columns, (y + 1) * columns));
   for (let y = 0; y <= rows; y++) {
-    for (let x = 0; x <= columns; x++) {
-      const here = code(x, y);
-      if (here !== code(x - 1, y)) edge(here, code(x - 1, y), x, y, 0, 1);
-      if (here !== code(x, y - 1)) edge(here, code(x, y - 1), x, y, 1, 0);
+    const [above, here] = [row(y - 1), row(y)];
+    let left = 0;
+    for (let x = 0; x < columns; left = here[x++]) {
+      if (here[x] !== left) edge(here[x], left, x, y, 0, 1);
+      if (here[x] !== above[x]) edge(here[x], above[x], x, y, 1, 0);
     }
+    if (left) edge(left, 0, columns, y, 0, 1);
   }
   return paths;
 }

@@ -12,6 +12,8 @@ export const address = (path, query) => `${path}?${new URLSearchParams(query)}`;
 
 export const ask = async (method, where, body) => (await send(method, where, body)).json();
 
+export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
 /** A plain link would fail in silence. */
 export async function download(where) {
   const response = await send("GET", where);

@@ -110,7 +110,7 @@ function step(slices) {
 }
 
 export function restyle(changes) {
-  Object.assign(stage.look, { opacity: $("opacity").value / 100, showMask: $("outline").checked }, changes);
+  Object.assign(stage.look, { opacity: $("opacity").value / 100, showMask: $("outline").checked, showStrokes: $("show-strokes")?.checked }, changes);
   $("opacity-text").textContent = `${$("opacity").value}%`;
   stage.draw();
 }
@@ -137,7 +137,7 @@ function probe(place) {
   const colours = Array.from({ length: values.length / (rows * columns) }, (_, colour) => values[at + colour * rows * columns]);
   const code = codes?.[at];
   const lines = [
-    code && className(classes[(code & 255) - 1]) + (code >>> 8 ? `, object ${code >>> 8}` : ""),
+    code && className(classes[(code & 255) - 1] ?? { key: code & 255 }) + (code >>> 8 ? `, object ${code >>> 8}` : ""),
     shares && `Map ${(shares[at] / 255).toFixed(2)}`,
     `Value ${colours.map(figure).join(", ")}`,
   ];
@@ -154,4 +154,5 @@ $("channel").onchange = () => {
   windowing.offer(scan.windows[$("channel").value]);
   showSlice();
 };
-$("opacity").oninput = $("outline").onchange = () => restyle();
+$("opacity").oninput = () => restyle();
+$("overlay").onchange = () => restyle();

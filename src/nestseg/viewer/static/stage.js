@@ -1,13 +1,13 @@
 // The canvas: one slice in its true proportions, which can be zoomed and moved.
 
-import { filled, heat, outlines, windowed } from "./layers.js";
+import { STROKE_OPACITY, filled, heat, outlines, stroked, windowed } from "./layers.js";
 import { figure } from "./page.js";
 
 const MARGIN = 22;
 const MOST_ZOOM = 40;
 
 export class Stage {
-  /** { shape, grid, steps, unit, values, codes, classes, shares, ramp }. `shape` is that of the arrays,
+  /** { shape, grid, steps, unit, values, codes, classes, shares, ramp, strokes }. `shape` is that of the arrays,
    *  which is smaller than the slice's `grid` for a huge picture. Pairs are rows first. */
   slice = null;
   /** { window, opacity, showMask, ring } */
@@ -15,6 +15,8 @@ export class Stage {
   zoom = 1;
   /** The point in the middle of the canvas, as shares of the slice's width and height. */
   centre = [0.5, 0.5];
+  /** Called whenever the slice may have moved. */
+  drawn = () => {};
   #made = {};
 
   constructor(canvas) {
@@ -64,6 +66,7 @@ export class Stage {
     canvas.width = canvas.clientWidth * devicePixelRatio;
     canvas.height = canvas.clientHeight * devicePixelRatio;
     canvas.classList.toggle("zoomed", this.zoom > 1);
+    this.drawn();
     if (!slice || !canvas.width) return;
     const context = canvas.getContext("2d");
     const box = this.box;
@@ -79,6 +82,11 @@ export class Stage {
       paint(this.#once(filled, slice.codes, slice.shape, slice.classes));
       context.globalAlpha = 1;
       this.#outline(context, box);
+    }
+    if (slice.strokes && look.showStrokes) {
+      Object.assign(context, { imageSmoothingEnabled: false, globalAlpha: STROKE_OPACITY });
+      paint(this.#once(stroked, slice.strokes, slice.shape, slice.classes));
+      context.globalAlpha = 1;
     }
     if (look.ring) this.#ring(context, box);
     this.#scaleBar(context, box);

@@ -1,0 +1,1 @@
+"""From strokes to a model: the logic behind `nestseg label`."""

@@ -1,0 +1,62 @@
+"""A project's scans, of which only the last few stay in memory."""
+
+from collections import deque
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+from nestseg.errors import InputError
+from nestseg.painting.history import Image
+from nestseg.project_folder import ProjectFolder, checksum
+from nestseg.scans import Scan, ScanSource
+
+KEPT = 2
+"""The scan on the screen, and the one before it."""
+
+
+class Images:
+    def __init__(self, folder: ProjectFolder, sources: dict[str, ScanSource]) -> None:
+        self.folder, self.sources = folder, sources
+        self._read: WeakValueDictionary[object, Scan] = WeakValueDictionary()
+        self._identities: WeakKeyDictionary[Scan, Image] = WeakKeyDictionary()
+        self._kept: deque[Scan] = deque(maxlen=KEPT)
+
+    def source(self, case: str) -> ScanSource:
+        if case not in self.sources:
+            some = ", ".join(list(self.sources)[:3])
+            raise InputError(
+                case, "is no case of this project", f"Give a name without its ending, like {some}"
+            )
+        return self.sources[case]
+
+    def case_at(self, given: str | PathLike[str]) -> str | None:
+        """The case that has this name or this file. None stands for another file."""
+        if isinstance(given, str) and (given in self.sources or not Path(given).exists()):
+            return self.source(given).name
+        path = Path(given).resolve()
+        cases = [case for case, source in self.sources.items() if source.paths == (path,)]
+        return cases[0] if len(cases) == 1 else None
+
+    def scan(self, case: str, keep: bool = True) -> Scan:
+        """It is read again if its files have changed. Without `keep`, it displaces no other."""
+        stamp = self.stamp(case)
+        if (scan := self._read.get(stamp)) is None:
+            scan = self._read.setdefault(stamp, self.folder.read_scan(self.source(case)))
+        if keep and scan not in self._kept:
+            self._kept.append(scan)
+        return scan
+
+    def identity(self, scan: Scan) -> Image:
+        if scan not in self._identities:
+            self._identities[scan] = Image(scan.shape, checksum(scan))
+        return self._identities[scan]
+
+    def stamp(self, case: str) -> tuple[object, ...]:
+        """Changes when the case's files do."""
+        stamp: list[object] = [case]
+        for path in self.source(case).paths:
+            with suppress(OSError):  # reading it will say what is wrong
+                stats = [file.stat() for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
+                stamp += [(each.st_mtime_ns, each.st_ctime_ns, each.st_size) for each in stats]
+        return tuple(stamp)

@@ -1,0 +1,71 @@
+"""Editing layers as runs, so that a stroke on a large volume costs about as much as one on a picture."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from nestseg.project_folder import BLANKS, Layers, Runs
+
+Box = tuple[slice, ...]
+"""A part of a scan's grid, such as one slice. The empty box is all of it."""
+
+
+def shape_of(box: Box, shape: tuple[int, ...]) -> tuple[int, ...]:
+    return np.broadcast_to(False, shape)[box].shape
+
+
+def layer(layers: Layers, name: str) -> Runs:
+    blank = Runs(np.array([BLANKS[name]]), np.array([math.prod(layers.shape)]), layers.shape)
+    return layers.runs.get(name, blank)
+
+
+def within(layers: Layers, box: Box) -> Layers:
+    shape = shape_of(box, layers.shape)
+    if shape == layers.shape:
+        return layers
+    places = _places(box, layers.shape)
+    return Layers(shape, {name: Runs.of(_at(runs, places)) for name, runs in layers.runs.items()})
+
+
+def overwritten(runs: Runs, box: Box, where: np.ndarray, values: np.ndarray | int) -> Runs:
+    """With `values` in those voxels of the box where `where` holds."""
+    if where.shape == runs.shape:
+        array = runs.array()
+        np.copyto(array, values, casting="unsafe", where=where)
+        return Runs.of(array)
+    places = _places(box, runs.shape)[where]
+    starts = _union(_starts(runs), places, places[places + 1 < math.prod(runs.shape)] + 1)
+    merged = _at(runs, starts)
+    merged[np.searchsorted(starts, places)] = np.broadcast_to(values, where.shape)[where]
+    return _from_starts(starts, merged, runs.shape)
+
+
+def combined(one: Runs, other: Runs, operation: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Runs:
+    starts = _union(_starts(one), _starts(other))
+    return _from_starts(starts, operation(_at(one, starts), _at(other, starts)), one.shape)
+
+
+def _places(box: Box, shape: tuple[int, ...]) -> np.ndarray:
+    """Each voxel's index in the flattened grid."""
+    ranges = [np.arange(length)[span] for length, span in zip(shape, box, strict=True)]
+    return np.ravel_multi_index(np.ix_(*ranges), shape)
+
+
+def _starts(runs: Runs) -> np.ndarray:
+    return np.cumsum(runs.lengths) - runs.lengths
+
+
+def _at(runs: Runs, places: np.ndarray) -> np.ndarray:
+    return runs.values[np.searchsorted(np.cumsum(runs.lengths), places, "right")]
+
+
+def _union(*ascending: np.ndarray) -> np.ndarray:
+    """A stable sort merges sorted parts in one pass, which `np.union1d` does not."""
+    merged = np.sort(np.concatenate(ascending), kind="stable")
+    return merged[np.append(True, merged[1:] != merged[:-1])]
+
+
+def _from_starts(starts: np.ndarray, values: np.ndarray, shape: tuple[int, ...]) -> Runs:
+    differs = np.append(True, values[1:] != values[:-1])
+    return Runs(values[differs], np.diff(starts[differs], append=math.prod(shape)), shape)

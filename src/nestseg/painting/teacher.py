@@ -1,0 +1,170 @@
+"""Keeping the network up to date with the labels on disk, and sharing it between learning and predicting."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nestseg.errors import InputError
+from nestseg.inference.loading import open_predictor
+from nestseg.inference.predictor import Predictor
+from nestseg.model.run_folder import RunFolder, write_record
+from nestseg.painting.history import History
+from nestseg.painting.images import Images
+from nestseg.project_folder import CaseRecord
+from nestseg.scans import UNLABELLED
+
+if TYPE_CHECKING:
+    from nestseg.painting.learning import Learning
+
+SHORTEST_LESSON = 0.2
+MOST_IMPORTED = 24
+"""Of the imported masks that nobody has touched. Memory and the wait would otherwise grow with the folder."""
+
+
+def new_learning(teacher: "Teacher", start: Predictor | None) -> "Learning":
+    from nestseg.networks.device import Device
+    from nestseg.painting.learning import Learning
+
+    images, folder = teacher.images, teacher.folder
+    painted = set(folder.labelled_cases())
+    unpainted = [partial(images.scan, case, keep=False) for case in images.sources if case not in painted]
+    device = Device.select(teacher.device, None)
+    return Learning(folder.path, folder.settings().class_names, unpainted, start=start, device=device)
+
+
+class Teacher:
+    def __init__(self, history: History, images: Images, start: Predictor | None, device: str | None) -> None:
+        self.history, self.images, self.folder, self.device = history, images, history.folder, device
+        self.version = 0
+        """Counts the changes of the model."""
+        self.problems: dict[str, str] = {}
+        """Why a case is not learned from."""
+        self._run = RunFolder(self.folder.path)
+        self._start, self._model = start, None if self._run.description.exists() else start
+        self._learning: Learning | None = None
+        self._names: tuple[str, ...] = ()
+        self._given: dict[str, object] = {}
+        self._values: dict[str, set[int]] = {}
+        self._saved_version = 0
+        self._preparing, self._queue, self._turn = threading.Lock(), threading.Lock(), threading.Lock()
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """One user of the processor at a time. Whoever waits is next, however soon the last asks again."""
+        with self._queue:
+            self._turn.acquire()
+        try:
+            yield
+        finally:
+            self._turn.release()
+
+    @property
+    def has_model(self) -> bool:
+        return self._model is not None or self._run.description.exists()
+
+    def model(self) -> Predictor | None:
+        if self._model is None and self.has_model:
+            self._model = open_predictor(self.folder.path, device=self.device)
+        return self._model
+
+    def prepare(self) -> "Learning":
+        """Takes a few seconds the first time."""
+        with self._preparing:
+            if self._learning is None:
+                self._learning = new_learning(self, self._start)
+            return self._learning
+
+    def lacks(self) -> str | None:
+        """What must be painted before there is anything to learn: "strokes", "background" or "class"."""
+        values = set().union(*self._values.values())
+        if not values:
+            return "strokes"
+        if len(values) > 1 or self.folder.settings().start:
+            return None
+        return "class" if 0 in values else "background"
+
+    def catch_up(self, seconds: float = np.inf) -> bool:
+        """Hand over the cases that have changed, the latest first. Returns whether that was all of them."""
+        learning, deadline = self.prepare(), time.monotonic() + seconds
+        wanted, predicted = self._to_teach()
+        if (names := self.folder.settings().class_names) != self._names:
+            with self.turn():
+                learning.set_classes(names)
+                self._names = names
+        for case in self._given.keys() - wanted.keys():
+            self._forget(case)
+        for case, record in wanted.items():
+            stamp = record.revision, predicted and "predicted" in record.layers
+            # A case that was refused is tried again once its image has been mended.
+            if self._given.get(case) == (stamp, case in self.problems and self.images.stamp(case)):
+                continue
+            if time.monotonic() > deadline:
+                return False
+            try:
+                self._hand_over(case, predicted)
+            except InputError as error:
+                self._forget(case)
+                self.problems[case] = str(error)
+            self._given[case] = stamp, case in self.problems and self.images.stamp(case)
+        return True
+
+    def learn(self, seconds: float) -> None:
+        learning = self.prepare()
+        with self.turn():
+            learning.learn(max(seconds, SHORTEST_LESSON))
+            self._model = learning.model() or self._model
+            self.version += 1
+
+    def save(self) -> None:
+        """The model, if it has changed, under the classes' present names."""
+        with self.turn(), self.history.locked():
+            if self._learning is not None and self._saved_version != self.version:
+                self._learning.save()
+                self._saved_version = self.version
+        self.rename_saved()
+
+    def rename_saved(self) -> None:
+        with self.history.locked():
+            if self._run.description.exists():
+                saved = self._run.read_description()
+                classes = self.folder.settings().classes[: len(saved.classes)]
+                if classes != saved.classes:
+                    write_record(self._run.description, saved.model_copy(update={"classes": classes}))
+
+    def _to_teach(self) -> tuple[dict[str, CaseRecord], bool]:
+        """And whether imported predictions count. They give a start, but would drown the corrections."""
+        records = {case: each for case, each in self.history.records().items() if case in self.images.sources}
+        predicted = not self.folder.settings().start and all(
+            record.state != "accepted" for record in records.values()
+        )
+        touched = {case: each for case, each in records.items() if each.state in ("painted", "accepted")}
+        imported = sorted(
+            case
+            for case, each in records.items()
+            if each.state == "imported" and (each.has_labels or predicted)
+        )
+        spread = imported[:: max(len(imported) // MOST_IMPORTED, 1)][:MOST_IMPORTED]
+        return touched | {case: records[case] for case in spread}, predicted
+
+    def _hand_over(self, case: str, predicted: bool) -> None:
+        scan = self.images.scan(case, keep=False)
+        layers = self.history.read(case, self.images.identity(scan))[1]
+        labels = layers.labels(predicted=predicted)
+        objects = layers.objects(labels) if len(self._names) == 1 else None
+        with self.turn():
+            self.prepare().set_case(case, scan, labels, objects)
+        used = [runs.values for name, runs in layers.runs.items() if name != "objects"]
+        self._values[case] = {int(value) for values in used for value in np.unique(values)} - {UNLABELLED}
+        self.problems.pop(case, None)
+
+    def _forget(self, case: str) -> None:
+        self._given.pop(case, None)
+        self.problems.pop(case, None)
+        if self._values.pop(case, None) is not None:
+            with self.turn():
+                self.prepare().remove_case(case)

@@ -1,0 +1,177 @@
+import csv
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import nestseg
+from nestseg.errors import InputError
+from nestseg.painting import guesses
+from nestseg.painting.guesses import slice_box
+from nestseg.painting.live import LiveLearning
+from nestseg.painting.project import Project
+from nestseg.workflows.label import offered_formats, predict_all
+
+
+def marked(*where, shape=(40, 60)):
+    array = np.zeros(shape, bool)
+    array[where] = True
+    return array
+
+
+def stroke(value, *where):
+    return np.where(marked(*where), value, 255)
+
+
+def test_strokes_add_up_and_win_over_the_model(taught, picture, pictures, tmp_path):
+    assert np.array_equal(taught.predict("b"), picture[::-1] > 20)
+    taught.paint("a", stroke(0, np.s_[25:30], np.s_[5:15]))
+    assert taught.predict("a").sum() == 450 and np.sum(taught.layers("a").labels() != 255) == 138
+    assert taught.predict(pictures / "a.png").sum() == 450
+    assert taught.predict(shutil.copy(pictures / "a.png", tmp_path)).sum() == 500
+    taught.erase("a", marked(np.s_[25:]))
+    assert taught.predict("a").sum() == 500
+
+
+def test_an_accepted_mask_stays_and_is_recorded_as_the_models(taught):
+    taught.accept("b")
+    taught.paint("a", stroke(0, 30, 45))
+    taught.learn(1)
+    assert (taught.predict("b").sum(), taught.cases["b"], taught.cases["c"]) == (500, "accepted", "untouched")
+    accepted, painted = taught.folder.record("b"), taught.folder.record("a")
+    assert accepted.is_assisted and "the model's mask" in accepted.origin and not painted.is_assisted
+    taught.undo("b")
+    assert taught.cases["b"] == "untouched" and taught.folder.labelled_cases() == ["a"]
+    taught.learn(1)
+    assert list(taught.teacher.prepare().cases) == ["a"] and taught.predict("b").sum() == 400
+
+
+def test_the_case_that_the_model_is_least_sure_of_is_suggested(taught, pictures):
+    (pictures / "d.png").write_text("damaged")
+    assert taught.suggest() == "c"
+    taught.paint("c", stroke(0, 0, 0))
+    assert taught.suggest() == "b"
+    shutil.copy(pictures / "a.png", pictures / "d.png")
+    for case in taught.cases:
+        taught.accept(case)
+    assert taught.suggest() is None
+
+
+@pytest.mark.parametrize(
+    ("act", "message"),
+    [
+        (lambda project: project.paint("a", np.zeros((60, 40))), r"has the grid \(40, 60\)"),
+        (lambda project: project.paint("a", stroke(2, 0, 0)), "cannot be painted with 2"),
+        (lambda project: project.paint("a", stroke(0.5, 0, 0)), "cannot be painted with 0.5"),
+        (lambda project: project.paint("a", stroke(-1, 0, 0)), "cannot be painted with -1"),
+        (lambda project: project.paint("../a", stroke(1, 0, 0)), "is no case"),
+        (lambda project: project.predict("z"), "is no case"),
+        (lambda project: project.learn(1), "nothing to learn"),
+        (lambda project: project.add_class(" SPOT"), "is there already"),
+        (lambda project: project.rename_class(1, ""), "no usable name"),
+        (lambda project: project.rename_class(0, "x"), "does not exist"),
+        (lambda project: project.delete("a", marked(0, 0)), "has no object there"),
+    ],
+)
+def test_bad_input_is_refused_and_changes_nothing(project, act, message):
+    with pytest.raises(InputError, match=message):
+        act(project)
+    assert project.classes == ("spot",) and not project.folder.cases()
+
+
+def test_one_label_alone_teaches_nothing(project):
+    project.paint("a", stroke(1, 9, 9))
+    with pytest.raises(InputError, match="background too"):
+        project.learn(1)
+
+
+def test_classes_are_added_and_renamed_and_the_first_command_still_opens_it(taught, pictures):
+    assert taught.add_class("dim") == 2
+    taught.rename_class(1, "bright")
+    taught.paint("a", stroke(2, 30, 45))
+    taught.learn(1)
+    assert np.bincount(taught.predict("b").ravel()).tolist() == [1900, 400, 100]
+    assert Project(pictures, taught, ["spot"]).classes == ("bright", "dim")
+    assert Project(None, taught, "bright,dim,third").classes == ("bright", "dim", "third")
+    with pytest.raises(InputError, match="differs from the project's classes"):
+        Project(pictures, taught, ["dim", "bright"])
+
+
+def test_objects_are_cut_joined_and_deleted_and_the_learner_is_told(taught):
+    def sizes():
+        return sorted(np.bincount(taught.mask("a").objects.ravel())[1:].tolist())
+
+    with pytest.raises(InputError, match="cuts no object"):
+        taught.cut("a", marked(np.s_[:9], 15))
+    taught.cut("a", marked(np.s_[:18], 15))
+    assert sizes() == [100, 100, 110, 190]
+    taught.learn(1)
+    objects = taught.teacher.prepare().cases["a"][2]
+    assert len({0, objects[9, 9], objects[9, 30]}) == 3 and objects[30, 45] == 0
+    taught.paint("a", stroke(1, 4, np.s_[5:35]))
+    assert sizes() == pytest.approx([100, 100, 121, 209], abs=1)  # the new rim goes to the nearer piece
+    taught.delete("a", marked(30, 45))
+    taught.join("a", marked(np.s_[10:30], 8))
+    assert sizes() == pytest.approx([209, 221], abs=1)
+    taught.accept("a")
+    assert len(np.unique(taught.layers("a")["objects"])) == 3
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_a_slab_gives_the_slice_that_the_whole_volume_does(
+    quick, volumes, tmp_path, strokes, axis, monkeypatch
+):
+    monkeypatch.setattr(guesses, "WHOLE_VOXELS", 0)
+    monkeypatch.setattr(guesses, "CONTEXT", 2)
+    project, shape = Project(volumes, tmp_path / "project"), (60, 40, 9)
+    project.paint("v", strokes.T[..., None], slice_box(shape, 2, 3))
+    project.learn(1)
+    box, whole = slice_box(shape, axis, 5), project.predict("v")
+    assert whole.sum() == 2000 and whole[box].any()
+    assert np.array_equal(project.mask("v", box).labels, whole[box])
+    project.accept("v", box)
+    assert project.cases["v"] == "painted" and 255 not in project.layers("v").labels()[box]
+    assert whole[project.suggest_place().box].shape == (60, 40, 1)
+
+    project.cut("v", marked(15, np.s_[:18], shape=(60, 40, 1)), slice_box(shape, 2, 4))
+    assert sorted(np.bincount(project.mask("v").objects.ravel())[1:]) == [400, 400, 440, 760]
+
+
+def test_learning_in_the_background_rests_until_there_is_news(project, strokes):
+    project.paint("a", strokes)
+    live = LiveLearning(project.teacher)
+    assert [live._step(False) for _ in range(3)] == [True, False, False] and live.state == "resting"
+    project.paint("b", strokes)
+    assert live._step(False) and project.teacher.prepare().lessons == 2
+
+
+def test_every_format_is_written_with_the_strokes_and_says_who_made_each_mask(taught, pictures):
+    taught.paint("a", stroke(0, np.s_[25:35], np.s_[5:15]))
+    taught.accept("b")
+    formats = [each.name for each in offered_formats(taught)]
+    assert formats == ["as-input", "slicer", "tiff", "imagej", "geojson"]
+    for name in formats:
+        masks = predict_all(taught, name)
+        rows = list(csv.DictReader((masks[0].parent / "cases.csv").read_text().splitlines()))
+        assert [(row["class_name"], float(row["area"])) for row in rows[:2]] == [("spot", 400), ("spot", 500)]
+    out = taught.folder.path / "masks/as-input"
+    assert np.array_equal(Image.open(out / "a.png"), taught.predict("a"))
+    assert (out / "origins.csv").read_text().splitlines()[1:4] == [
+        "a,painted,a person's strokes; the model",
+        'b,accepted,"the model\'s mask, corrected and accepted by a person"',
+        "c,untouched,the model",
+    ]
+
+    taught.undo("a")
+    (pictures / "d.png").write_text("damaged")
+    with pytest.raises(InputError, match=r"d\.png"):
+        predict_all(taught, "as-input")
+    assert nestseg.read(out / "a.png").array.sum() == 500
+
+
+def test_a_ready_made_model_gives_the_first_masks(quick, pictures, tmp_path):
+    Project(pictures, tmp_path / "project", model="nuclei")
+    again = Project(None, tmp_path / "project")
+    assert np.array_equal(again.predict("a") > 0, nestseg.load("nuclei").predict(pictures / "a.png") > 0)
+    assert again.predict("a").max() == 1 and again.folder.settings().start == "nuclei"
