@@ -9,6 +9,7 @@ from nestseg.errors import InputError
 if TYPE_CHECKING:
     from nestseg.datasets import Cases
     from nestseg.networks import build_network
+    from nestseg.painting.project import Project
     from nestseg.planning.plan import Plan
     from nestseg.scans import Scan, read
     from nestseg.training.run import TrainingStep
@@ -26,6 +27,7 @@ __all__ = [
     "InputError",
     "Model",
     "Plan",
+    "Project",
     "Run",
     "Scan",
     "TrainingStep",
@@ -48,6 +50,7 @@ _HOMES = {
     "Cases": "datasets",
     "Model": "workflows.load",
     "Plan": "planning.plan",
+    "Project": "painting.project",
     "Run": "workflows.train",
     "TrainingStep": "training.run",
     "Scan": "scans",

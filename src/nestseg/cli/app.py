@@ -13,7 +13,8 @@ from nestseg.cli.console import messages, results
 from nestseg.errors import InputError
 
 COMMANDS = (
-    "demo", "inspect", "train", "predict", "evaluate", "view", "prune", "export", "compare", "networks"
+    "demo", "label", "inspect", "train", "predict", "evaluate",
+    "view", "prune", "export", "compare", "networks",
 )  # fmt: skip
 TRAIN_EXTRA = {"huggingface_hub", "matplotlib", "onnx", "onnxscript", "torch"}
 
