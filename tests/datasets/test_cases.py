@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from nestseg.datasets import DataOptions, open_dataset, surveying
+from nestseg.datasets import DataOptions, decoding, open_dataset
 from nestseg.datasets.synthetic import write_synthetic
 from nestseg.report.overlays import CLASS_COLOURS, overlay
 from nestseg.scans import Scan
@@ -32,7 +32,7 @@ def test_volumes_are_measured_in_ras_order_over_finite_values(put, tmp_path):
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_a_store_spares_decoding(folder_of, labels, tmp_path, monkeypatch, threads):
-    monkeypatch.setattr(surveying, "THREADS", threads)
+    monkeypatch.setattr(decoding, "THREADS", threads)
     volume = np.dstack([labels, labels.T])
     folder = folder_of([volume] * 9, ending=".nii", under="data")
     plain, stored = open_dataset(folder), open_dataset(folder, store=ArrayStore(tmp_path))

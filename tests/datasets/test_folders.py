@@ -7,7 +7,7 @@ import pytest
 
 from nestseg.datasets import DataOptions, open_dataset, split_cases, survey
 from nestseg.errors import InputError
-from nestseg.scans import read_mask
+from nestseg.scans import UNLABELLED, read_mask
 
 
 def names(dataset):
@@ -134,7 +134,7 @@ def test_every_problem_is_listed_at_once(folder_of, put, square):
     with pytest.raises(InputError) as refusal:
         open_dataset(folder)
     subjects = [problem.split(": ")[0] for problem in refusal.value.problems]
-    faulty = ["images/alone", "images/twice", "images/cut", "masks/cut", "masks/small"]
+    faulty = ["images/twice", "images/alone", "images/cut", "masks/cut", "masks/small"]
     assert subjects == [str(folder / f"{name}.png") for name in faulty]
     assert names(survey(folder)) == ["good"]
 
@@ -246,9 +246,9 @@ def test_a_gap_in_the_channels_is_refused(put, tmp_path, square):
 def test_nnunets_ignore_label_is_never_learned_as_a_class(folder_of, put, labels):
     description = put("dataset.json", json.dumps({"labels": {"background": 0, "liver": 1, "ignore": 2}}))
     folder_of([labels])
-    with pytest.raises(InputError, match=r"ignore label.*--labels"):
-        open_dataset(description)
-    assert len(open_dataset(description, DataOptions(labels="liver")).classes) == 2
+    dataset = open_dataset(description)
+    assert [item.name for item in dataset.classes[1:]] == ["liver"]
+    assert np.array_equal(dataset.load(dataset.cases[0])[1], np.array([0, 1, UNLABELLED])[labels])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such names")

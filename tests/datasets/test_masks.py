@@ -28,7 +28,6 @@ def with_palette(indices, colours):
     [
         (np.uint8([0, 1, 2]), ".png"),
         (np.uint8([0, 128, 255]), ".png"),
-        (np.uint8([0, 1, 255]), ".png"),
         (np.uint16([0, 300, 65535]), ".png"),
         (np.float32([0, 1, 2]), ".tif"),
         (COLOURS, ".png"),

@@ -8,18 +8,22 @@ from typing import Annotated, Literal
 import typer
 
 Data = Annotated[
-    Path, typer.Argument(metavar="DATA", help="A folder of images and masks, or a CSV list of them.")
+    Path,
+    typer.Argument(metavar="DATA", help="A folder of images and masks, a CSV list of them, or a project."),
 ]
 Labels = Annotated[
     str | None,
     typer.Option(
         "--labels",
-        help="The labels to keep, by value or name: 2 keeps one, 1,2 keeps two, and 1+2 merges them.",
+        help="The labels to keep, by value or name: 1,2 keeps two, 1+2 merges them, and liver=liver* merges "
+        "every name that starts so.",
     ),
 ]
 Group = Annotated[
     str | None,
-    typer.Option("--group", help="A regular expression that finds the patient in a case's name."),
+    typer.Option(
+        "--group", help="A regular expression that finds the patient in a case's name, or a CSV column."
+    ),
 ]
 Instances = Annotated[
     bool | None,
@@ -32,10 +36,23 @@ Instances = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output.")]
 Background = Annotated[
-    str | None, typer.Option(metavar="VALUE", help="The masks' value for the background, where it is not 0.")
+    str | None,
+    typer.Option(
+        metavar="VALUE",
+        help="The background's value, colour or name, where it is not 0. Also: empty-slices, "
+        "missing (structures without a mask) or as-drawn (no mask is inverted).",
+    ),
 ]
 Unlabelled = Annotated[
-    str | None, typer.Option(metavar="VALUE", help="The masks' value for pixels that nobody has labelled.")
+    str | None,
+    typer.Option(
+        metavar="VALUE",
+        help="The value, colour or name of what nobody has labelled. Also: empty-slices, or missing "
+        "(structures without a mask).",
+    ),
+]
+MaskFolder = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The folder that holds the labels, where several could.")
 ]
 Channels = Annotated[
     str | None, typer.Option(help="The channels to use, by number from 1 or by name: 2, DAPI or 1,3.")
@@ -56,6 +73,7 @@ DATA_OPTIONS = {
     "instances": Instances,
     "background": Background,
     "unlabelled": Unlabelled,
+    "mask_folder": MaskFolder,
     "channels": Channels,
     "pixel_size": PixelSize,
 }

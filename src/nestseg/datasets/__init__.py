@@ -1,11 +1,12 @@
 """Pair, check and split images and masks."""
 
-from nestseg.datasets.dataset import Case, Dataset
+from nestseg.datasets.dataset import Case, Dataset, match_classes
 from nestseg.datasets.in_memory import Cases
 from nestseg.datasets.mask_pairs import MaskPair, MaskPairs, open_mask_pairs
+from nestseg.datasets.masks.declared import write_legend
+from nestseg.datasets.opening import open_dataset, open_masks, survey
 from nestseg.datasets.options import DataOptions
-from nestseg.datasets.split import Split, split_cases, split_folds
-from nestseg.datasets.surveying import open_dataset, survey
+from nestseg.datasets.split import Split, refuse_leaks, split_cases, split_folds
 
 __all__ = [
     "Case",
@@ -15,9 +16,13 @@ __all__ = [
     "MaskPair",
     "MaskPairs",
     "Split",
+    "match_classes",
     "open_dataset",
     "open_mask_pairs",
+    "open_masks",
+    "refuse_leaks",
     "split_cases",
     "split_folds",
     "survey",
+    "write_legend",
 ]

@@ -1,16 +1,19 @@
 """A checked set of cases."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from nestseg.datasets.coding import Coding
 from nestseg.datasets.decoding import read_image
-from nestseg.datasets.drawing import read_drawing
-from nestseg.datasets.listing import Listing
-from nestseg.datasets.options import DataOptions
+from nestseg.datasets.layouts.listing import Listing
+from nestseg.datasets.masks.by_value import BINARY_VALUES
+from nestseg.datasets.masks.coding import Coding, Region
+from nestseg.datasets.masks.meaning import called, same_class
+from nestseg.datasets.masks.reading import read_codes
+from nestseg.datasets.patients import Tie, are_patients_known
 from nestseg.errors import InputError
 from nestseg.scans import MaskClass, Scan
 
@@ -39,6 +42,13 @@ class Case:
     """The classes that nobody outlined in this case. Any of its pixels may belong to them."""
     is_assisted: bool = False
     """Whether the mask came from a model, so that a score against it is agreement and not accuracy."""
+    has_nominal_spacing: bool = False
+    """Whether `spacing` is only a guess, as the file states no voxel size."""
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether the mask says anything of any class, if only that it is absent."""
+        return any(self.class_counts) and len(self.undrawn) < len(self.class_counts) - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,13 +58,12 @@ class Dataset:
     cases: tuple[Case, ...]
     channels: int
     has_instances: bool
-    knows_patients: bool
-    """Whether a list, a header or the names say which cases are of one patient."""
+    """Whether a model should learn to separate objects."""
     fingerprint: str
-    _options: DataOptions
-    _listing: Listing
-    _coding: Coding
-    _stored: list[tuple[Scan, np.ndarray]]
+    listing: Listing = field(repr=False)
+    coding: Coding = field(repr=False)
+    ties: list[set[Tie]] = field(repr=False)
+    _stored: list[tuple[Scan, np.ndarray]] = field(repr=False)
 
     @property
     def subject(self) -> Path | str:
@@ -63,29 +72,47 @@ class Dataset:
 
     @property
     def classes(self) -> tuple[MaskClass, ...]:
-        return self._coding.classes
+        return self.coding.classes
 
     @property
     def is_volume(self) -> bool:
         return any(len(case.shape) == 3 for case in self.cases)
 
     @property
+    def is_project(self) -> bool:
+        return any(case.project for case in self.listing.cases)
+
+    @property
+    def knows_patients(self) -> bool:
+        """Whether a list, a header or the names say which cases are of one patient."""
+        return are_patients_known(self.ties)
+
+    @property
     def notes(self) -> list[str]:
-        return [*self._listing.notes, *self._coding.notes]
+        return list(dict.fromkeys([*self.listing.notes, *self.coding.notes]))
 
     @property
     def problems(self) -> list[InputError]:
         """Only `survey` returns a data set that has any."""
-        return self._listing.problems
+        return self.listing.problems
 
     def load(self, case: Case) -> tuple[Scan, np.ndarray]:
         """The image, and uint8 class indices or `UNLABELLED` on its grid. Neither may be written to."""
         image, codes = self._read(case)
-        return image, self._coding.labels(self._position[case.name], codes)
+        return image, self.coding.labels(self._position[case.name], codes)
 
     def load_instances(self, case: Case) -> np.ndarray:
-        """The objects of a case, numbered from 1."""
-        return self._coding.objects(self._position[case.name], self._read(case)[1])
+        """The objects of a case, numbered from 1: as its mask tells them apart, or else connected regions."""
+        return self.coding.objects(self._position[case.name], self._read(case)[1])
+
+    def load_objects(self, case: Case) -> np.ndarray | None:
+        """As `load_instances`, but None where the masks do not tell objects apart."""
+        return self.load_instances(case) if self.coding.numbered else None
+
+    def load_regions(self, case: Case) -> tuple[Scan, Iterator[Region]]:
+        """The image, and each class or object whole, also where another one overlaps it."""
+        image, codes = self._read(case)
+        return image, self.coding.regions(self._position[case.name], codes)
 
     @cached_property
     def _position(self) -> dict[str, int]:
@@ -95,6 +122,26 @@ class Dataset:
         position = self._position[case.name]
         if self._stored:
             return self._stored[position]
-        entry = self._listing.entries[position]
-        image = read_image(entry, self._options)
-        return image, read_drawing(entry, self._listing.label_names, image)[0].array
+        files, options = self.listing.cases[position], self.listing.options
+        image = read_image(files, options)
+        return image, read_codes(files, image, options)[0]
+
+
+def match_classes(test: Dataset, training: Dataset) -> np.ndarray:
+    """A table from the test data's class indices to the training data's. `UNLABELLED` stays as it is."""
+    known, found = training.classes[1:], test.classes[1:]
+    have_values = training.coding.has_own_values and test.coding.has_own_values
+    is_binary = len(known) == len(found) == 1 and {known[0].value, found[0].value} <= BINARY_VALUES
+    table = np.arange(256, dtype=np.uint8)
+    for index, item in enumerate(found, 1):
+        same = same_class(item, known, by_value=have_values or not item.name)
+        if same and item.name and same.name and not same_class(item, [same], by_value=False):
+            same = None  # structures are numbered alphabetically, so values alone say nothing
+        if same is None and not (is_binary and not (item.name and known[0].name)):
+            raise InputError(
+                test.subject,
+                f"has masks with the label {called(item)}, which {training.subject} lacks",
+                "Draw both with the same values, or keep the shared ones with --labels",
+            )
+        table[index] = known.index(same or known[0]) + 1
+    return table

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nestseg.datasets.listing import Entry, Listing
+from nestseg.datasets.layouts.listing import CaseFiles, Listing
+from nestseg.datasets.options import DataOptions
 from nestseg.errors import InputError, raise_together
 from nestseg.scans import Scan
 from nestseg.scans.values import MAX_CHANNELS, describe, true_values
@@ -41,20 +42,20 @@ class Cases:
             for name, uses in Counter(labels).items()
             if uses > 1
         ]
-        self._entries = []
+        self._cases = []
         for at, (image, mask, name, owner) in enumerate(zip(images, masks, labels, owners, strict=True)):
             patient = None if owner is None else str(owner)
             try:
-                self._entries.append(Entry(name, (), (), patient=patient, scans=_as_scans(image, mask, at)))
+                self._cases.append(CaseFiles(name, (), (), patient=patient, scans=_as_scans(image, mask, at)))
             except InputError as error:
                 problems.append(error)
         raise_together(problems)
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self._cases)
 
-    def listing(self) -> Listing:
-        return Listing(list(self._entries))
+    def listing(self, options: DataOptions) -> Listing:
+        return Listing(options, list(self._cases))
 
 
 def _listed(items: Iterable[Any], name: str, count: int | None = None) -> Sequence[Any]:

@@ -1,5 +1,6 @@
 """Predicted masks beside their references, decoded as for training."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,20 +8,22 @@ from pathlib import Path
 
 import numpy as np
 
-from nestseg.datasets.census import DIM, Census
-from nestseg.datasets.coding import BINARY_VALUES, Coding, code_of, decide_coding
-from nestseg.datasets.decoding import Facts, read_image
-from nestseg.datasets.drawing import read_drawing
-from nestseg.datasets.folders import contents
-from nestseg.datasets.grouping import PATIENT_NAME, group_cases, name_patients
-from nestseg.datasets.label_names import read_label_names
-from nestseg.datasets.layouts import list_cases
-from nestseg.datasets.listing import Entry, Listing
-from nestseg.datasets.options import DataOptions, label_terms, labelled_values, stated_codes
-from nestseg.datasets.pairing import match_predictions
+from nestseg.datasets.decoding import read_image
+from nestseg.datasets.interpreting import settle
+from nestseg.datasets.layouts.files import mask_name
+from nestseg.datasets.layouts.finding import list_apart, list_dataset, list_masks
+from nestseg.datasets.layouts.listing import CaseFiles, Listing, some
+from nestseg.datasets.layouts.pairing import match_names
+from nestseg.datasets.layouts.references import is_coco
+from nestseg.datasets.masks.coding import Coding
+from nestseg.datasets.masks.matching import code_predictions, in_common, with_absent_labels
+from nestseg.datasets.masks.meaning import decide_coding
+from nestseg.datasets.masks.reading import Mask, own_grid, read_codes
+from nestseg.datasets.options import NO_OPTIONS, DataOptions, folded
+from nestseg.datasets.patients import Tie, are_patients_known, find_ties, name_patients, number_groups
 from nestseg.errors import InputError, raise_together
-from nestseg.scans import MaskClass, Scan, is_dicom_folder, read_mask, scan_name
-from nestseg.scans.affixes import MASK_SUFFIX
+from nestseg.scans import UNLABELLED, MaskClass, Scan, is_dicom_folder, scan_name, shared_grid
+from nestseg.scans.choices import calibrate
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,28 +36,37 @@ class MaskPair:
     grid: Scan
     predicted_objects: np.ndarray | None
     reference_objects: np.ndarray | None
+    undrawn: tuple[int, ...]
+    """The classes that nobody outlined in the reference."""
 
 
 @dataclass(frozen=True, eq=False)
 class MaskPairs:
+    spacings: list[tuple[float, ...] | None]
+    """Of each case, where its files state one."""
     _listing: Listing
-    _predictions: dict[str, Path]
+    _predictions: list[CaseFiles]
     _reference: Coding
     _predicted: Coding
-    _groups: list[int]
+    _ties: list[set[Tie]]
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self._position)
 
-    @property
-    def patients(self) -> dict[str, int]:
+    @cached_property
+    def groups(self) -> dict[str, int]:
         """A number for each case, equal for cases of one patient."""
-        return dict(zip(self.names, self._groups, strict=True))
+        return dict(zip(self.names, number_groups(self._ties), strict=True))
+
+    @cached_property
+    def patients(self) -> dict[str, str | None]:
+        """As a list, a folder or `--group` states them."""
+        return {case.name: case.patient for case in self._listing.cases}
 
     @property
     def knows_patients(self) -> bool:
-        return any(entry.patient or PATIENT_NAME.search(entry.name) for entry in self._listing.entries)
+        return are_patients_known(self._ties)
 
     @property
     def classes(self) -> tuple[MaskClass, ...]:
@@ -63,200 +75,148 @@ class MaskPairs:
     @property
     def notes(self) -> list[str]:
         of_predictions = [f"Predictions: {note}" for note in self._predicted.notes]
-        return [*self._listing.notes, *self._reference.notes, *of_predictions]
+        return list(dict.fromkeys([*self._listing.notes, *self._reference.notes, *of_predictions]))
 
     def load(self, name: str) -> MaskPair:
-        at = self._position[name]
-        (truth, _), (guess, _) = _read_pair(self._listing.entries[at], self._predictions[name], self._listing)
-        forced = bool(self._listing.instances)
-        reference = self._reference.labels(at, truth.array)
+        at, options = self._position[name], self._listing.options
+        grid, (truth, _), (guess, _) = _read_pair(self._listing.cases[at], self._predictions[at], options)
+        reference, predicted = self._reference.labels(at, truth), self._predicted.labels(at, guess)
+        has_objects = self._reference.numbered or options.instances or self._listing.declared.instances
         return MaskPair(
-            predicted=self._predicted.labels(at, guess.array),
+            predicted=predicted % UNLABELLED if predicted.max() == UNLABELLED else predicted,
             reference=reference,
-            spacing=truth.spacing,
-            grid=replace(truth, array=reference),
-            predicted_objects=self._predicted.objects(at, guess.array) if self._predicted.numbered else None,
-            reference_objects=self._reference.objects(at, truth.array)
-            if self._reference.numbered or forced
-            else None,
+            spacing=self.spacings[at],
+            grid=replace(grid, array=reference, layers=(), label_names={}, channel_names=()),
+            predicted_objects=self._predicted.objects(at, guess) if self._predicted.numbered else None,
+            reference_objects=self._reference.objects(at, truth) if has_objects else None,
+            undrawn=self._reference.undrawn(at),
         )
 
     def image(self, name: str) -> Scan | None:
-        """The case's image, on the pair's grid, where the reference is a whole data set."""
-        entry = self._listing.entries[self._position[name]]
-        return read_image(entry, DataOptions()) if entry.images else None
+        """The case's image, on the pair's grid, where images were given or the reference is a data set."""
+        case = self._listing.cases[self._position[name]]
+        return read_image(case, self._listing.options) if case.images else None
 
     @cached_property
     def _position(self) -> dict[str, int]:
-        return {entry.name: at for at, entry in enumerate(self._listing.entries)}
+        return {case.name: at for at, case in enumerate(self._listing.cases)}
 
 
-def open_mask_pairs(predicted: Path, reference: Path, options: DataOptions | None = None) -> MaskPairs:
+def open_mask_pairs(
+    predicted: Path, reference: Path, options: DataOptions = NO_OPTIONS, images: Path | None = None
+) -> MaskPairs:
     """Pair and check every mask. Each side is a folder or one file; the reference may be a data set."""
-    options = options or DataOptions()
-    for path in (predicted, reference):
-        if not path.exists():
-            raise InputError(path, "does not exist", "Give a mask, or a folder of masks")
-    listing = _list_references(reference, options)
-    if options.group:
-        name_patients(listing, options.group)
-    predictions = _find_predictions(predicted, listing)
-    truths, guesses = [], []
-    for entry in listing.entries:
+    found = list_masks(predicted, options)
+    listing = _list_references(reference, images, options)
+    name_patients(listing)
+    options, predictions = listing.options, _match_predictions(found, predicted, listing)
+    truths, guesses, spacings, headers = [], [], [], []
+    for case in listing.cases:
         try:
-            if entry.name in predictions:
-                (_, truth), (_, guess) = _read_pair(entry, predictions[entry.name], listing)
+            if case.name in predictions:
+                grid, (_, truth), (_, guess) = _read_pair(case, predictions[case.name], options)
                 truths.append(truth)
                 guesses.append(guess)
+                spacings.append(None if grid.has_nominal_spacing else grid.spacing)
+                headers.append(grid.patient)
         except InputError as error:
             listing.problems.append(error.with_traceback(None))
+    raise_together([*found.problems, *listing.problems])
+
+    whole = with_absent_labels(decide_coding(truths, reference, options, listing.declared), options.labels)
+    truth_coding = settle(whole, listing, reference, strict=False)
     raise_together(listing.problems)
-
-    truth_coding = decide_coding(
-        truths,
-        reference,
-        names=listing.label_names,
-        instances=listing.instances,
-        known=labelled_values(options.labels),
-        background=next(iter(stated_codes(options.background)), None),
-        unlabelled=stated_codes(options.unlabelled),
+    guess_coding = code_predictions(guesses, predicted, whole, options, found.declared)
+    return MaskPairs(
+        spacings,
+        listing,
+        [predictions[case.name] for case in listing.cases],
+        *in_common(whole, truth_coding, guess_coding, options.labels),
+        find_ties(listing, [None] * len(headers), headers),
     )
-    guess_coding = _predicted_coding(guesses, predicted, truth_coding, listing.instances)
-    truth_coding, guess_coding = _in_common(truth_coding, guess_coding, options.labels)
-    truth_coding.check_size(reference)
-    groups = group_cases(listing, [Facts((), None, 1, (0, 0), "", "", census, None) for census in truths])
-    return MaskPairs(listing, predictions, truth_coding, guess_coding, groups)
 
 
-def _list_references(path: Path, options: DataOptions) -> Listing:
-    if path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt", ".json"):
-        return list_cases(path, options)
-    masks = [path]
-    if path.is_dir() and not is_dicom_folder(path):
-        if (listing := list_cases(path, options)).entries:
-            return listing
-        files, folders = contents(path)
-        masks = files or [folder for folder in folders if is_dicom_folder(folder)]
-    listing = Listing(instances=options.instances)
-    if options.instances is None and (options.labels or path.name.casefold() == "instances"):
-        listing.instances = not options.labels
-    if path.name.startswith("labels"):
-        listing.label_names = read_label_names(path.parent)
-    by_name: dict[str, Path] = {}
-    for mask in masks:
-        if (other := by_name.setdefault(MASK_SUFFIX.sub("", scan_name(mask)), mask)) is not mask:
-            listing.refuse(mask, f"is the same case as {other.name}", "Keep only one of them")
-    listing.entries = [Entry(name, (), (mask,)) for name, mask in sorted(by_name.items())]
-    if not masks:
-        listing.refuse(path, "holds no masks", "Give a folder of masks, or a data set")
-    return listing
+def _list_references(path: Path, images: Path | None, options: DataOptions) -> Listing:
+    if path.suffix.lower() in (".csv", ".tsv", ".txt") or path.name in ("dataset.json", "project.json"):
+        return list_dataset(path, options)
+    may_have_images = (path.is_dir() and not is_dicom_folder(path)) or (not images and is_coco(path))
+    if may_have_images and (listing := list_dataset(path, options)).cases:
+        return listing
+    return list_apart(images, path, options, every_image=False) if images else list_masks(path, options)
 
 
-def _find_predictions(path: Path, listing: Listing) -> dict[str, Path]:
-    if path.is_file() and len(listing.entries) == 1:
-        return {listing.entries[0].name: path}
-    files = [path] if path.is_file() else contents(path)[0]
-    matched, strays = match_predictions(listing.entries, files)
+def _match_predictions(found: Listing, path: Path, listing: Listing) -> dict[str, CaseFiles]:
+    if path.is_file() and len(listing.cases) == len(found.cases) == 1:
+        return {listing.cases[0].name: found.cases[0]}
+    matched, unmatched = _by_case_or_image(listing.cases, found.cases)
     # A data set with a stated split is scored on the splits that were predicted.
-    splits = {entry.split for entry in listing.entries if matched[entry.name]}
+    splits = {case.split for case in listing.cases if matched[case.name]}
     if splits and (
-        unscored := {entry.split or "unstated" for entry in listing.entries if entry.split not in splits}
+        unscored := {case.split or "unstated" for case in listing.cases if case.split not in splits}
     ):
-        listing.entries = [entry for entry in listing.entries if entry.split in splits]
+        listing.cases = [case for case in listing.cases if case.split in splits]
         listing.notes.append(f"Splits without any prediction are not scored: {', '.join(sorted(unscored))}.")
-    if "train" in splits and len(splits) > 1:
-        listing.notes.append(
-            "Training cases are scored with the others. For a test score, predict only those."
+    if "train" in splits:
+        listing.notes.append("Training cases are scored. For a test score, predict only the test cases.")
+    for case in listing.cases:
+        own = matched[case.name]
+        if not own:
+            subject = case.subject if case.coco_image is not None else case.mask_subject
+            listing.refuse(subject, f"has no prediction in {path}", "Predict every reference case")
+        elif len(own) > 1:
+            cause = f"predicts the same case as {own[1].masks[0].name}"
+            listing.refuse(own[0].subject, cause, "Keep only one of them")
+    if unmatched:
+        names = some([case.name for case in unmatched])
+        listing.notes.append(f"Predictions without a reference are not scored: {len(unmatched)} ({names}).")
+    return {name: own[0] for name, own in matched.items() if len(own) == 1}
+
+
+def _by_case_or_image(
+    cases: Sequence[CaseFiles], predictions: Sequence[CaseFiles]
+) -> tuple[dict[str, list[CaseFiles]], list[CaseFiles]]:
+    """A prediction is named for its case or, as `predict` names it, for the way to the case's image."""
+
+    def own_name(prediction: CaseFiles) -> str:
+        is_one_file = prediction.coco_image is None and prediction.structures is None
+        return (
+            mask_name(prediction.masks[0])
+            if is_one_file and prediction.masks[0].parent.name != prediction.name
+            else prediction.name
         )
-    for entry in listing.entries:
-        found = matched[entry.name]
-        if not found:
-            listing.refuse(entry.masks[0], f"has no prediction in {path}", "Predict every reference case")
-        elif len(found) > 1:
-            listing.refuse(found[0], f"predicts the same case as {found[1].name}", "Keep only one of them")
-    if strays:
-        listing.notes.append(
-            f"Predictions without a reference are not scored: {len(strays)}, such as {strays[0].name}."
-        )
-    return {name: found[0] for name, found in matched.items() if len(found) == 1}
+
+    matched, others = match_names((case.name for case in cases), predictions, own_name)
+    owners = defaultdict(set)
+    for case in cases if others else ():
+        owners[folded(f"{case.name}_0000")].add(case.name)
+        for image in case.images[:1]:
+            folders = image.absolute().parent.parts
+            for trail in ((*folders, scan_name(image)), (*folders, case.name)):
+                for start in range(len(trail)):
+                    owners[folded("_".join(trail[start:]))].add(case.name)
+    unmatched: list[CaseFiles] = []
+    for prediction in others:
+        names = owners[folded(own_name(prediction))]
+        (matched[min(names)] if len(names) == 1 else unmatched).append(prediction)
+    return matched, unmatched
 
 
-def _read_pair(
-    entry: Entry, prediction: Path, listing: Listing
-) -> tuple[tuple[Scan, Census], tuple[Scan, Census]]:
-    image = read_image(entry, DataOptions()) if entry.images else None
-    truth = read_drawing(entry, listing.label_names, image)
-    if truth[0].is_partial:  # a DICOM SEG may leave out its empty slices
-        truth = read_drawing(entry, listing.label_names, read_mask(prediction))
-    return truth, read_drawing(Entry(entry.name, (), (prediction,)), {}, truth[0])
+def _read_pair(case: CaseFiles, prediction: CaseFiles, options: DataOptions) -> tuple[Scan, Mask, Mask]:
+    """The grid, and the reference and the prediction on it."""
+    truth, guess = None if case.images else own_grid(case), own_grid(prediction)
+    if case.images:
+        grid = read_image(case, options)
+    elif known := shared_grid(truth, guess) if truth and guess else truth or guess:
+        if not (truth and guess) and known.is_partial:
+            raise _needs_images(prediction if truth else case)
+        grid = known if options.pixel_size is None else calibrate(known, options.pixel_size)
+    else:
+        raise _needs_images(case)
+    as_they_are = options.model_copy(update={"labels": None})
+    return grid, read_codes(case, grid, options, truth), read_codes(prediction, grid, as_they_are, guess)
 
 
-def _predicted_coding(guesses: Sequence[Census], path: Path, truth: Coding, instances: bool | None) -> Coding:
-    """Predictions are read in the reference's terms, so that a few pixels of a class are never strays."""
-    codes = [code_of(item) for item in truth.classes]
-    several = any(len({*census.values} - {0}) > 1 for census in guesses)
-    if truth.numbered or instances:
-        instances = several
-    elif len(codes) > 2:
-        instances = False
-    elif instances is None and several and _is_bright(codes[-1]) and all(map(_counts_from_one, guesses)):
-        instances = True  # from a model that separates objects
-    background = codes[0] if any(codes[0] in census.values for census in guesses) else 0
-    return decide_coding(guesses, path, names={}, instances=instances, known=codes[1:], background=background)
-
-
-def _is_bright(code: int) -> bool:
-    """Whether a value was chosen to be seen, rather than to number a class."""
-    return code < 0 or code >= DIM
-
-
-def _counts_from_one(census: Census) -> bool:
-    values = [value for value in census.values if value]
-    return not census.lossy and values == list(range(1, len(values) + 1))
-
-
-def _in_common(truth: Coding, guess: Coding, labels: str | None) -> tuple[Coding, Coding]:
-    """Express both sides in one list of classes: the reference's, then those that only predictions have."""
-    classes = list(truth.classes)
-    kept = [item for item in classes[1:] if _is_chosen(item, labels)]
-    one_class = len(label_terms(labels)) == 1 if labels else len(kept) == 1
-    index_of = {}
-    for item in guess.classes[1:]:
-        same = _same_class(item, classes[1:])
-        if same is None and len(guess.classes) == 2 and one_class and kept and _both_binary(item, kept[0]):
-            same = kept[0]
-        if same is None:
-            classes.append(same := item)
-        index_of[item] = classes.index(same)
-    # A class that is nowhere is still a result to report.
-    terms = label_terms(labels) if labels else [["1"]] if len(classes) == 1 else []
-    absent = {term for merged in terms for term in merged if term.isdecimal()} - {c.key for c in classes}
-    classes += [MaskClass(value=value) for value in sorted(map(int, absent))]
-    truth = truth.regrouped(classes, {item: at for at, item in enumerate(truth.classes)})
-    guess = guess.regrouped(classes, index_of)
-    return (truth.keeping(labels), guess.keeping(labels)) if labels else (truth, guess)
-
-
-def _is_chosen(item: MaskClass, labels: str | None) -> bool:
-    spellings = {item.key, (item.name or "").casefold()}
-    return labels is None or any(spellings.intersection(merged) for merged in label_terms(labels))
-
-
-def _same_class(item: MaskClass, classes: Sequence[MaskClass]) -> MaskClass | None:
-    """The class with the same name, or else the same value, or else the same colour."""
-    colours = [other for other in classes if isinstance(other.value, tuple)]
-    named = [other for other in classes if item.name and other.name == item.name]
-    valued = [other for other in classes if code_of(other) == code_of(item)]
-    coloured = [other for other in classes if other.colour == item.value or item.colour == other.value]
-    # Formats without colours hold the colours' places in the list of classes.
-    placed = [other for at, other in enumerate(colours, 1) if item.value == at and not item.colour]
-    return next(iter(named + valued + coloured + placed), None)
-
-
-def _both_binary(item: MaskClass, only: MaskClass) -> bool:
-    """Whether the predictions' only value is just another way to write the reference's only class.
-
-    White is, and so is 1 beside a bright grey or a colour. 1 beside 2 is another class.
-    """
-    value, wanted = code_of(item), code_of(only)
-    return value in BINARY_VALUES and (value != 1 or _is_bright(wanted))
+def _needs_images(case: CaseFiles) -> InputError:
+    return InputError(
+        case.mask_subject, "holds outlines, which have no grid", "Give their images with --images"
+    )

@@ -2,11 +2,12 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from nestseg.datasets.dataset import Case, Dataset
-from nestseg.errors import InputError
+from nestseg.datasets.patients import PATIENT_NAME, Tie, source_in_name
+from nestseg.errors import InputError, raise_together
 
 Group = list[Case]
 
@@ -33,16 +34,19 @@ def split_cases(
     Validation takes about `share` of the cases and at most `most`, or else fold number `fold`, counted
     from 0, of `folds`. Folds pool the stated training and validation cases, and so does `validate=False`.
     `learned` holds the names or digests of cases that the starting weights have seen. Their patients are
-    neither validated nor tested on.
+    neither validated nor tested on, and nor are those with a mask from a model. A painting project that has
+    no others gets no validation cases.
     """
     groups: dict[int, Group] = defaultdict(list)
     for case in dataset.cases:
-        groups[case.group].append(case)
+        if case.is_labelled:
+            groups[case.group].append(case)
     sides: dict[str, list[Group]] = defaultdict(list)
-    learned = set(learned)
+    learned = {*learned, *filter(None, map(_source_beyond_dataset, learned))}
     for group in groups.values():
         side = next((case.split for case in group if case.split), "train")
-        if not any({case.name, case.digest} & learned for case in group):
+        known = {key for case in group for key in (case.name, case.digest, _source_beyond_dataset(case.name))}
+        if known.isdisjoint(learned) and not any(case.is_assisted for case in group):
             sides[side].append(group)
         elif side != "test":
             sides["learned"].append(group)
@@ -50,12 +54,14 @@ def split_cases(
     if folds is not None or not validate or not pool + kept:
         pool, held = pool + held, []
     test = _in_order(case for group in sides["test"] for case in group)
+    if dataset.is_project and folds is None and not any(_can_go(pool + kept, at) for at in range(len(pool))):
+        validate = False
     if not validate and pool + kept:
         return Split(_in_order(case for group in pool + kept for case in group), (), test)
     if kept and not held and len(pool) < (folds or 1):
         raise InputError(
             dataset.subject,
-            f"has {len(pool)} patient(s) that the starting weights have not learned, too few to validate on",
+            f"has {len(pool)} patient(s) that no model has learned or labelled, too few to validate on",
             "Add new patients' cases, or train without a score with --all",
         )
     if not kept and len(pool) < (1 if held else folds or 2):
@@ -100,6 +106,36 @@ def split_folds(dataset: Dataset, *, seed: int, folds: int, learned: Collection[
     ]
 
 
+def refuse_leaks(training: Dataset, learned: Iterable[Case], test: Dataset, cases: Iterable[Case]) -> None:
+    """Refuse the `cases` of another data set that share an image or a patient with the `learned` ones."""
+    seen = {tie: case for case, tie in _ties_beyond(training, learned)}
+    leaks = {case: seen[tie] for case, tie in _ties_beyond(test, cases) if tie in seen}
+    raise_together(
+        InputError(
+            case.images[0] if case.images else f"Case {case.name}",
+            f"is a test case, but the same image or patient as the training case {other.name}",
+            "Remove one of them or, if the patients differ, name them in one CSV list with a split column",
+        )
+        for case, other in leaks.items()
+    )
+
+
+def _ties_beyond(dataset: Dataset, cases: Iterable[Case]) -> Iterator[tuple[Case, Tie]]:
+    """Those that hold outside a case's own data set."""
+    ties = dict(zip(dataset.cases, dataset.ties, strict=True))
+    for case in cases:
+        for kind, key in ties[case]:
+            if kind in ("image", "patient", "header") or (
+                kind == "name" and _source_beyond_dataset(case.name)
+            ):
+                yield case, (kind, key)
+
+
+def _source_beyond_dataset(name: str) -> str | None:
+    """Two folders may each count from `case_1`, so only a part of a longer name is taken for a patient."""
+    return None if PATIENT_NAME.fullmatch(name) else source_in_name(name)
+
+
 def _in_order(cases: Iterable[Case]) -> tuple[Case, ...]:
     return tuple(sorted(cases, key=lambda case: case.name))
 
@@ -108,8 +144,19 @@ def _classes(group: Group) -> set[int]:
     return {index for case in group for index, count in enumerate(case.class_counts) if index and count}
 
 
+def _can_go(groups: list[Group], at: int) -> bool:
+    """Whether a group has something to score, and others are left to learn its classes from."""
+    others = _classes([case for group in groups[:at] + groups[at + 1 :] for case in group])
+    return bool(own := _classes(groups[at])) and own <= others
+
+
 def _hold_out(pool: list[Group], kept: list[Group], wanted: int, dataset: Dataset) -> list[Group]:
     """First a group for each class, rarest first, then any; never the last group that shows a class."""
+    # Training cannot spare a patient with a third of the cases, and one without every class scores less.
+    total = sum(map(len, pool + kept))
+    pool = sorted(
+        pool, key=lambda group: (len(group) > max(total / 3, wanted), any(c.undrawn for c in group))
+    )
     shown = [_classes(group) for group in pool + kept]
     left = Counter(index for classes in shown for index in classes)
     held: dict[int, Group] = {}

@@ -9,8 +9,10 @@ import numpy as np
 
 from nestseg.datasets import DataOptions, Dataset, split_cases, survey
 from nestseg.errors import InputError
-from nestseg.files import refuse_to_overwrite, replacing
-from nestseg.report.overlays import contact_sheet, overlay
+from nestseg.files import replacing
+from nestseg.outputs import OutputFolder
+from nestseg.report.contact_sheet import contact_sheet
+from nestseg.report.overlays import class_key, overlay
 
 SHEET_NAME = "contact-sheet.png"
 SHEET_CASES = 48
@@ -20,45 +22,67 @@ def inspect(
     data: str | Path, options: DataOptions | None = None, out: Path | None = None, overwrite: bool = False
 ) -> dict[str, Any]:
     """Check every case of `data`. With `out`, also write a contact sheet of overlays there."""
-    if out and not overwrite:
-        refuse_to_overwrite([out / SHEET_NAME])
+    outputs = OutputFolder(out, "inspect", lambda: out.glob(SHEET_NAME)) if out else None
+    if outputs:
+        outputs.check([outputs.path / SHEET_NAME], overwrite)
     dataset = survey(Path(data), options or DataOptions())
     report = _describe(dataset)
-    if out and dataset.cases:
-        report["contact_sheet"] = str(_write_sheet(dataset, out))
+    if outputs and dataset.cases:
+        report["contact_sheet"] = str(_write_sheet(dataset, outputs))
     return report
 
 
 def _describe(dataset: Dataset) -> dict[str, Any]:
     cases = dataset.cases
     counts = np.array([case.class_counts for case in cases]).reshape(len(cases), len(dataset.classes))
+    unlabelled = sum(case.unlabelled for case in cases)
     copies = defaultdict(list)
     for case in cases:
         copies[case.digest].append(case.name)
     return {
         "cases": len(cases),
+        "names": [case.name for case in cases],
         "patients": len({case.group for case in cases}),
+        "knows_patients": dataset.knows_patients,
         "splits": dict(Counter(case.split for case in cases if case.split)),
         "kind": "volumes" if dataset.is_volume else "pictures",
         "channels": dataset.channels,
         "sizes": _spread([case.shape for case in cases]),
-        "spacings": _spread([case.spacing for case in cases if case.spacing]),
+        "spacings": _spread(
+            [case.spacing for case in cases if case.spacing and not case.has_nominal_spacing]
+        ),
         "intensities": _spread([case.intensity for case in cases]),
         "classes": [item.value if isinstance(item.value, int) else item.key for item in dataset.classes[1:]],
         "class_details": {
             item.key: {
                 "name": item.name,
                 "cases": int(np.count_nonzero(column)),
-                "share": column.sum() / counts.sum(),
+                "share": column.sum() / max(counts.sum(), 1),
             }
             for item, column in zip(dataset.classes[1:], counts.T[1:], strict=True)
         },
         "instances": dataset.has_instances,
+        "structures": _structures(dataset),
+        "background": dataset.classes[0].key,
+        "unlabelled": unlabelled / max(unlabelled + int(counts.sum()), 1),
         "empty_masks": int((counts[:, 1:].sum(axis=1) == 0).sum()),
         "duplicates": [names for names in copies.values() if len(names) > 1],
         "notes": [*dataset.notes, *_split_notes(dataset)],
         "problems": [problem for error in dataset.problems for problem in error.problems],
     }
+
+
+def _structures(dataset: Dataset) -> dict[str, list[str]]:
+    """Each name in the masks, as it is spelled there, with the cases that have it."""
+    having = defaultdict(list)
+    for case, mask in zip(dataset.cases, dataset.coding.masks, strict=True):
+        are_objects = mask.are_objects is None and dataset.coding.numbered
+        labels = () if are_objects or dataset.is_project else (mask.segments or {}).values()
+        for name in {
+            label.name for label in labels if label.name and (label.size or not mask.declares_absence)
+        }:
+            having[name].append(case.name)
+    return dict(sorted(having.items(), key=lambda item: item[0].casefold()))
 
 
 def _split_notes(dataset: Dataset) -> list[str]:
@@ -78,14 +102,16 @@ def _spread(rows: Sequence[tuple[float, ...]]) -> dict[str, list[float]] | None:
     return {"min": ordered[0], "median": ordered[len(rows) // 2], "max": ordered[-1]}
 
 
-def _write_sheet(dataset: Dataset, out: Path) -> Path:
-    target = out / SHEET_NAME
+def _write_sheet(dataset: Dataset, outputs: OutputFolder) -> Path:
+    out, target = outputs.path, outputs.path / SHEET_NAME
     if out.resolve() in {
         path.parent.resolve() for case in dataset.cases for path in (*case.images, *case.masks)
     }:
         raise InputError(out, "holds the data, where the sheet would pass for a case", "Choose another --out")
     shown = dataset.cases[:: -(-len(dataset.cases) // SHEET_CASES)]
-    sheet = contact_sheet([(case.name, overlay(*dataset.load(case))) for case in shown])
-    with replacing(target) as partial:
+    sheet = contact_sheet(
+        [(case.name, overlay(*dataset.load(case))) for case in shown], class_key(dataset.classes)
+    )
+    with outputs.writing([target]), replacing(target) as partial:
         sheet.save(partial)
     return target

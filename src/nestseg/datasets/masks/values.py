@@ -6,8 +6,11 @@ A mask's pixels are held as codes: a grey value or palette index as itself, a co
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+
+from nestseg.datasets.masks.slices import Slices
 
 LOSSY_TOLERANCE = 12
 """How far JPEG moves the values inside a flat region."""
@@ -17,11 +20,23 @@ FEW_VALUES = 8
 """Up to here, comparing with each value is quicker than a histogram."""
 DIM = 64
 """Masks that stay below this value are numbered labels, not pictures that someone looked at and edited."""
+WHITE, WHITE_16_BIT = 255, 65535
+JPEG_BLOCK = 8
 SLAB = 1 << 20
 
 
+class SegmentLabel(NamedTuple):
+    """What a file says of one of its segments."""
+
+    name: str | None
+    value: int | None = None
+    """Its class's value, where the file has one."""
+    colour: tuple[int, int, int] | None = None
+    size: int = 0
+
+
 @dataclass
-class Census:
+class MaskValues:
     values: list[int]
     """The codes that occur, ascending."""
     counts: list[int]
@@ -29,22 +44,36 @@ class Census:
     """The values that fill regions, rather than lining edges."""
     joined: list[int]
     """For each value, how many of its pixels touch another of the same value, other than on a soft edge."""
+    border: dict[int, float]
+    """Each value's share of a picture's frame, or of a volume's edges."""
     is_volume: bool = False
     lossy: bool = False
     one_piece_each: bool = False
     """Whether there are several foreground values and each is one connected object."""
-    ink: int = 1
-    """The value that objects are drawn in, where each has a file of its own."""
-    names: dict[int, str] = field(default_factory=dict)
     palette: dict[int, int] = field(default_factory=dict)
     """The colour code of each palette index."""
+    slices: Slices | None = None
+    segments: dict[int, SegmentLabel] | None = None
+    """By code, where the mask is made of segments and not of bare values."""
+    overlaps: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    """The codes that stand for several segments at once."""
+    are_objects: bool | None = None
+    """Whether segments are objects rather than structures. None where each is a file, which does not say."""
+    declares_absence: bool = False
+    """Whether a structure without a segment is known not to be there."""
+    left_out: tuple[str, ...] = ()
+    """Shapes that enclose no area."""
+    may_be_unturned: bool = False
+    """The image was turned by its EXIF tag, the mask has none, and its size fits either way."""
+    is_assisted: bool = False
 
 
-def totals(censuses: Iterable[Census], joined: bool = False) -> Counter[int]:
+def totals(masks: Iterable[MaskValues], joined: bool = False) -> Counter[int]:
     """Each value's pixels in all the masks, or only those that touch their like."""
     total = Counter[int]()
-    for census in censuses:
-        total.update(dict(zip(census.values, census.joined if joined else census.counts, strict=True)))
+    for mask in masks:
+        for value, count in zip(mask.values, mask.joined if joined else mask.counts, strict=True):
+            total[value] += count
     return total
 
 
@@ -79,19 +108,21 @@ def count_values(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(counts), counts[counts > 0]
 
 
-def take_census(codes: np.ndarray, *, lossy: bool = False, has_palette: bool = False) -> Census:
-    """Zero is passed over as the background, except in a palette, where it may be any colour."""
+def measure_values(codes: np.ndarray, *, lossy: bool = False, zero_may_be_drawn: bool = False) -> MaskValues:
+    """Zero is passed over as the background, unless it may be a class, as in a palette."""
     values, counts = count_values(codes)
     foreground = np.count_nonzero(values)
     is_volume = codes.ndim == 3
     if (values[-1] < 255 and is_volume) or (foreground <= 1 and values[-1] != 1):
         joined, solid = counts, values[counts >= PATCH]
+    elif lossy and values[0] >= 0 and values[-1] <= LOSSY_TOLERANCE:
+        joined, solid = counts, _solid_in_blocks(codes)
     else:
         alike = _like_neighbours(codes, lossy)
-        if not has_palette:
+        if not zero_may_be_drawn:
             alike *= codes != 0
         is_joined = alike > 0
-        if codes.dtype == np.uint8 and values[-1] >= DIM and not (lossy or is_volume or has_palette):
+        if codes.dtype == np.uint8 and values[-1] >= DIM and not (lossy or is_volume or zero_may_be_drawn):
             is_joined &= ~_on_soft_edge(codes)
         inner, joined = (
             _counts_within(codes, where, values) for where in (alike == 2 * codes.ndim, is_joined)
@@ -103,15 +134,46 @@ def take_census(codes: np.ndarray, *, lossy: bool = False, has_palette: bool = F
         from skimage.measure import label  # slow to import, and few data sets get here
 
         one_piece_each = label(codes, return_num=True)[1] <= 1.25 * foreground
-    return Census(
+    return MaskValues(
         values.tolist(),
         counts.tolist(),
         solid.tolist(),
         joined.tolist(),
+        _border_shares(codes),
         is_volume,
         lossy,
         bool(one_piece_each),
     )
+
+
+def measure_segments(codes: np.ndarray, segments: dict[int, SegmentLabel]) -> MaskValues:
+    """Segments are exact, so there is nothing to tell from accident."""
+    values, counts = (part.tolist() for part in count_values(codes))
+    return MaskValues(values, counts, values, counts, {}, codes.ndim == 3, segments=segments)
+
+
+def _border_shares(codes: np.ndarray) -> dict[int, float]:
+    """A volume's faces would not do: organs reach the first and the last slice."""
+    lines = [
+        np.moveaxis(codes, axis, -1)[np.ix_(*[[0, -1]] * (codes.ndim - 1))].ravel()
+        for axis in range(codes.ndim)
+    ]
+    values, counts = count_values(np.concatenate(lines))
+    return dict(zip(values.tolist(), (counts / counts.sum()).tolist(), strict=True))
+
+
+def _solid_in_blocks(codes: np.ndarray) -> np.ndarray:
+    """Of label numbers saved as JPEG, those that fill one of its blocks, or rise gently above one that does.
+
+    Ringing is as large as the step between labels here, but stays in the blocks that hold an edge.
+    """
+    padded = np.pad(codes, [(0, -length % JPEG_BLOCK) for length in codes.shape], "edge")
+    blocks = padded.reshape([n for length in padded.shape for n in (length // JPEG_BLOCK, JPEG_BLOCK)])
+    within = tuple(range(1, blocks.ndim, 2))
+    low, high = blocks.min(axis=within), blocks.max(axis=within)
+    flat = np.unique(low[low == high])
+    gentle = (high - low == 1) & (low > 0) & (low == flat.max(initial=0))
+    return np.union1d(flat, high[gentle] if np.count_nonzero(gentle) > 1 else flat)
 
 
 def _like_neighbours(codes: np.ndarray, lossy: bool) -> np.ndarray:

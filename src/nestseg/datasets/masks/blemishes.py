@@ -1,14 +1,13 @@
-"""Telling the values that were drawn from JPEG ringing, anti-aliased edges and stray greys."""
+"""Telling the values that were drawn from JPEG ringing, anti-aliased edges and slips of the brush."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from nestseg.datasets.census import DIM, PATCH, Census, colour_of, totals
+from nestseg.datasets.masks.values import DIM, PATCH, WHITE, WHITE_16_BIT, MaskValues, colour_of, totals
 from nestseg.errors import InputError
 
-WHITE, WHITE_16_BIT = 255, 65535
 FAR_FROM_BLENDS = 96
 SMEARED = 16
 """More values than this that fill no region come from smoothing, not from thin classes."""
@@ -16,14 +15,14 @@ SHORT_LINE, LONG_LINE, LEAST_LINE_SHARE = 16, 100, 0.01
 """A thin class has a long line of pixels, or short ones that make this share of the foreground."""
 
 
-def drawn_values(censuses: Sequence[Census], background: int, known: Collection[int]) -> list[int]:
+def drawn_values(masks: Sequence[MaskValues], background: int, known: Collection[int]) -> list[int]:
     """The codes that stand for classes, background first. Every other code is a blemish of the nearest."""
-    counts, joined = totals(censuses), totals(censuses, joined=True)
+    counts, joined = totals(masks), totals(masks, joined=True)
     values = [value for value, _ in counts.most_common() if value != background]
-    solid = {value for census in censuses for value in census.solid}
-    lossy = any(census.lossy for census in censuses)
+    solid = {value for mask in masks for value in mask.solid}
+    lossy = any(mask.lossy for mask in masks)
     top = max((max(colour_of(value)) for value in values), default=0)
-    if not lossy and _are_exact(censuses, set(values), solid, top, known):
+    if not lossy and _are_exact(masks, set(values), solid, top, known):
         return [background, *values]
 
     smeared = lossy or len(set(values) - solid) > SMEARED
@@ -48,31 +47,42 @@ def drawn_values(censuses: Sequence[Census], background: int, known: Collection[
         drawn += [value for value in values if _distance(value, background) > top // 2][:1]
     thin = [value for value in values if is_new(value)]
     foreground = counts.total() - counts[background]
-    lines = [] if smeared else [value for value in thin if _is_line(value, censuses, foreground)]
+    lines = [] if smeared else [value for value in thin if _is_line(value, masks, foreground)]
     # A blended edge takes three greys or more, or has odd ones at its corners.
     if lines and (min(lines) < 0 or len(lines) == len(thin) <= 2):
         drawn += lines
+    # Small objects in label numbers lie close to black, but ringing would have left many other values.
+    rest = [value for value in values if value not in drawn]
+    if not smeared and len(rest) <= 2:
+        drawn += [value for value in rest if 0 < value <= near and _recurs(value, masks)]
     return drawn
 
 
-def _is_line(value: int, censuses: Sequence[Census], foreground: int) -> bool:
+def _recurs(value: int, masks: Sequence[MaskValues]) -> bool:
+    """Whether there is more of a value than a slip or two would leave."""
+    having = [mask for mask in masks if value in mask.values]
+    count, joined = (totals(having, joined)[value] for joined in (False, True))
+    return count >= max(SHORT_LINE, (4 if 2 * joined >= count else PATCH) * len(having))
+
+
+def _is_line(value: int, masks: Sequence[MaskValues], foreground: int) -> bool:
     """A few pixels are a slip of the brush, however many masks have one."""
-    lengths = [census.joined[census.values.index(value)] for census in censuses if value in census.values]
+    lengths = [mask.joined[mask.values.index(value)] for mask in masks if value in mask.values]
     return max(lengths) >= (SHORT_LINE if sum(lengths) >= LEAST_LINE_SHARE * foreground else LONG_LINE)
 
 
 def _are_exact(
-    censuses: Sequence[Census], values: set[int], solid: set[int], top: int, known: Collection[int]
+    masks: Sequence[MaskValues], values: set[int], solid: set[int], top: int, known: Collection[int]
 ) -> bool:
     if len(values) <= 1 or values <= set(known):
         return True
     if top < DIM:
-        return len(solid - {0}) != 1 or len(values) <= SMEARED or censuses[0].is_volume
+        return len(solid - {0}) != 1 or len(values) <= SMEARED or masks[0].is_volume
     if top > WHITE:
         return solid - {0} != {WHITE_16_BIT}
-    if any(census.is_volume for census in censuses):
+    if any(mask.is_volume for mask in masks):
         return solid - {0} != {WHITE}
-    return all(census.palette for census in censuses)
+    return all(mask.palette for mask in masks)
 
 
 def _distance(code: int, other: int) -> int:
@@ -87,9 +97,9 @@ def _is_blend(code: int, drawn: Sequence[int]) -> bool:
     return bool(np.abs(blends - colour_of(code)).max(axis=-1).min() <= FAR_FROM_BLENDS)
 
 
-def refuse_photographs(censuses: Sequence[Census], drawn: list[int], subject: Path | str) -> None:
+def refuse_photographs(masks: Sequence[MaskValues], drawn: list[int], subject: Path | str) -> None:
     """Blemishes line edges. Where they are everywhere, these are images or probabilities, not masks."""
-    counts = totals(censuses)
+    counts = totals(masks)
     nearest = nearest_drawn(list(counts), drawn)
     far = sum(
         count for (value, count), to in zip(counts.items(), nearest, strict=True) if _distance(value, to) > 32

@@ -1,0 +1,78 @@
+"""The images and the masks that a folder holds."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from nestseg.datasets.layouts.listing import CaseFiles
+from nestseg.datasets.options import folded
+from nestseg.outlines import is_outline_file, outline_name
+from nestseg.scans import is_dicom_folder, is_scan_file, scan_name
+from nestseg.scans.affixes import MASK_AFFIX, MASK_WORDS, SUPERPIXELS
+from nestseg.scans.names import entries
+
+FURTHER_MASK = re.compile(rf"(.*[-_. \d](?:{MASK_WORDS}))[-_ ]?\d{{1,2}}", re.IGNORECASE)
+"""`a_mask_1` holds a second lesion of the image that `a_mask` is for."""
+
+
+def contents(folder: Path) -> tuple[list[Path], list[Path]]:
+    """A folder's scan files and its subfolders, without clutter."""
+    files, folders = [], []
+    for path in entries(folder):
+        if not is_scan_file(path):
+            folders += [path] if path.is_dir() else []
+        elif f"{SUPERPIXELS}." not in path.name:
+            files.append(path)
+    return files, folders
+
+
+def outline_files(folder: Path, scans: list[Path]) -> list[Path]:
+    """Those that are not among `scans`, as a DICOM structure set is."""
+    known = set(scans)
+    return [path for path in entries(folder) if path not in known and is_outline_file(path)]
+
+
+def mask_contents(folder: Path) -> tuple[list[Path], list[Path]]:
+    """As `contents`, with outlines too, except for those that a mask has been made from."""
+    files, folders = contents(folder)
+    if outlines := outline_files(folder, files):
+        drawn = {folded(MASK_AFFIX.sub("", scan_name(file))) for file in files}
+        files += [file for file in outlines if folded(MASK_AFFIX.sub("", mask_name(file))) not in drawn]
+    return files, folders
+
+
+def mask_name(path: Path) -> str:
+    """A mask's name without the ending of its format, be that one of scans or of outlines."""
+    return scan_name(path) if path.is_dir() else outline_name(path)
+
+
+def is_named_as_mask(path: Path) -> bool:
+    name = scan_name(path)
+    return bool(MASK_AFFIX.search(name) or FURTHER_MASK.fullmatch(name))
+
+
+def holds_scans(folder: Path) -> bool:
+    """Or outlines, in the folder or just below it."""
+    files, folders = mask_contents(folder)
+    return bool(files) or any(mask_contents(sub)[0] for sub in folders)
+
+
+def unwrapped(folder: Path) -> Path:
+    """Unpacking `images.zip` often gives `images/images/`."""
+    inner = folder / folder.name
+    return inner if inner.is_dir() and contents(folder) == ([], [inner]) else folder
+
+
+def with_mask_folder(case: CaseFiles) -> CaseFiles:
+    """A folder in a mask's place is a DICOM series, or holds one mask for each structure or object."""
+    folder = case.masks[0]
+    if not folder.is_dir() or is_dicom_folder(folder):
+        return case
+    files, folders = mask_contents(folder)
+    return with_file_each(case, [*files, *folders] or [folder])
+
+
+def with_file_each(case: CaseFiles, masks: list[Path]) -> CaseFiles:
+    """In case `p1`, the file `p1_liver` is called `liver`."""
+    own = re.compile(rf"^{re.escape(case.name)}[-_. ]+|[-_. ]+{re.escape(case.name)}$", re.IGNORECASE)
+    return replace(case, masks=tuple(masks), structures=tuple(own.sub("", mask_name(m)) for m in masks))

@@ -1,0 +1,134 @@
+"""Which of a folder's subfolders hold the images, and which the masks."""
+
+import re
+import shlex
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from nestseg.datasets.layouts.files import contents, holds_scans, mask_contents
+from nestseg.datasets.layouts.listing import SPLITS, Listing, split_in, words_of
+from nestseg.datasets.layouts.pairing import match_names
+from nestseg.datasets.options import folded
+from nestseg.errors import InputError
+from nestseg.outlines import is_outline_file
+from nestseg.scans import read_mask, scan_name
+from nestseg.scans.affixes import IMAGE_WORDS, MASK_WORDS
+
+ROLES = {
+    "instances": re.compile("instances?"),
+    "masks": re.compile(f"{MASK_WORDS}|truth|ground|segs"),
+    "images": re.compile(f"{IMAGE_WORDS}|imgs|inputs?|data|patient"),
+}
+USUAL_NAMES = ("images", "masks", "labels", "masks_dicom")
+MODEL_OUTPUT = re.compile("pred|out(put)?s?$|results?$", re.IGNORECASE)
+
+
+def role_of(folder: Path, chosen: str | None = None) -> str | None:
+    """`imagesTr`, `train_masks`, `MASKS_DICOM` and `ISIC-2017_Training_Data` all end in their role.
+
+    A `chosen` name is that of the masks' folder, and of no other.
+    """
+    if chosen and _without_split(folder.name) == _without_split(Path(chosen).name):
+        return "masks"
+    words = [word for word in words_of(folder.name) if word not in {*SPLITS, "dicom"}]
+    if not words:
+        return "images" if "dicom" in words_of(folder.name) else None
+    if folder.name[-1].isdigit() and not ROLES["masks"].fullmatch(folder.name.casefold()):
+        return None
+    role = next((role for role, pattern in ROLES.items() if pattern.fullmatch(words[-1])), None)
+    return "unused" if chosen and role in ("masks", "instances") else role
+
+
+def _without_split(name: str) -> list[str]:
+    """`labelsTr` and `labelsTs` are one choice."""
+    parts = map(folded, re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W_]", name))
+    return [part for part in parts if part not in SPLITS] or [folded(name)]
+
+
+def find_sides(
+    folders: list[Path], listing: Listing, *, guess_images: bool, guess_masks: bool
+) -> dict[str | None, tuple[Path, Path]]:
+    """The folder of images and the folder of masks of each stated split.
+
+    A folder that is guessed need not be named for its role.
+    """
+    found: dict[str | None, dict[str | None, list[Path]]] = defaultdict(lambda: defaultdict(list))
+    for folder in folders:
+        found[split_in(folder.name)][role_of(folder, listing.options.mask_folder)].append(folder)
+    sides, unused = {}, []
+    for split, roles in found.items():
+        numbered = roles["instances"] and (listing.options.instances or not roles["masks"])
+        masks, images = roles["instances" if numbered else "masks"], roles["images"]
+        if is_guess := guess_masks and not masks and len(images + roles[None]) > 1:
+            masks = [folder for folder in roles[None] if _looks_drawn(folder)]
+        if guess_images and masks and not images:
+            images = [folder for folder in roles[None] if folder not in masks and _share_names(folder, masks)]
+            listing.notes += [f"The images are taken to be those in {folder.name}." for folder in images[:1]]
+        if is_guess and images:
+            masks = [folder for folder in masks if _share_names(images[0], [folder])]
+            listing.notes += [f"The masks are taken to be those in {folder.name}." for folder in masks[:1]]
+        if images and masks:
+            sides[split] = (_the_one(images, listing), _the_one(masks, listing))
+            if numbered:
+                listing.declared = replace(listing.declared, instances=True)
+        else:
+            unused += roles["images"]
+    if sides:
+        listing.notes += [f"{folder.name} has no masks and is not used." for folder in unused]
+    return sides
+
+
+def rival_folders(masks: Path, images: Path) -> list[Path]:
+    """The folders beside `masks` that hold masks of the same images."""
+    others = [folder for folder in contents(masks.parent)[1] if folder not in (masks, images)]
+    return [folder for folder in others if _looks_drawn(folder) and _share_names(images, [folder])]
+
+
+def _share_names(images: Path, masks: list[Path]) -> bool:
+    """Whether most of the masks are named for files among the images."""
+    drawn = [file for folder in masks for file in mask_contents(folder)[0]]
+    return 2 * len(match_names(map(scan_name, contents(images)[0]), drawn)[1]) < len(drawn)
+
+
+def _looks_drawn(folder: Path) -> bool:
+    """Whether the first file holds outlines or flat regions, and is no model's prediction."""
+    if MODEL_OUTPUT.search(folder.name) or (folder / ".nestseg").exists():
+        return False
+    with suppress(InputError):
+        for file in mask_contents(folder)[0][:1]:
+            if is_outline_file(file):
+                return True
+            array = read_mask(file).array
+            return bool(np.mean(array[1:] == array[:-1]) > 0.8 and len(np.unique(array[::2, ::2])) <= 32)
+    return False
+
+
+def _the_one(folders: list[Path], listing: Listing) -> Path:
+    """Of several folders with one role, `masks` wins over `old_masks`, but not over `labels`."""
+    if len(folders) > 1:
+        folders = (
+            [folder for folder in folders if contents(folder)[0]]
+            or list(filter(holds_scans, folders))
+            or folders[:1]
+        )
+    first, *rivals = [folder for folder in folders if folder.name.casefold() in USUAL_NAMES] or folders
+    if rivals and role_of(first) != "images" and (role_of(first) or _looks_drawn(first)):
+        listing.problems.append(which_folder([first, *rivals]))
+    elif rivals:
+        remedy = "Move one away, or list the cases in a CSV file"
+        listing.refuse(first, f"could be meant as well as {rivals[0].name}", remedy)
+    elif len(folders) > 1:
+        listing.notes.append(f"Of {', '.join(folder.name for folder in folders)}, only {first.name} is used.")
+    return first
+
+
+def which_folder(folders: list[Path], hint: str = "") -> InputError:
+    return InputError(
+        folders[0].parent,
+        f"the labels could be those in {' or in '.join(folder.name for folder in folders)}{hint}",
+        f"Pass {' or '.join(f'--mask-folder {shlex.quote(folder.name)}' for folder in folders)}",
+    )

@@ -1,0 +1,182 @@
+"""Pairing masks with images, or predictions with references, by their names."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from nestseg.datasets.layouts.files import FURTHER_MASK, mask_name, with_file_each, with_mask_folder
+from nestseg.datasets.layouts.listing import CaseFiles, Listing, some
+from nestseg.datasets.options import folded
+from nestseg.errors import InputError
+from nestseg.outlines import is_outline_file
+from nestseg.scans import ScanSource, find_scans, read, scan_name
+from nestseg.scans.affixes import ANY_AFFIX, IMAGE_WORDS, MASK_SUFFIX, MASK_WORDS
+from nestseg.scans.damage import refusing_damage
+from nestseg.scans.names import FORMATS, ending, format_of
+from nestseg.scans.sources import SEVERAL_IMAGES
+
+CHANNEL = re.compile(r"_\d{4}$")
+INNER_ENDING = re.compile(f"(?:{'|'.join(map(re.escape, FORMATS))})(?![a-z\\d])")
+"""Labelling tools save the mask of `a.jpg` as `a.jpg.png` or `a.jpg_mask.png`."""
+INNER_AFFIX = re.compile(rf"[-_. ]+({MASK_WORDS}|{IMAGE_WORDS})(?=[-_. ])")
+SEPARATOR = re.compile(r"[-_. ]+")
+
+T = TypeVar("T")
+
+
+def _spellings(name: str) -> tuple[str, ...]:
+    """A name with ever more of its decoration taken off."""
+    name = folded(name)
+    bare = INNER_ENDING.sub("", name)
+    return name, MASK_SUFFIX.sub("", bare), ANY_AFFIX.sub("", bare), INNER_AFFIX.sub("", bare)
+
+
+def _stems(name: str) -> Iterator[tuple[str, str]]:
+    """Each way to cut a name into a stem and a rest that is no mere number, the longest stem first."""
+    for cut in reversed(list(SEPARATOR.finditer(name))):
+        if cut.start() and any(map(str.isalpha, name[cut.end() :])):
+            yield name[: cut.start()], name[cut.end() :]
+
+
+def match_names(
+    names: Iterable[str], files: Iterable[T], name_of: Callable[[Any], str] = mask_name
+) -> tuple[dict[str, list[T]], list[T]]:
+    """Give each file to the name that it resembles most. Also returns the files that resemble none."""
+    matched: dict[str, list[T]] = {name: [] for name in names}
+    owners: list[dict[str, list[str]]] = [defaultdict(list) for _ in _spellings("")]
+    for name in matched:
+        for level, spelling in zip(owners, _spellings(name), strict=True):
+            level[spelling].append(name)
+    unmatched: list[T] = []
+    for file in files:
+        own = name_of(file)
+        spellings = () if own in matched else _spellings(own)
+        alike = (level[spelling] for level in owners for spelling in spellings if spelling in level)
+        found = [own] if own in matched else next(alike, [])
+        (matched[found[0]] if len(found) == 1 else unmatched).append(file)
+    return matched, unmatched
+
+
+def as_sources(images: Iterable[Path]) -> list[ScanSource]:
+    return [
+        source
+        for path in sorted(images, key=str)
+        for source in (
+            find_scans([path]) if ending(path) in SEVERAL_IMAGES else [ScanSource(scan_name(path), (path,))]
+        )
+    ]
+
+
+def pair(
+    images: Sequence[ScanSource], masks: Sequence[Path], listing: Listing, *, every_image: bool = True
+) -> tuple[list[CaseFiles], list[Path]]:
+    """A case for each image that has its mask, and the masks that have no image.
+
+    An image without a mask is a problem of `listing`, if `every_image` needs one.
+    """
+    sources = _with_channels_joined(images, masks)
+    matched, unmatched = match_names(sources, masks)
+    further, unmatched = match_names(sources, unmatched, _first_mask_name)
+    bare = [name for name in sources if not matched[name] and not further[name]]
+    longer, unmatched = match_names(bare, unmatched, _stem_among(bare))
+    cases, lacking = [], []
+    for name, own in sources.items():
+        files = tuple(path for source in own for path in source.paths)
+        case = CaseFiles(name, files, (*matched[name], *further[name]), image=own[0].image)
+        if len({scan_name(file) for file in files}) < len(files):
+            listing.refuse(files[0], f"shares its name with {files[1].name}", "Remove or rename one of them")
+        elif missing := _missing_channel(name, files):
+            listing.refuse(
+                files[0], f"lacks the channel {missing}", "Add it, or number the channels from 0000"
+            )
+        elif len(matched[name]) > 1:
+            candidates = " and ".join(mask.name for mask in matched[name])
+            listing.refuse(files[0], f"has more than one mask: {candidates}", "Keep only one of them")
+        elif case.masks:
+            cases.append(with_mask_folder(case))
+        elif longer[name]:  # such as a_liver and a_spleen
+            cases.append(replace(with_file_each(case, longer[name]), may_be_versions=True))
+        elif every_image:
+            lacking.append(case)
+    _refuse_unless_cines(lacking, cases, listing)
+    return cases, unmatched
+
+
+def pair_files(images: Iterable[Path], masks: Sequence[Path], listing: Listing) -> list[CaseFiles]:
+    cases, unmatched = pair(as_sources(images), masks, listing)
+    if unmatched := [mask.name for mask in unmatched if not (cases and is_outline_file(mask))]:
+        listing.notes.append(f"Masks without an image are not used: {some(unmatched)}.")
+    return cases
+
+
+def _first_mask_name(path: Path) -> str:
+    return match[1] if (match := FURTHER_MASK.fullmatch(mask_name(path))) else "/"
+
+
+def _stem_among(names: Iterable[str]) -> Callable[[Path], str]:
+    """Gives the name that a mask's own starts with."""
+    known = {folded(name): name for name in names}
+
+    def stem_of(path: Path) -> str:
+        stems = (stem for stem, _ in _stems(INNER_ENDING.sub("", folded(mask_name(path)))))
+        return next((known[stem] for stem in stems if stem in known), "/")
+
+    return stem_of
+
+
+def _with_channels_joined(images: Sequence[ScanSource], masks: Sequence[Path]) -> dict[str, list[ScanSource]]:
+    """`a_0000` and `a_0001`, or `a_t1` and `a_t2`, are one case if the only mask for them is `a`'s."""
+    mask_names = {spelling for mask in masks for spelling in _spellings(mask_name(mask))}
+    own_names = {spelling for image in images for spelling in _spellings(image.name)}
+    sources = defaultdict(list)
+    for image in sorted(images, key=lambda image: image.name):
+        name = image.name
+        if mask_names.isdisjoint(_spellings(name)):
+            free = (stem for stem, _ in _stems(name) if folded(stem) not in own_names)
+            name = next((stem for stem in (CHANNEL.sub("", name), *free) if folded(stem) in mask_names), name)
+        sources[name].append(image)
+    return sources
+
+
+def _missing_channel(case: str, files: Sequence[Path]) -> str | None:
+    """A gap would move the later channels into the wrong places."""
+    names = {scan_name(file) for file in files}
+    if len(files) == 1 or not all(map(CHANNEL.search, names)):
+        return None
+    return next((name for at in range(len(files)) if (name := f"{case}_{at:04}") not in names), None)
+
+
+def sequences_of(case: CaseFiles) -> tuple[str, ...]:
+    """What tells the files of a case's channels apart, such as `t1` and `t2`."""
+    parts = [SEPARATOR.split(folded(scan_name(image))) for image in case.images]
+    shared = Counter(word for words in parts for word in set(words))
+    return tuple("_".join(word for word in words if shared[word] < len(parts)) for words in parts)
+
+
+def _refuse_unless_cines(lacking: list[CaseFiles], cases: list[CaseFiles], listing: Listing) -> None:
+    """An image with an axis more than the labelled ones is the cine that they were taken from."""
+    usual = _axes(cases[0].images[0]) if lacking and cases else 0
+    for case in lacking:
+        if usual and _axes(case.images[0]) > usual:
+            listing.notes.append("Cines without a mask, beside their labelled frames, are passed over.")
+        else:
+            listing.refuse(case.subject, "has no mask", f"Add a mask named {case.name}, or remove the image")
+
+
+def _axes(path: Path) -> int:
+    """A picture's colours are no axis. A file that cannot be read has none."""
+    if format_of(path) == "picture":
+        return 2
+    if format_of(path) == "nifti":  # its header says, and a cine is long to decode
+        import nibabel
+
+        with suppress(InputError), refusing_damage(path):
+            return sum(length > 1 for length in nibabel.load(path).header.get_data_shape())
+    with suppress(InputError):
+        scan = read(path)
+        return scan.array.ndim if scan.is_volume else 2
+    return 0

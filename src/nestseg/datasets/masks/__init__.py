@@ -1,0 +1,1 @@
+"""What the values and the names in masks mean."""

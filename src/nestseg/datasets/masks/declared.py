@@ -1,0 +1,73 @@
+"""What the files beside masks say of their values: a `dataset.json`, or the legend of `predict`."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from nestseg.errors import InputError
+from nestseg.files import write_text
+from nestseg.scans import MaskClass
+
+LEGEND = Path(".nestseg", "legend.json")
+
+
+@dataclass(frozen=True)
+class Declared:
+    names: Mapping[int, str] = field(default_factory=dict)
+    values: frozenset[int] = frozenset()
+    """Every value that may occur, if any are listed."""
+    instances: bool | None = None
+    """Whether the masks number objects, where the layout says."""
+    classes: tuple[MaskClass, ...] = ()
+    """Where the masks are a model's, its classes."""
+
+
+class Legend(BaseModel):
+    """What a folder of predictions holds, which a PNG or a NIfTI file cannot say."""
+
+    classes: tuple[MaskClass, ...]
+    numbers_objects: bool
+
+
+def write_legend(folder: Path, classes: Sequence[MaskClass], numbers_objects: bool) -> None:
+    legend = Legend(classes=tuple(classes), numbers_objects=numbers_objects)
+    write_text(folder / LEGEND, legend.model_dump_json())
+
+
+def with_legend(declared: Declared, masks: Sequence[Path]) -> Declared:
+    """A legend counts only if every mask lies beside it."""
+    folders = {mask.parent for mask in masks}
+    if len(folders) != 1 or not (path := folders.pop() / LEGEND).is_file():
+        return declared
+    try:
+        legend = Legend.model_validate_json(path.read_bytes())
+    except (OSError, ValidationError) as error:
+        raise InputError(path, "is damaged", "Delete it") from error
+    return replace(declared, classes=legend.classes, instances=legend.numbers_objects)
+
+
+def with_dataset_json(declared: Declared, folder: Path) -> Declared:
+    """Decathlon maps values to names, and nnU-Net names to values, or to regions of several."""
+    path = folder / "dataset.json"
+    if not path.is_file():
+        return declared
+    try:
+        description = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(path, f"is not valid JSON ({error})", "Mend it, or remove it") from error
+    labels = description.get("labels") if isinstance(description, dict) else None
+    names, values = dict(declared.names), set(declared.values)
+    for key, value in labels.items() if isinstance(labels, dict) else ():
+        region, name = (key, value) if key.strip().isdecimal() else (value, key)
+        spelled = [
+            str(each).strip().removesuffix(".0")
+            for each in (region if isinstance(region, list) else [region])
+        ]
+        numbers = [int(digits) for digits in spelled if digits.isdecimal()]
+        values.update(numbers)
+        if len(numbers) == 1:
+            names[numbers[0]] = str(name).strip()
+    return replace(declared, names=names, values=frozenset(values))

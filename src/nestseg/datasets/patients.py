@@ -1,0 +1,154 @@
+"""Which cases must stay on one side of a split."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+from nestseg.datasets.layouts.listing import SPLITS, CaseFiles, Listing, words_of
+from nestseg.datasets.options import folded
+from nestseg.errors import InputError
+
+SLICE_NAME = re.compile(
+    r"(.+?)(?:[-_. ]+|(?<=\d))(?:slice|slc|sl|z|frame)[-_ ]?\d+(?![a-z\d])", re.IGNORECASE
+)
+PATIENT_NAME = re.compile(
+    r"(?<![a-z])(patient|subject|subj|sub|pat|case|volume|vol)[-_ ]?(\d+)(?![a-z\d])", re.IGNORECASE
+)
+LAST_NUMBER = re.compile(r"(.+?)[-_. ]+\d+")
+ONE_NUMBER = re.compile(r"(\D*?)([^\W\d_]*\d+)(\D*)")
+FEW_KINDS = 5
+"""More words than this before a number name patients, and fewer name kinds, such as benign and malignant."""
+
+Tie = tuple[str, Hashable]
+"""Cases that share one are of one patient: by image, mask, patient, header, name or guess."""
+
+
+def name_patients(listing: Listing) -> None:
+    """Apply `--group`: the patient is what the pattern's groups match or, without any, its whole match."""
+    if not (pattern := listing.options.group):
+        return
+    try:
+        expression = re.compile(pattern)
+    except re.error as error:
+        raise InputError(
+            f"--group {pattern}", f"is no regular expression ({error})", "Try '^[^_]+'"
+        ) from error
+    missed = []
+    for at, case in enumerate(listing.cases):
+        if (match := expression.search(case.name)) and match[0]:
+            listing.cases[at] = replace(case, patient="/".join(filter(None, match.groups())) or match[0])
+        else:
+            missed.append(case.name)
+    if missed:
+        listing.refuse(
+            f"--group {pattern}",
+            f"finds no patient in {len(missed)} of the names, such as {missed[0]}",
+            "Give a pattern that matches every case",
+        )
+
+
+def find_ties(
+    listing: Listing, digests: Sequence[str | None], headers: Sequence[str | None]
+) -> list[set[Tie]]:
+    """`digests` are those of the images that are not blank, and `headers` of the patients in them."""
+    cases = listing.cases
+    one_header = len(set(headers)) == 1
+    ties = []
+    for case, digest, header, guess in zip(cases, digests, headers, _guesses(cases, headers), strict=True):
+        named = None if case.patient else source_in_name(case.name)
+        found = {
+            "image": digest,
+            "mask": None if _shares_coco(case) else case.masks,
+            "patient": case.patient and folded(case.patient),
+            # Anonymisers often give everyone the same ID, and then the user's word must count.
+            "header": None if one_header and case.patient else header,
+            "name": named,
+            "guess": None if case.patient or named else guess,
+        }
+        ties.append({(kind, key) for kind, key in found.items() if key})
+    uses = Counter(key for own in ties for kind, key in own if kind in ("name", "guess"))
+    if shared := [key for key, count in uses.items() if count > 1]:
+        listing.notes.append(
+            f"Cases whose names share a volume or patient, such as {shared[0]}, stay on one side of a split."
+        )
+    return ties
+
+
+def _shares_coco(case: CaseFiles) -> bool:
+    """A list may give one mask to several images of a patient, but one COCO file serves everyone."""
+    return any(mask.suffix.lower() == ".json" for mask in case.masks)
+
+
+def number_groups(ties: Sequence[set[Tie]]) -> list[int]:
+    """Equal numbers for the cases that ties connect."""
+    roots = list(range(len(ties)))
+
+    def root(at: int) -> int:
+        while roots[at] != at:
+            roots[at] = roots[roots[at]]
+            at = roots[at]
+        return at
+
+    first: dict[Tie, int] = {}
+    for at, own in enumerate(ties):
+        for tie in own:
+            roots[root(at)] = root(first.setdefault(tie, at))
+    numbers: dict[int, int] = {}
+    return [numbers.setdefault(root(at), len(numbers)) for at in range(len(ties))]
+
+
+def are_patients_known(ties: Sequence[set[Tie]]) -> bool:
+    return any(kind in ("patient", "header", "name") for own in ties for kind, _ in own)
+
+
+def source_in_name(name: str) -> str | None:
+    """The patient or volume in a name such as `ED_patient03` or `vol3_z017`.
+
+    Each split may count its own patients.
+    """
+    if match := PATIENT_NAME.search(name):
+        before = name[: match.start()]
+        scope = [word for word in words_of(before) if word in SPLITS]
+        return " ".join([*scope, f"{folded(match[1])}{int(match[2])}"])
+    return folded(match[1]) if (match := SLICE_NAME.match(name)) else None
+
+
+def _guesses(cases: Sequence[CaseFiles], headers: Sequence[str | None]) -> list[str | None]:
+    """`p01` for `p01_17`, or for `p01_left` beside `p01_right`. A guess never contradicts a stated split."""
+    stems = [match and folded(match[1]) for match in (LAST_NUMBER.fullmatch(case.name) for case in cases)]
+    numbered = [stem if stem and any(map(str.isdigit, stem)) else None for stem in stems]
+    if len(set(filter(None, stems)) - set(numbered)) > FEW_KINDS:
+        guesses = stems
+    elif len(set(filter(None, numbered))) > 1:  # a stem that all cases share is the study's
+        guesses = numbered
+    else:
+        guesses = [None] * len(cases) if any(headers) else _recurring_numbers(cases)
+    return [
+        guess and guess + (f" in {case.split}" if case.split else "")
+        for case, guess in zip(cases, guesses, strict=True)
+    ]
+
+
+def _recurring_numbers(cases: Sequence[CaseFiles]) -> list[str | None]:
+    """Each name's number, where most numbers come with several of a few words, such as ED and ES."""
+    matches = [ONE_NUMBER.fullmatch(folded(case.name)) for case in cases]
+    words = defaultdict(set)
+    for match in filter(None, matches):
+        words[match[2]].add((match[1], match[3]))
+    kinds = len(set().union(*words.values()))
+    recur = 2 * sum(len(own) > 1 for own in words.values()) >= len(words)
+    return [
+        match[2] if match and recur and kinds <= min(FEW_KINDS, len(words)) else None for match in matches
+    ]
+
+
+def check_stated_splits(listing: Listing, groups: Sequence[int]) -> None:
+    first: dict[int, CaseFiles] = {}
+    for case, group in zip(listing.cases, groups, strict=True):
+        if case.split and (other := first.setdefault(group, case)).split != case.split:
+            listing.refuse(
+                case.subject,
+                f"is in {case.split}, but {other.name}, the same patient or image, is in {other.split}",
+                "Put both in one split or, if the patients differ, say so with --group",
+            )
