@@ -43,7 +43,7 @@ def test_the_structure_set_is_its_nifti(formats):
     scan, reference = read(formats / "rtstruct/CT/image"), read_mask(formats / "rtstruct/CT_mask.nii.gz")
     (segment,) = drawn(formats / "rtstruct/CT/mask/RS.dcm", scan)
     assert segment.name == "GTV_Mass_CT"
-    assert dice(whole(segment, scan), align(reference, scan) > 0) > 0.999
+    assert np.array_equal(whole(segment, scan), align(reference, scan) > 0)
     (segment,) = drawn(formats / "rtstruct/CT/mask/RS.dcm", reference)
     assert dice(whole(segment, reference), reference.array > 0) > 0.999
 
@@ -53,7 +53,7 @@ def test_the_structure_set_is_its_nifti(formats):
     ("file", "folder", "least"),
     [
         ("coco-rle/panoptic_coco_detection_format.json", "input_images", 1),
-        ("coco-polygons/annotations.json", "", 0.98),
+        ("coco-polygons/annotations.json", "", 0.997),
     ],
 )
 def test_coco_agrees_with_pycocotools(formats, file, folder, least):
