@@ -6,9 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from nestseg.datasets import Case, Dataset
-from nestseg.datasets.coding import BINARY_VALUES
-from nestseg.errors import InputError
+from nestseg.datasets import Case, Dataset, match_classes
 from nestseg.inference.predictor import Prediction
 from nestseg.metrics.case import CaseScores, score_case
 from nestseg.metrics.geometry import steps_of
@@ -36,8 +34,10 @@ def score_each(
     dataset: Dataset, cases: Iterable[Case], predict: Predict, trained_on: Dataset | None = None
 ) -> list[CaseScores]:
     """The first half of `score_cases`. Lists from one data set may be joined, as those of folds are."""
-    yardstick = Yardstick.suiting(case.spacing for case in dataset.cases)
-    indices = match_classes(dataset, trained_on or dataset)
+    yardstick = Yardstick.suiting(
+        None if case.has_nominal_spacing else case.spacing for case in dataset.cases
+    )
+    indices = match_classes(dataset, trained_on) if trained_on else np.arange(len(dataset.classes))
 
     def scored(case: Case) -> CaseScores:
         scan, reference = dataset.load(case)
@@ -53,7 +53,7 @@ def score_each(
             patient=case.patient,
             undrawn=indices[list(case.undrawn)].tolist(),
             predicted_objects=prediction.objects,
-            reference_objects=dataset.load_instances(case) if dataset.has_instances else None,
+            reference_objects=dataset.load_objects(case),
         )
 
     return [scored(case) for case in cases]
@@ -110,16 +110,3 @@ def score_dice(dataset: Dataset, cases: Sequence[Case], predict: Predict) -> Dic
         return dice_per_class(predict(case, scan).labels, reference, len(dataset.classes), case.undrawn)
 
     return DiceScores(np.array([dice(case) for case in cases]), [case.group for case in cases])
-
-
-def match_classes(test: Dataset, training: Dataset) -> np.ndarray:
-    known, found = ([item.value for item in data.classes[1:]] for data in (training, test))
-    if len(known) == len(found) == 1 and {*known, *found} <= BINARY_VALUES:
-        found = known
-    if unknown := [value for value in found if value not in known]:
-        raise InputError(
-            test.subject,
-            f"has masks with the label {unknown[0]}, which {training.subject} lacks",
-            "Draw both with the same values, or keep the shared ones with --labels",
-        )
-    return np.array([0, *(known.index(value) + 1 for value in found), *range(len(found) + 1, 256)], np.uint8)

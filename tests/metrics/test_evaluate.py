@@ -65,7 +65,7 @@ def test_a_missing_prediction_is_refused(cli, folders, tmp_path):
 def test_a_missing_image_is_refused(cli, folders, tmp_path):
     save(tmp_path / "pictures" / "none.png")
     outcome = cli("evaluate", *folders, "--images", tmp_path / "pictures")
-    assert (outcome.status, "no image for the case =1+1" in outcome.err) == (2, True)
+    assert (outcome.status, "=1+1" in outcome.err) == (2, True)
 
 
 @pytest.mark.parametrize("tolerance", ["-1", "nan", "inf"])

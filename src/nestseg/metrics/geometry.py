@@ -10,14 +10,9 @@ Box = tuple[slice, ...]
 
 def steps_of(scan: Scan) -> np.ndarray | None:
     """The scan's steps in millimetres, with any shear, or None where its spacing is unknown."""
-    if scan.has_nominal_spacing:
+    if scan.has_nominal_spacing or scan.spacing is None:
         return None
-    if scan.affine is not None and not scan.is_stack:
-        return scan.affine[:3, :3]
-    # A stack whose file states no spacing is given a nominal one of 1.
-    if scan.spacing is None or (scan.is_stack and scan.spacing[:2] == (1, 1)):
-        return None
-    return np.diag(scan.spacing)
+    return np.diag(scan.spacing) if scan.affine is None or scan.is_stack else scan.affine[:3, :3]
 
 
 def memory_order(array: np.ndarray) -> list[int]:

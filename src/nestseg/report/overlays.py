@@ -121,6 +121,3 @@ def _rarities(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     areas[[0, UNLABELLED]] = labels.size + 2, labels.size + 1
     commonest_first = np.argsort(-areas, kind="stable").astype(np.uint8)
     return np.argsort(commonest_first).astype(np.uint8)[labels.astype(np.uint8, copy=False)], commonest_first
-
-
-from nestseg.report.contact_sheet import contact_sheet  # noqa: E402, F401

@@ -23,9 +23,6 @@ class Details:
     details: Mapping[str, Cell]
 
 
-Facts = Details
-
-
 @dataclass(frozen=True)
 class ColourKey:
     title: str

@@ -2,16 +2,17 @@
 
 import json
 import logging
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nestseg.datasets import DataOptions, MaskPairs, open_mask_pairs
-from nestseg.datasets.pairing import match_names
-from nestseg.errors import InputError, raise_together
+from nestseg.errors import InputError
 from nestseg.files import write_csv, write_text
 from nestseg.metrics.case import CaseScores, score_case
 from nestseg.metrics.geometry import steps_of
@@ -22,13 +23,12 @@ from nestseg.report.evaluation import evaluation_sections
 from nestseg.report.headlines import headline
 from nestseg.report.page import write_report
 from nestseg.report.sections import Details
-from nestseg.scans import Scan, align, find_scans, read
+from nestseg.scans import Scan
 from nestseg.workflows.learned_cases import read_learned
 
 logger = logging.getLogger(__name__)
 
 FILES = CASES, SCORES, REPORT = "cases.csv", "scores.json", "report.html"
-SOME_SPACINGS = "Only some masks state their spacing, so all distances are in pixels."
 
 
 def evaluate(
@@ -49,18 +49,13 @@ def evaluate(
     """
     predicted, reference = Path(predicted), Path(reference)
     outputs = None if out is None else _open_outputs(Path(out), reference, overwrite)
-    pairs = open_mask_pairs(predicted, reference, DataOptions(**data_options))
-    image_files = {} if images is None else _find_images(Path(images), pairs)
+    pairs = open_mask_pairs(
+        predicted, reference, DataOptions(**data_options), Path(images) if images else None
+    )
 
-    spacings = [pairs.load(name).spacing for name in pairs.names]
-    yardstick = Yardstick.suiting(spacings).with_tolerance(tolerance)
-    notes = [*pairs.notes, *[SOME_SPACINGS] * (any(spacings) and not all(spacings))]
-    if learned := read_learned(predicted if predicted.is_dir() else predicted.parent) & {*pairs.names}:
-        notes.append(
-            f"The model was trained on {len(learned):,} of these cases, such as {min(learned)}, so the scores "
-            "are too high. Score cases that it has not seen."
-        )
+    yardstick = Yardstick.suiting(pairs.spacings).with_tolerance(tolerance)
     cases = [_score(pairs, name, yardstick) for name in pairs.names]
+    notes = [*pairs.notes, *_notes(pairs, predicted)]
     evaluation = summarise(cases, pairs.classes, knows_patients=pairs.knows_patients, notes=notes)
     for note in evaluation.notes:
         logger.info(note)
@@ -70,7 +65,7 @@ def evaluate(
         # The folders above these may be named after a patient.
         about = {"Predicted": predicted.resolve().name, "Reference": reference.resolve().name}
         about |= {f"Dice, class {c.title}": headline(scores, key) for key, c in evaluation.classes.items()}
-        sections = evaluation_sections(evaluation, lambda name: _shown(pairs, name, image_files.get(name)))
+        sections = evaluation_sections(evaluation, partial(_shown, pairs))
         with outputs.writing(outputs.path / name for name in FILES):
             write_csv(outputs.path / CASES, *evaluation.case_table())
             write_text(outputs.path / SCORES, json.dumps(scores, indent=2, allow_nan=False) + "\n")
@@ -95,18 +90,6 @@ def _open_outputs(out: Path, reference: Path, overwrite: bool) -> OutputFolder:
     return outputs
 
 
-def _find_images(folder: Path, pairs: MaskPairs) -> dict[str, Path]:
-    # A scan's own name has lost any channel number, so match on that and not on its file's.
-    files = {Path(f"{scan.name}.png"): scan.paths[0] for scan in find_scans([folder])}
-    matched, _ = match_names(pairs.names, files)
-    raise_together(
-        InputError(folder, f"holds no image for the case {name}", "Add it, or leave out --images")
-        for name, found in matched.items()
-        if not found
-    )
-    return {name: files[found[0]] for name, found in matched.items()}
-
-
 def _score(pairs: MaskPairs, name: str, yardstick: Yardstick) -> CaseScores:
     pair = pairs.load(name)
     return score_case(
@@ -116,15 +99,26 @@ def _score(pairs: MaskPairs, name: str, yardstick: Yardstick) -> CaseScores:
         len(pairs.classes),
         steps_of(pair.grid),
         yardstick=yardstick,
-        group=pairs.patients[name],
+        group=pairs.groups[name],
+        patient=pairs.patients[name],
+        undrawn=pair.undrawn,
         predicted_objects=pair.predicted_objects,
         reference_objects=pair.reference_objects,
     )
 
 
-def _shown(pairs: MaskPairs, name: str, image_file: Path | None) -> tuple[Scan, np.ndarray, np.ndarray]:
+def _notes(pairs: MaskPairs, predicted: Path) -> Iterator[str]:
+    if any(pairs.spacings) and not all(pairs.spacings):
+        yield "Only some masks state their spacing, so all distances are in pixels."
+    if learned := read_learned(predicted if predicted.is_dir() else predicted.parent) & {*pairs.names}:
+        yield (
+            f"The model was trained on {len(learned):,} of these cases, such as {min(learned)}, so the "
+            "scores are too high. Score cases that it has not seen."
+        )
+
+
+def _shown(pairs: MaskPairs, name: str) -> tuple[Scan, np.ndarray, np.ndarray]:
     """The case's image, or a blank one, and both masks on its grid."""
     pair = pairs.load(name)
-    image = read(image_file) if image_file else pairs.image(name)
-    image = image or replace(pair.grid, array=np.zeros_like(pair.reference))
-    return image, align(replace(pair.grid, array=pair.predicted), image), align(pair.grid, image)
+    image = pairs.image(name) or replace(pair.grid, array=np.zeros_like(pair.reference))
+    return image, pair.predicted, pair.reference
