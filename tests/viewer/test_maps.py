@@ -52,7 +52,7 @@ def test_touching_objects_stay_apart_and_keep_their_numbers(model):
 def test_a_run_and_its_graph_give_the_same_gate_maps(make_run, volume, tmp_path, changes, titles):
     run, exported, scan = make_run(volume=True, **changes), tmp_path / "model.onnx", nestseg.read(volume)
     network, model = load_network(RunFolder(run))
-    exported.write_bytes(trace(network, 1, 2).SerializeToString())
+    exported.write_bytes(trace(network, model).SerializeToString())
     from_run, from_graph = open_gates(run, model), open_gates(exported, model)
     assert from_run.titles == from_graph.titles == titles
     for gate in (0, -1):

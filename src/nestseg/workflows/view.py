@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nestseg.inference.loading import ready_made
 from nestseg.model.run_folder import RunFolder
+from nestseg.project_folder import ProjectFolder
 
 
 @dataclass(frozen=True)
@@ -15,10 +16,12 @@ class OfferedModel:
 
 
 def model_and_inputs(paths: Sequence[Path]) -> tuple[Path | None, Sequence[Path]]:
-    """The first path is the model if it is a run folder, an exported file or a ready-made model's name."""
+    """The first path is the model if it is a run, a project, an exported file or a ready-made model's name."""
     if not paths:
         return None, []
     first, run = paths[0], RunFolder(paths[0])
+    if (project := ProjectFolder(first)).exists():
+        return first, paths[1:] or [project.settings().images.follow(first)]
     if first.suffix.lower() == ".onnx" or run.description.exists() or run.plan.exists():
         return first, paths[1:]
     # Alone, a folder that is named like a ready-made model is there to be looked at.

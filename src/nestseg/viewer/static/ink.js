@@ -21,6 +21,8 @@ const isRound = (tool) => tool === "brush" || tool === "eraser";
 
 export class Ink {
   isReady = false;
+  /** Whether anything has been drawn since the last `reset`. */
+  hasBegun = false;
   /** { value, colour } of the class to paint. */
   #paint = null;
   #drawn = [];
@@ -74,7 +76,8 @@ export class Ink {
     return true;
   }
 
-  cancel() {
+  reset() {
+    this.hasBegun = false;
     this.#drawing = null;
     this.draw();
   }
@@ -127,6 +130,7 @@ export class Ink {
 
   #begin(tool, pointer, x, y) {
     if (!this.isReady || !this.stage.slice) return;
+    this.hasBegun = true;
     const [{ width, height }, radius] = [this.stage.box, $("size").value / 2];
     const gesture = { tool, value: this.#paint.value, points: [], radii: [radius / height, radius / width] };
     this.#drawing = { gesture, pointer, colour: this.#colour(tool), slice: this.#slice(), place: this.stage.slice.place };

@@ -38,7 +38,7 @@ export async function start({ project, formats }) {
 
 function closed() {
   [record, profiles, ink.isReady] = [null, [], false];
-  ink.cancel();
+  ink.reset();
 }
 
 const opened = () =>
@@ -46,9 +46,9 @@ const opened = () =>
     await askRecord();
     $("accept-slice").hidden = !scan || scan.shape.includes(1);
     $("accept").firstChild.textContent = $("accept-slice").hidden ? "Accept" : "Accept all";
-    await askProfiles();
+    await Promise.all([askProfiles(), hear()]);
     const fullest = planeShown();
-    if (scan && !isPlaced() && fullest !== null) goTo(fullest);
+    if (scan && !isPlaced() && !ink.hasBegun && fullest !== null) goTo(fullest);
   });
 
 async function askRecord() {
@@ -139,6 +139,7 @@ async function hear() {
   if (hasNewStates) showStates();
   showLearning(progress);
   showJob(progress.job);
+  $("accept").disabled = $("accept-slice").disabled = progress.version === null && record?.state === "untouched";
   $("advice").textContent = advice(progress, record, hasSlices());
   const isOwn = edits.isWaiting || before !== edits.made;
   if (record && !isOwn && (progress.cases[scan.number]?.[1] ?? "") !== record.revision) await askRecord();
