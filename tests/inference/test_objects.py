@@ -52,13 +52,18 @@ def test_sections_are_joined_even_across_a_plane_that_merges_them(seed):
     assert_same_objects(np.delete(found, 6, 0), np.delete(objects, 6, 0))
 
 
-@pytest.mark.parametrize(("step", "count"), [(0.002, 2), (None, 18)])
+BALLS = disc((12, 24, 40), (6, 12, 10), 4.5) | disc((12, 24, 40), (5, 12, 28), 4.5)
+DRIFTING = np.stack([np.roll(BALLS[5], shift, 0) for shift in range(6)])
+
+
+@pytest.mark.parametrize(
+    ("frames", "step", "count"), [(BALLS, 0.002, 2), (BALLS, None, 2), (DRIFTING, None, 12)]
+)
 def test_a_picture_model_counts_a_nucleus_once_in_a_z_stack_but_in_each_frame_of_a_film(
-    tmp_path, step, count
+    tmp_path, frames, step, count
 ):
-    balls = disc((12, 24, 40), (6, 12, 10), 4.5) | disc((12, 24, 40), (5, 12, 28), 4.5)
     model = nestseg.load(toy_file(tmp_path / "m.onnx", (0, 1), CORES_AND_RIMS, separates_objects=True))
-    prediction = model.analyse(from_frames(200 * balls, (0.001, 0.001), step), probabilities=True)
+    prediction = model.analyse(from_frames(200 * frames, (0.001, 0.001), step), probabilities=True)
     assert prediction.objects.max() == at_threshold(prediction, model.description, 0.3).objects.max() == count
 
 

@@ -13,7 +13,6 @@ def goes_frame_by_frame(scan: Scan, model: ModelDescription) -> bool:
 
 
 def is_measured_by_frame(scan: Scan, model: ModelDescription) -> bool:
-    """Nothing is tracked through time. In a z-stack, an object is one in all its slices."""
     return goes_frame_by_frame(scan, model) and scan.has_nominal_spacing
 
 

@@ -11,6 +11,7 @@ WAIST = 0.6
 """Sections that share less than this, of the lesser of the widest above and below, are of two objects."""
 SLIVER = 0.25
 """Sections under this share of the usual volume are taken for part of an object that they touch."""
+TAPER, TESTED_PLANES = 0.55, 48
 
 
 def separate_objects(cores: np.ndarray, inside: np.ndarray) -> np.ndarray:
@@ -84,6 +85,19 @@ def joined_sections(planes: Sequence[np.ndarray]) -> np.ndarray:
         for part in _cut_at_waists(np.array(chain), np.array(links), areas):
             numbers[part] = part[0]
     return renumbered(grown(_without_small(numbers[sections], SLIVER), sections > 0))
+
+
+def are_sections(planes: Sequence[np.ndarray]) -> bool:
+    """Whether objects swell and shrink again from plane to plane, as they do in a z-stack.
+
+    In a film they keep their size, and in a pile of unrelated pictures they do not go on at all.
+    """
+    first = max(len(planes) - TESTED_PLANES, 0) // 2
+    joined = joined_sections(planes[first : first + TESTED_PLANES])
+    areas = np.stack([np.bincount(plane.ravel(), minlength=joined.max() + 1)[1:] for plane in joined], 1)
+    runs = [each[each > 0] for each in areas]
+    tapering = sum(run.sum() for run in runs if len(run) > 2 and min(run[0], run[-1]) < TAPER * run.max())
+    return bool(tapering > areas.sum() / 2)
 
 
 def _overlaps(upper: np.ndarray, lower: np.ndarray) -> Iterator[tuple[int, int, int]]:

@@ -1,5 +1,6 @@
 """A scan in, labels on its own grid out."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,8 +12,9 @@ from nestseg.errors import InputError
 from nestseg.inference.doubt import doubt_of, expected_sizes
 from nestseg.inference.engine import Engine
 from nestseg.inference.familiarity import differences
-from nestseg.inference.frames import clearest_frame, frames, goes_frame_by_frame, is_measured_by_frame, stack
+from nestseg.inference.frames import clearest_frame, frames, goes_frame_by_frame, stack
 from nestseg.inference.objects import (
+    are_sections,
     joined_sections,
     numbered_throughout,
     renumbered,
@@ -27,6 +29,8 @@ from nestseg.model.inputs import check_kind
 from nestseg.model.preprocessing import orient_back, oriented_shape, working_image
 from nestseg.model.resampling import resample_depth, resize_plane
 from nestseg.scans import Scan
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -120,7 +124,7 @@ def _frame_by_frame(
 ) -> Prediction:
     predict = partial(predict_scan, flips=flips, keep_probabilities=keep_probabilities)
     model = predictors[0].model
-    is_by_frame = is_measured_by_frame(scan, model)
+    is_by_frame = scan.has_nominal_spacing  # a step between the frames makes them slices
     is_joined = model.separates_objects and not is_by_frame
     if is_joined:
         # On its own, a slice above the cells would be stretched until its haze looked like objects.
@@ -137,6 +141,12 @@ def _frame_by_frame(
         ]
     labels, objects = np.stack([part.labels for part in parts]), None
     if sections := [part.objects for part in parts if part.objects is not None]:
+        if not is_joined and are_sections(sections):
+            logger.info(
+                "%s states no step between slices, but shows objects in depth, so each is counted once.",
+                scan.source or "The stack",
+            )
+            is_joined, is_by_frame = True, False
         objects = joined_sections(sections) if is_joined else numbered_throughout(sections)
         objects = stack(_without_specks(objects, labels, model.finish) if is_joined else objects)
     chances = [part.probabilities for part in parts if part.probabilities is not None]
