@@ -45,30 +45,32 @@ def cropped(inside: np.ndarray, value: int) -> Segment:
     return Segment(None, tuple(box), inside[tuple(box)].copy(order="K"), value=value)
 
 
-def segments_in(labels: np.ndarray) -> list[Segment]:
-    """A segment for each value above 0."""
+def boxes_in(labels: np.ndarray) -> dict[int, tuple[slice, ...]]:
+    """The box round each value above 0."""
     from scipy.ndimage import find_objects
 
-    labels = np.rint(labels).astype(np.int64) if labels.dtype.kind == "f" else labels
     values: Sequence[int] = range(int(labels.max()) + 1)
     if len(values) > MOST_DENSE_VALUE:
         values = np.union1d(labels[labels > 0], [0]).tolist()
         labels = np.searchsorted(values, labels)
     boxes = enumerate(find_objects(labels), 1) if len(values) > 1 else ()
-    return [Segment(None, box, labels[box] == at, value=values[at]) for at, box in boxes if box]
+    return {values[at]: box for at, box in boxes if box}
 
 
 def segments_of(mask: Scan, image: Scan | None = None) -> list[Segment]:
     """Each value that a mask holds or names, with its overlaps, on the image's grid or else on its own."""
-    axes = len((image or mask).shape)
-    found = dict.fromkeys(mask.label_names, Segment(None, (slice(0, 0),) * axes, np.zeros([0] * axes, bool)))
+    names, colours, found = mask.label_names, mask.label_colours, {}
     for layer in mask.layers or (mask.array,):
-        for segment in segments_in(layer if image is None else align(replace(mask, array=layer), image)):
-            found[segment.value or 0] = segment
-    return [
-        Segment(mask.label_names.get(value), each.box, each.inside, mask.label_colours.get(value), value)
-        for value, each in sorted(found.items())
-    ]
+        labels = layer if image is None else align(replace(mask, array=layer), image)
+        labels = np.rint(labels).astype(np.int64) if labels.dtype.kind == "f" else labels
+        for value, box in boxes_in(labels).items():
+            found[value] = Segment(names.get(value), box, labels[box] == value, colours.get(value), value)
+    nowhere = (slice(0, 0),) * len((image or mask).shape)
+    for value in names.keys() - found.keys():
+        found[value] = Segment(
+            names[value], nowhere, np.zeros([0] * len(nowhere), bool), colours.get(value), value
+        )
+    return [found[value] for value in sorted(found)]
 
 
 def holding(grid: Scan, segments: Sequence[Segment]) -> Scan:

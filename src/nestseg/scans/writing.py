@@ -82,8 +82,9 @@ def write_mask(
         class_of = dict(zip(table.tolist()[1:], range(1, len(table)), strict=True)) if table.ndim == 1 else {}
     else:
         mask, inside = _on_grid(objects, like), objects > 0
-        numbers, first = np.unique(objects[inside], return_index=True)
-        class_of = dict(zip(numbers.tolist(), labels[inside][first].tolist(), strict=True))
+        indices = np.zeros(int(objects.max()) + 1, labels.dtype)
+        indices[objects[inside]] = labels[inside]
+        class_of = {number: index for number, index in enumerate(indices.tolist()) if index}
     names, colours = [entry.title if is_slicer else entry.name for entry in classes], class_colours(classes)
     mask = replace(
         mask,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nestseg.scans.scan import Scan
-from nestseg.scans.segments import Segment, cropped, holding, segments_in, trade_background
+from nestseg.scans.segments import Segment, boxes_in, cropped, holding, trade_background
 
 SEGMENT_KEY = re.compile(r"Segment(\d+)_(\w+)")
 BACKGROUND_KEY = "nestseg_background"
@@ -38,13 +38,15 @@ def read(scan: Scan, fields: Mapping[str, Any]) -> Scan:
     }
     values = _distinct({number: value or 1 for number, (_, value) in places.items()})
     if len(layers) > 1 or any(not value for _, value in places.values()):
-        drawn = {(at, each.value): each for at, layer in enumerate(layers) for each in segments_in(layer)}
+        boxes = {
+            (at, value): box for at, layer in enumerate(layers) for value, box in boxes_in(layer).items()
+        }
         segments: list[Segment] = []
         for number, (layer, value) in places.items():
             if not value and layer < len(layers):
                 segments.append(cropped(layers[layer] != 0, values[number]))
-            elif (layer, value) in drawn:
-                segments.append(replace(drawn[layer, value], value=values[number]))
+            elif box := boxes.get((layer, value)):
+                segments.append(Segment(None, box, layers[layer][box] == value, value=values[number]))
         scan = holding(scan, segments) if places else scan
     scan = replace(
         scan,
@@ -81,7 +83,7 @@ def _escaped(name: str) -> str:
 
 def describe(voxels: np.ndarray, mask: Scan, background: int) -> dict[str, object]:
     """The header's fields for each value that `mask` names."""
-    boxes = {segment.value: segment.box for segment in segments_in(voxels)}
+    boxes = boxes_in(voxels)
     fields: dict[str, object] = {BACKGROUND_KEY: background} if background else {}
     for number, (value, name) in enumerate(mask.label_names.items()):
         segment = {
