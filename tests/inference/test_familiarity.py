@@ -12,6 +12,8 @@ from scipy import ndimage
 import nestseg
 from nestseg import InputError, Scan
 from nestseg.inference.familiarity import differences, learn_familiar
+from nestseg.inference.predictor import Predictor, predict_scan
+from nestseg.model.description import Familiar
 from nestseg.model.inputs import check_kind, noting_inputs, with_model_channels
 from nestseg.model.intensities import calibrated_unit
 from nestseg.model.preprocessing import working_image, working_shape
@@ -102,6 +104,17 @@ def test_a_version_1_run_takes_its_sizes_from_its_training_pictures(tmp_path, mo
     assert model.analyse(np.tile(picture, (3, 3))).differences == (
         "its width is 3 times the greatest in training",
     )
+
+
+@pytest.mark.parametrize(("width", "is_flagged"), [(3, False), (9, True)])
+def test_a_version_1_export_flags_a_picture_that_it_knows_better_when_shrunk(width, is_flagged):
+    def thin_lines(images):
+        ridges = images - ndimage.grey_opening(images, (1, 1, 1, 6))
+        return np.concatenate([0 * images, 1.5 * ridges + images / 2 - 1.2], 1)
+
+    model = description(tile=512, familiar=Familiar(low=[-9] * 5, high=[9] * 5))
+    picture = np.tile(200 * (np.arange(504) % 36 < width), (504, 1))
+    assert predict_scan([Predictor(model, thin_lines)], Scan(picture)).unfamiliar == is_flagged
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,8 @@ from nestseg.scans import Scan
 
 logger = logging.getLogger(__name__)
 
+LARGE_SIDE, DOUBTFUL, CLEARER = 500, 0.12, 0.75
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -116,7 +118,23 @@ def predict_scan(
     if part_of:
         finish = Finish(offsets=model.finish.offsets, temperature=model.finish.temperature)
         model = model.model_copy(update={"finish": finish})
-    return finish_prediction(mean, scan, model, keep_probabilities, unlike)
+    prediction = finish_prediction(mean, scan, model, keep_probabilities, unlike)
+    if not (part_of or unlike) and _is_clearer_when_shrunk(predictors[0], scan, prediction):
+        return replace(
+            prediction, unfamiliar=True, differences=("it seems larger in scale than in training",)
+        )
+    return prediction
+
+
+def _is_clearer_when_shrunk(predictor: Predictor, scan: Scan, prediction: Prediction) -> bool:
+    """For format version 1, which stored no sizes, only the network can tell that a picture is too large."""
+    recipe, familiar = predictor.model.preprocessing, predictor.model.familiar
+    if not familiar or familiar.traits or recipe.volume or recipe.size:
+        return False
+    if prediction.doubt < DOUBTFUL or min(scan.shape) * recipe.scale < LARGE_SIDE:
+        return False
+    shrunk = predict_scan([predictor.at_scale(recipe.scale / 3)], scan, part_of=scan)
+    return shrunk.doubt < CLEARER * prediction.doubt and bool(shrunk.labels.any())
 
 
 def _frame_by_frame(
