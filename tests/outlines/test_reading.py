@@ -150,6 +150,15 @@ def test_each_of_labelmes_shapes(tmp_path, encoding):
     assert read_outlines(path)[0].left_out == ("cell (linestrip)", "cell (point)")
 
 
+def test_labelme_files_that_scripts_made(tmp_path):
+    path = labelme(tmp_path, {"label": " a\x1b\nb ", "shape_type": "Polygon"}, {"label": None}, {"label": 0})
+    assert [each.name for each in drawn(path, picture())] == ["a b", None, "0"]
+    with pytest.raises(InputError, match="unknown type 'blob'"):
+        read_outlines(labelme(tmp_path, {"shape_type": "blob"}))
+    with pytest.raises(InputError, match="lacks the entry 'points'"):
+        read_outlines(saved(path, {"shapes": [{"label": "a"}]}))
+
+
 def test_qupaths_classes_holes_and_hierarchy(tmp_path):
     ring = shapely.Point(20, 20).buffer(15).difference(shapely.Point(20, 20).buffer(8))
     islands = shapely.MultiPolygon([ring, shapely.Point(20, 20).buffer(3)])

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 from nestseg.outlines.drawing import Outlines
-from nestseg.outlines.outline import Outline, colour_of
+from nestseg.outlines.outline import Outline, colour_of, name_of
 from nestseg.scans import MaskClass, class_colours
 
 
@@ -48,7 +48,9 @@ def with_notes(found: Outlines, of_file: dict[str, Any] | None = None) -> Outlin
     values = {note["class"]: int(note["value"]) for note in notes if "value" in note}
     joined: dict[object, Outline] = {}
     for index, (outline, note) in enumerate(zip(everything, notes, strict=True)):
-        is_as_written = note and (outline.shown or outline.name) == note.get("shown", note["class"])
+        is_as_written = note and name_of(outline.shown or outline.name) == name_of(
+            note.get("shown", note["class"])
+        )
         title = note["class"] if is_as_written else outline.name
         value = values.get(title or "")
         key: object = (title, note["object"]) if "object" in note and outline.polygons else index

@@ -31,8 +31,13 @@ class Outline:
     """The shape's name in full, where `name` has lost a serial number."""
 
 
+def name_of(stated: object) -> str | None:
+    """A name on one line, without the codes that a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", "" if stated is None else str(stated)).strip() or None
+
+
 def left_out(name: str | None, kind: str) -> str:
-    return f"{name or 'unnamed'} ({kind})"
+    return f"{name_of(name) or 'unnamed'} ({kind})"
 
 
 def without_serial_numbers(names: Sequence[str | None]) -> list[str | None]:

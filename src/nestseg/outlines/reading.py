@@ -50,7 +50,10 @@ def read_outlines(path: str | PathLike[str]) -> tuple[Outlines, ...]:
     with refusing_damage(path):
         status = path.stat()
         check_limit(path, status.st_size, "bytes")
-        return _read(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        try:
+            return _read(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        except KeyError as error:
+            raise ValueError(f"it lacks the entry {error}") from error
 
 
 def format_named(name: str) -> ModuleType:

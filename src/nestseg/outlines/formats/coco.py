@@ -9,7 +9,7 @@ import numpy as np
 from nestseg.errors import InputError
 from nestseg.outlines.drawing import Outlines
 from nestseg.outlines.limits import check_limit
-from nestseg.outlines.outline import Outline, colour_of, left_out
+from nestseg.outlines.outline import Outline, colour_of, left_out, name_of
 from nestseg.outlines.rasterising import Polygon
 
 
@@ -33,7 +33,7 @@ def read(path: Path, document: dict[str, Any]) -> tuple[Outlines, ...]:
                 f"annotation {annotation.get('id')} refers to an image or a category that it lacks"
             )
         category = categories.get(kind, {})
-        name = str(category.get("name") or "").strip() or (kind if "category_id" in annotation else None)
+        name = name_of(category.get("name")) or (kind if "category_id" in annotation else None)
         segmentation = annotation.get("segmentation") or []
         if isinstance(segmentation, dict):
             height, width = map(int, segmentation["size"])

@@ -9,7 +9,7 @@ import numpy as np
 
 from nestseg.outlines.drawing import Outlines, extents
 from nestseg.outlines.notes import class_title, file_note, shape_note, with_notes
-from nestseg.outlines.outline import Outline, colour_of, left_out, without_serial_numbers
+from nestseg.outlines.outline import Outline, colour_of, left_out, name_of, without_serial_numbers
 from nestseg.outlines.rasterising import Polygon
 from nestseg.outlines.shapes import separate, shapes_of
 from nestseg.outlines.slices import acquired, page_order, size_of
@@ -60,11 +60,11 @@ def _features(node: Any) -> Iterator[dict[str, Any]]:
 def _classes(features: Sequence[dict[str, Any]]) -> Iterator[tuple[str | None, Any]]:
     """Each feature's class and colour. One without a class goes by its own name."""
     every = [feature["properties"] for feature in features]
-    names = without_serial_numbers([str(each.get("name") or "").strip() or None for each in every])
+    names = without_serial_numbers([name_of(each.get("name")) for each in every])
     for properties, own_name in zip(every, names, strict=True):
         stated = properties.get("classification") or properties.get("class") or properties.get("label") or {}
         stated = stated if isinstance(stated, dict) else {"name": stated}
-        name = str(stated.get("name") or ": ".join(stated.get("names") or ())).strip()
+        name = name_of(stated.get("name") or ": ".join(stated.get("names") or ()))
         yield name or own_name, stated.get("color") or stated.get("colorRGB") or properties.get("color")
 
 

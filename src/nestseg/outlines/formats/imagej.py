@@ -16,7 +16,7 @@ from roifile import ROI_COLOR_NONE, ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRo
 from nestseg.outlines.drawing import Outlines
 from nestseg.outlines.limits import check_limit
 from nestseg.outlines.notes import class_title, file_note, shape_note, with_notes
-from nestseg.outlines.outline import Outline, colour_of, left_out, without_serial_numbers
+from nestseg.outlines.outline import Outline, colour_of, left_out, name_of, without_serial_numbers
 from nestseg.outlines.rasterising import Polygon, ellipse, rectangle
 from nestseg.outlines.shapes import Shape, separate, shapes_of
 from nestseg.outlines.slices import acquired, page_order, size_of
@@ -44,7 +44,7 @@ def read(path: Path) -> Outlines:
             if archive.comment.startswith(COMMENT):
                 of_file = json.loads(archive.comment.removeprefix(COMMENT))
     outlines, others, points = [], [], 0
-    names = [None if AUTOMATIC_NAME.fullmatch(roi.name) else roi.name.strip() for roi in rois]
+    names = [None if AUTOMATIC_NAME.fullmatch(roi.name) else name_of(roi.name) for roi in rois]
     for roi, name in zip(rois, without_serial_numbers(names), strict=True):
         name = name or (f"group {roi.group}" if roi.group else None)
         is_overlay = roi.subtype in (ROI_SUBTYPE.TEXT, ROI_SUBTYPE.IMAGE, ROI_SUBTYPE.ARROW)
@@ -114,8 +114,10 @@ def _path_rings(path: list[float]) -> list[Any]:
     rings: list[list[Any]] = [[]]
     at = 0
     while at < len(path):
-        step = int(path[at])
-        count = {MOVE: 1, LINE: 1, QUADRATIC: 2, CUBIC: 3, CLOSE: 0}[step]
+        step = path[at]
+        if step not in (MOVE, LINE, QUADRATIC, CUBIC, CLOSE):
+            raise ValueError("a composite ROI's path is garbled")
+        count = (1, 1, 2, 3, 0)[int(step)]
         points = [(path[at + 2 * n + 1], path[at + 2 * n + 2]) for n in range(count)]
         if step == MOVE:
             rings.append([])

@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from nestseg.errors import InputError
 from nestseg.outlines.drawing import Outlines
 from nestseg.outlines.limits import check_limit
-from nestseg.outlines.outline import Colour, Outline, colour_of, left_out
+from nestseg.outlines.outline import Colour, Outline, colour_of, left_out, name_of
 from nestseg.outlines.rasterising import Polygon, ellipse, rectangle
 from nestseg.outlines.tracing import trace
 from nestseg.scans.values import check_size
 
 # The last two are AnyLabeling's, which saves the same format.
 AREAS = ("polygon", "rectangle", "oriented_rectangle", "circle", "mask", "rotation", "quadrilateral")
+NO_AREA = ("point", "points", "line", "linestrip")
 
 
 def read(path: Path, document: dict[str, Any]) -> Outlines:
@@ -25,7 +27,9 @@ def read(path: Path, document: dict[str, Any]) -> Outlines:
     firsts: dict[object, tuple[str | None, Colour | None]] = {}
     others, points = [], 0
     for index, shape in enumerate(document["shapes"]):
-        name, kind = str(shape["label"]).strip() or None, shape.get("shape_type") or "polygon"
+        name, kind = name_of(shape["label"]), str(shape.get("shape_type") or "polygon").strip().lower()
+        if kind not in (*AREAS, *NO_AREA):
+            raise InputError(path, f"has a shape of the unknown type {kind!r}", "Draw it as a polygon")
         polygon = Polygon.of(_rings(path, shape, kind)) if kind in AREAS else None
         if polygon is None or not polygon.has_area:
             others.append(left_out(name, "no area" if polygon else kind))

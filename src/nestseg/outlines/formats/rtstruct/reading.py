@@ -12,7 +12,7 @@ from nestseg.outlines.drawing import Outlines
 from nestseg.outlines.formats.rtstruct.structure_set import StructureSet
 from nestseg.outlines.limits import check_limit
 from nestseg.outlines.notes import with_notes
-from nestseg.outlines.outline import Outline, colour_of, left_out
+from nestseg.outlines.outline import Outline, colour_of, left_out, name_of
 from nestseg.outlines.rasterising import FARTHEST
 from nestseg.scans.formats.dicom.frames import read_header
 
@@ -31,7 +31,7 @@ def read(path: Path) -> Outlines:
     contours, xor, others = [], set(), []
     for roi in header.StructureSetROISequence:
         items = drawn[int(roi.ROINumber)]
-        name = _text(roi.get("ROIName")) or f"ROI {roi.ROINumber}"
+        name = name_of(_text(roi.get("ROIName"))) or f"ROI {roi.ROINumber}"
         description = _text(roi.get("ROIDescription"))
         note = description.removeprefix(NOTE) if description.startswith(f"{NOTE}class=") else None
         every = [contour for item in items for contour in item.get("ContourSequence") or ()]
