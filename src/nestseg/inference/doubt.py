@@ -1,9 +1,16 @@
 """How far a prediction is to be distrusted."""
 
+import math
+
 import numpy as np
 
 HAZE = 0.05
 """The faint probability over a large background is no sign of a missed object."""
+
+
+def may_exceed_haze(logits: np.ndarray, temperature: float) -> np.ndarray:
+    """Where a foreground class would, if it had only the background to share with."""
+    return logits[1:].max(0) - logits[0] > temperature * math.log(HAZE / (1 - HAZE))
 
 
 def expected_sizes(chances: np.ndarray) -> np.ndarray:

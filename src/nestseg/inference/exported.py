@@ -27,13 +27,15 @@ def has_openvino() -> bool:
     return platform.machine().lower() in ("x86_64", "amd64") and find_spec("openvino") is not None
 
 
-def fastest_engine(graph: bytes, facts: GraphFacts, opened: OnnxRuntimeEngine | None = None) -> Engine:
+def fastest_engine(
+    graph: bytes, facts: GraphFacts, opened: OnnxRuntimeEngine | None = None, in_slices: bool = False
+) -> Engine:
     """The choice follows the model and the machine alone, so a mask never depends on its batch."""
     if facts.openvino_agrees and has_openvino():
         from nestseg.inference.openvino_engine import OpenVinoEngine, has_bfloat16
 
         if facts.precision == "int8" or has_bfloat16():
-            return OpenVinoEngine(graph)
+            return OpenVinoEngine(graph, streams=2 if in_slices else 1)
     return opened or OnnxRuntimeEngine(graph)
 
 
@@ -54,4 +56,5 @@ def open_exported(file: Path) -> Predictor:
         facts = GraphFacts.model_validate_json(engine.metadata[GRAPH_KEY])
     except ValueError as error:
         raise InputError(file, "has damaged metadata", remedy) from error
-    return Predictor(model, fastest_engine(graph, facts, engine))
+    in_slices = model.preprocessing.volume and model.preprocessing.dims == 2
+    return Predictor(model, fastest_engine(graph, facts, engine, in_slices))

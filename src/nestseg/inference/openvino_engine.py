@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -25,14 +26,28 @@ def has_bfloat16() -> bool:
 
 
 class OpenVinoEngine:
-    """Unless `exact`, what is not INT8 runs in bfloat16 on processors that have it."""
+    """Unless `exact`, what is not INT8 runs in bfloat16 on processors that have it.
 
-    def __init__(self, graph: bytes, *, exact: bool = False) -> None:
+    Several `streams` share out the cores and each batch, and do not wait for each other at every layer.
+    """
+
+    def __init__(self, graph: bytes, *, exact: bool = False, streams: int = 1) -> None:
         settings: dict[str, object] = {"INFERENCE_NUM_THREADS": usable_cores(), "ENABLE_CPU_PINNING": False}
         settings |= {"INFERENCE_PRECISION_HINT": "f32"} if exact else {}
-        self._request = _core.compile_model(_core.read_model(graph), "CPU", settings).create_infer_request()
-        self._turn = threading.Lock()
+        settings["NUM_STREAMS"] = self._streams = min(streams, usable_cores())
+        # Compiling takes as long as importing a format's library and reading the first scan.
+        self._model = ThreadPoolExecutor(1).submit(
+            lambda: _core.compile_model(_core.read_model(graph), "CPU", settings)
+        )
+        self._own = threading.local()
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        with self._turn:
-            return self._request.infer([images])[0]
+        if not hasattr(self._own, "requests"):
+            self._own.requests = [self._model.result().create_infer_request() for _ in range(self._streams)]
+        shares = np.array_split(images, min(self._streams, len(images)))
+        requests = self._own.requests[: len(shares)]
+        for request, share in zip(requests, shares, strict=True):
+            request.start_async([share])
+        for request in requests:
+            request.wait()
+        return np.concatenate([request.get_output_tensor().data for request in requests])

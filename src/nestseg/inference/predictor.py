@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from nestseg.errors import InputError
-from nestseg.inference.doubt import doubt_of, expected_sizes
+from nestseg.inference.doubt import doubt_of, expected_sizes, may_exceed_haze
 from nestseg.inference.engine import Engine
 from nestseg.inference.familiarity import differences
 from nestseg.inference.frames import clearest_frame, frames, goes_frame_by_frame, stack
@@ -21,7 +21,12 @@ from nestseg.inference.objects import (
     separate_objects,
     specks,
 )
-from nestseg.inference.postprocessing import classify, remove_small_components
+from nestseg.inference.postprocessing import (
+    argmax_labels,
+    certainty_of,
+    probabilities,
+    remove_small_components,
+)
 from nestseg.inference.scale import at_found_scale
 from nestseg.inference.sliding_window import logit_planes
 from nestseg.model.description import Finish, ModelDescription
@@ -202,7 +207,7 @@ def finish_prediction(
     unlike: Sequence[str] = (),
 ) -> Prediction:
     shape = oriented_shape(scan, model.preprocessing)
-    labels, certainty = np.empty(shape, np.uint8), np.empty(shape, np.uint8)
+    labels, certainty = np.empty(shape, np.uint8), np.zeros(shape, np.uint8)
     cores = np.empty(shape, bool) if model.separates_objects else None
     kept = np.empty((*shape, len(model.classes) - 1), np.uint8) if keep_probabilities else None
     expected = np.zeros(len(model.classes) - 1)
@@ -212,10 +217,14 @@ def finish_prediction(
             if cores is not None:
                 cores[index, rows] = model.target.cores(logits)
             logits = model.target.class_logits(logits)
-            labels[index, rows], certainty[index, rows], chances = classify(logits, model.finish)
+            found = labels[index, rows] = argmax_labels(logits, model.finish.offsets)
+            # Most voxels are plainly background, and add nothing to doubt or to a component's certainty.
+            live = np.flatnonzero((found > 0) | may_exceed_haze(logits, model.finish.temperature))
+            chances = probabilities(logits.reshape(len(logits), -1).take(live, 1), model.finish)
+            certainty[index, rows].put(live, certainty_of(found.take(live), chances))
             expected += expected_sizes(chances[1:])
             if kept is not None:
-                kept[index, rows] = np.moveaxis(chances[1:] * 255, 0, -1).round()
+                kept[index, rows] = np.moveaxis(probabilities(logits, model.finish)[1:] * 255, 0, -1).round()
     remove_small_components(labels, certainty, model.finish)
     doubt = doubt_of(labels, certainty, expected)
 

@@ -11,6 +11,8 @@ from nestseg.model.description import ModelDescription
 
 BATCH_VOXELS = 2**17
 """Small tiles go to the engine in batches of about this size, which still fits the processor's caches."""
+SLAB_BATCHES = 4
+"""A volume's slices go in larger ones, which an engine can share among its streams."""
 EVERY_PLANE = np.s_[:, :]
 MOST_OVERLAP = 64
 LEAST_FITTED_TILE = {2: 256, 3: 64}
@@ -25,7 +27,7 @@ def logit_planes(
         engine = _flip_averaged(engine, model.tiling.mirror_axes)
     depth, height, width = image.shape[1:]
     if model.preprocessing.dims == 2:
-        slab_depth = max(BATCH_VOXELS // (height * width), 1)
+        slab_depth = max(SLAB_BATCHES * BATCH_VOXELS // (height * width), 1)
         for start in range(0, depth, slab_depth):
             slices = np.arange(start, min(start + slab_depth, depth))
             yield from _tiled(with_neighbours(image, slices, model.preprocessing.neighbours), engine, model)
