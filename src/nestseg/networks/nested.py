@@ -8,6 +8,7 @@ from nestseg.networks.base import SegmentationNetwork
 from nestseg.networks.encoders import BACKBONES, Encoder, PlainEncoder
 from nestseg.networks.layers import conv_norm_relu, double_conv
 from nestseg.networks.nested_blocks import AttentionGate, LeanNode, NestedNode, ResidualUnit, SubpixelHead
+from nestseg.networks.probe import LinearProbe
 
 
 class NestedGrid(SegmentationNetwork):
@@ -30,13 +31,16 @@ class NestedGrid(SegmentationNetwork):
         dropout: float = 0.5,
         stride: int = 1,
         encoder: str | None = None,
+        probe: str | None = None,
         lean: bool = False,
         pooling: Sequence[Sequence[int]] | None = None,
     ) -> None:
         super().__init__()
         if encoder and dims != 2:
             raise ValueError(f"the encoder {encoder} is 2-D")
-        self.stride = stride
+        if probe and (dims != 2 or channels not in (1, 3)):
+            raise ValueError(f"the probe {probe} takes grey or colour pictures")
+        self.stride, self.probe = stride, LinearProbe(classes) if probe else None
         widths = [width * 2**i for i in range(depth + 1)]
 
         def unit(inputs: int, outputs: int) -> nn.Module:
@@ -77,6 +81,8 @@ class NestedGrid(SegmentationNetwork):
         logits = [self.heads[level](grid[0][int(level)]) for level in levels]
         if self.stride > 1:  # the last block of pixels may overhang
             logits = [each[(..., *(slice(size) for size in x.shape[2:]))] for each in logits]
+        if self.probe and not self.training:  # it is fitted apart, so that the two err differently
+            logits[0] = logits[0] + self.probe(x)
         return self._outputs(*logits)
 
     def prune(self, level: int) -> "NestedGrid":

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, StrictBool, ValidationError
 from nestseg.errors import InputError, raise_together
 from nestseg.networks.attention import ATTENTION
 from nestseg.networks.encoders import BACKBONES
+from nestseg.networks.probe import PROBES
 
 Count = Annotated[int, Field(ge=1)]
 
@@ -26,6 +27,7 @@ class Settings(BaseModel):
     attention: Literal[*ATTENTION] = "none"  # type: ignore[valid-type]
     attention_ratio: Count = Field(1, le=512)
     encoder: Literal[*BACKBONES] | None = None  # type: ignore[valid-type]
+    probe: Literal[*PROBES] | None = None  # type: ignore[valid-type]
     pooling: list[list[Annotated[Count, Field(le=8)]]] | None = None
 
 

@@ -37,6 +37,10 @@ def design_network(draft: Draft, profile: Profile) -> None:
         plan = draft.choose(f"objects {thickest:.0f} pixels across need reach more than detail", stride=4)
     else:
         plan = draft.choose(f"objects {thickest:.0f} pixels across need detail more than reach", stride=2)
+    if plan.size and profile.is_painted and not profile.is_volume and profile.channels in (1, 3):
+        draft.choose(
+            "from a few strokes, its features tell which large object is meant", probe="dinov2-small"
+        )
     draft.choose("more rows cost more than they gain in minutes", depth=2)
 
 

@@ -26,11 +26,11 @@ USABLE_SHARE = 0.6
 """Of a GPU's memory. The rest is for the optimiser, the kept weights, the loss and validation."""
 LEAST_BATCH, SHRINKAGE, SIDE_MULTIPLE = 2, 0.75, 8
 
-Probe = Callable[[Plan], float]
+StepTimer = Callable[[Plan], float]
 """The seconds that a step of this plan takes."""
 
 
-def choose_capacity(draft: Draft, designed: bool, seconds: float | None, probe: Probe) -> None:
+def choose_capacity(draft: Draft, designed: bool, seconds: float | None, timed: StepTimer) -> None:
     """Take the last rung that gets enough steps in `seconds`, or else the first."""
     ladder = _ladder(draft.plan, designed)
     if not seconds or len(ladder) == 1:
@@ -46,7 +46,7 @@ def choose_capacity(draft: Draft, designed: bool, seconds: float | None, probe: 
         if chosen and steps < LEAST_GROWTH * wanted:
             break
         try:
-            affordable = seconds / probe(draft.plan.model_copy(update=rung))
+            affordable = seconds / timed(draft.plan.model_copy(update=rung))
         except torch.OutOfMemoryError:
             affordable = 0  # even the first rung is then fitted to the memory
         if chosen and affordable < wanted:
@@ -66,9 +66,9 @@ def _ladder(plan: Plan, designed: bool) -> list[dict[str, Any]]:
     return [{"width": width, "batch": batch * times} for width, times in rungs]
 
 
-def fit_to_memory(draft: Draft, device: Device, probe: Probe) -> None:
+def fit_to_memory(draft: Draft, device: Device, timed: StepTimer) -> None:
     """Halve the batch, then shrink the patch, until a step fits. What the user asked for stands."""
-    while (smaller := _smaller(draft)) and not _fits(draft.plan, device, probe):
+    while (smaller := _smaller(draft)) and not _fits(draft.plan, device, timed):
         draft.overrule(f"more does not fit in the memory of {device.where}", **smaller)
     torch.cuda.empty_cache()
 
@@ -84,12 +84,12 @@ def _smaller(draft: Draft) -> dict[str, object]:
     return {}
 
 
-def _fits(plan: Plan, device: Device, probe: Probe) -> bool:
+def _fits(plan: Plan, device: Device, timed: StepTimer) -> bool:
     if device.is_cuda:
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
     try:
-        probe(plan)
+        timed(plan)
     except torch.OutOfMemoryError:
         return False
     if not device.is_cuda:

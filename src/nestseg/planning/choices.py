@@ -22,7 +22,7 @@ BUDGETS = {"time", "steps", "epochs"}
 SECONDS = {"h": 3600, "m": 60, "s": 1}
 DEFAULT_SECONDS = 300.0
 SECONDS_PER_VALIDATION_CASE = 4
-OVERRULED = {"pretrained", "window"}
+OVERRULED = {"pretrained", "probe", "window"}
 """The planner may have had to set these against the user's choice."""
 PRESETS = resources.files("nestseg.planning") / "presets"
 

@@ -15,7 +15,8 @@ Sides = Annotated[tuple[Annotated[int, Field(ge=4, le=4096)], ...], Field(max_le
 LossName = Literal["ce+dice", "bce+dice", "0.7ce+0.3dice", "ce", "dice", "bce", "own"]
 CHOSEN = "as asked"
 NETWORK_SETTINGS = (
-    "width", "depth", "stride", "encoder", "lean", "dropout", "pooling", "attention", "attention_ratio"
+    "width", "depth", "stride", "encoder", "lean", "dropout", "pooling", "attention", "attention_ratio",
+    "probe",
 )  # fmt: skip
 
 
@@ -57,6 +58,7 @@ class Plan(DataOptions, Record):
     stride: PositiveInt | None = None
     encoder: str | None = None
     pretrained: str | None = None
+    probe: str | None = None
     lean: bool | None = None
     dropout: Share | None = None
     pooling: tuple[tuple[PositiveInt, ...], ...] | None = None
@@ -85,6 +87,8 @@ class Plan(DataOptions, Record):
 
     # Optimisation.
     partial_labels: bool = False
+    smoothness: NonNegativeFloat = 0.0
+    background_prior: NonNegativeFloat = 0.0
     loss: LossName = "ce+dice"
     optimiser: Literal["muon", "adamw", "adam", "sgd"] = "muon"
     learning_rate: PositiveFloat = 3e-3

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 
-from nestseg.datasets import Case, Dataset
 from nestseg.errors import InputError
 from nestseg.model.description import OWN, ModelDescription, Preprocessing, Tiling, Window
 from nestseg.model.inputs import noting_inputs
@@ -21,7 +20,7 @@ from nestseg.planning.capacity import choose_capacity, fit_to_memory, step_secon
 from nestseg.planning.draft import Draft
 from nestseg.planning.plan import Plan
 from nestseg.planning.pretrained import choose_pretrained
-from nestseg.planning.profile import profile_cases
+from nestseg.planning.profile import LabelledCase, LabelledData, profile_cases
 from nestseg.planning.resolution import choose_resolution, volume_axes
 from nestseg.planning.window import choose_window
 
@@ -29,7 +28,7 @@ LEAST_TRAINING_SHARE = 0.2
 
 
 def make_plan(
-    request: Plan, data: Dataset, cases: Sequence[Case], device: Device, spent: float = 0.0
+    request: Plan, data: LabelledData, cases: Sequence[LabelledCase], device: Device, spent: float = 0.0
 ) -> Plan:
     """Complete a `requested_plan` from the training `cases`. `spent` is the seconds used so far."""
     if request.time and request.time - spent < LEAST_TRAINING_SHARE * request.time:
@@ -39,7 +38,7 @@ def make_plan(
             f"Give --time {math.ceil(spent * 5 / 60)}m or more, or give --steps",
         )
 
-    def probe(plan: Plan) -> float:
+    def timed(plan: Plan) -> float:
         channels = data.channels * (2 * plan.neighbours + 1)
         network = build_network(plan.network, channels, len(data.classes), **plan.network_settings)
         return step_seconds(network, (plan.batch, channels, *plan.patch), device)
@@ -49,7 +48,13 @@ def make_plan(
         inherit_network(draft, profile)
     designed = "network" not in draft
     if any(case.unlabelled or case.undrawn for case in cases):
-        draft.overrule("what nobody has labelled counts in no loss", partial_labels=True)
+        draft.overrule("what nobody has labelled counts in no score", partial_labels=True)
+    if draft.plan.partial_labels and profile.is_painted:
+        draft.choose(
+            "between strokes, like neighbours agree, and what is like no stroke is background",
+            smoothness=1.0,
+            background_prior=0.1,
+        )
     choose_window(draft, profile)
     choose_resolution(draft, profile, designed)
     choose_sampling(draft, profile)
@@ -58,15 +63,15 @@ def make_plan(
     if designed:
         design_network(draft, profile)
     choose_pooling(draft, profile)
-    choose_capacity(draft, designed, request.time and (request.time - spent) / request.fits, probe)
+    choose_capacity(draft, designed, request.time and (request.time - spent) / request.fits, timed)
     if device.is_cuda and request.network != OWN:
-        fit_to_memory(draft, device, probe)
+        fit_to_memory(draft, device, timed)
     choose_tile(draft)
     choose_pretrained(draft)
     return draft.plan
 
 
-def describe_model(plan: Plan, data: Dataset, cases: Sequence[Case]) -> ModelDescription:
+def describe_model(plan: Plan, data: LabelledData, cases: Sequence[LabelledCase]) -> ModelDescription:
     """The model that a complete plan leads to, with these training `cases`."""
     assert plan.tile
     window = plan.window and Window(low=plan.window[0], high=plan.window[1], unit=plan.window_unit)

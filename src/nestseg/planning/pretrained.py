@@ -8,12 +8,14 @@ from pathlib import Path
 
 from nestseg.errors import InputError
 from nestseg.networks.encoders import BACKBONES
+from nestseg.networks.probe import PROBES
 from nestseg.planning.draft import Draft
 
 logger = logging.getLogger(__name__)
 
 FILE = "model.safetensors"
 PATIENCE_SECONDS = 7.0
+REVISIONS = {each.weights: each.revision for each in BACKBONES.values()} | dict(PROBES.values())
 
 
 def choose_pretrained(draft: Draft) -> None:
@@ -27,6 +29,11 @@ def choose_pretrained(draft: Draft) -> None:
             )
         if not find_weights(source):
             draft.overrule(f"{source} could not be had, so training starts from scratch", pretrained=None)
+    if (probe := draft.plan.probe) in PROBES and not draft.plan.init:
+        # Without a network, one wait is enough.
+        is_offline = source and not draft.plan.pretrained
+        if is_offline or not find_weights(PROBES[probe][0]):
+            draft.overrule(f"{PROBES[probe][0]} could not be had", probe=None)
 
 
 def find_weights(source: str) -> Path | None:
@@ -40,18 +47,16 @@ def find_weights(source: str) -> Path | None:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    revision = next((each.revision for each in BACKBONES.values() if each.weights == source), None)
+    revision = REVISIONS.get(source)
     try:
         cached = try_to_load_from_cache(source, FILE, revision=revision)
         if isinstance(cached, str):
             return Path(cached)
         _require_answer(source, revision)
-        logger.info("Downloading the pretrained encoder %s, once.", source)
+        logger.info("Downloading the pretrained weights %s, once.", source)
         return Path(hf_hub_download(source, FILE, revision=revision, token=False))
     except Exception as error:  # the hub's errors share no base class
-        logger.warning(
-            "%s cannot be had (%s), so training starts from scratch.", source, type(error).__name__
-        )
+        logger.warning("%s cannot be had (%s), so training does without.", source, type(error).__name__)
         return None
 
 

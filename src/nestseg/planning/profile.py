@@ -3,22 +3,54 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import ndimage
 
-from nestseg.datasets import Case, Dataset
 from nestseg.errors import InputError
 from nestseg.model.intensities import USUAL, calibrated_unit
 from nestseg.planning.lesions import Lesions, Surroundings, find_lesions, surroundings
-from nestseg.scans import UNLABELLED, to_canonical
+from nestseg.planning.strokes import Section, sections
+from nestseg.scans import UNLABELLED, MaskClass, Scan, to_canonical
 
 SAMPLED_PICTURES, SAMPLED_VOLUMES = 40, 12
 SAMPLED_VALUES = 5_000
 CRUMB_SIDE = 3
 """An object with fewer voxels than a square or cube of this side may be a slip of the pen."""
 SMALL_QUANTILE = 0.1
+
+
+class LabelledCase(Protocol):
+    """What planning needs of a `datasets.Case`."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def spacing(self) -> tuple[float, ...] | None: ...
+    @property
+    def class_counts(self) -> tuple[int, ...]: ...
+    @property
+    def unlabelled(self) -> int: ...
+    @property
+    def undrawn(self) -> tuple[int, ...]: ...
+
+
+class LabelledData(Protocol):
+    """What planning needs of a `Dataset`. Cases that are being painted offer as much."""
+
+    @property
+    def subject(self) -> Path | str: ...
+    @property
+    def classes(self) -> tuple[MaskClass, ...]: ...
+    @property
+    def channels(self) -> int: ...
+    @property
+    def is_volume(self) -> bool: ...
+    @property
+    def has_instances(self) -> bool: ...
+    def load(self, case: Any) -> tuple[Scan, np.ndarray]: ...
 
 
 @dataclass(frozen=True)
@@ -41,6 +73,8 @@ class Profile:
     labelled_values: np.ndarray
     """A sample of the foreground's values, (values, channels)."""
     lesions: Lesions | None
+    is_painted: bool
+    """Whether some labels are strokes, and not outlines."""
 
     @property
     def is_volume(self) -> bool:
@@ -59,9 +93,10 @@ class _Measured(NamedTuple):
     pieces: int
     values: np.ndarray
     surroundings: dict[int, Surroundings]
+    is_painted: bool
 
 
-def profile_cases(dataset: Dataset, cases: Sequence[Case]) -> Profile:
+def profile_cases(dataset: LabelledData, cases: Sequence[LabelledCase]) -> Profile:
     sample, spacings = _sample(dataset, cases), _spacings(dataset, cases)
     measured = [_measure(dataset, cases[index], spacings[index]) for index in sample]
     thickness = np.array([each.thickness for each in measured])
@@ -80,11 +115,12 @@ def profile_cases(dataset: Dataset, cases: Sequence[Case]) -> Profile:
             for channel in range(dataset.channels)
         ),
         labelled_values=np.concatenate([each.values for each in measured]),
+        is_painted=any(each.is_painted for each in measured),
         lesions=find_lesions([each.surroundings for each in measured]),
     )
 
 
-def _sample(dataset: Dataset, cases: Sequence[Case]) -> list[int]:
+def _sample(dataset: LabelledData, cases: Sequence[LabelledCase]) -> list[int]:
     """Evenly spread cases, and enough others that every class is seen."""
     count = SAMPLED_VOLUMES if dataset.is_volume else SAMPLED_PICTURES
     counts = np.array([case.class_counts[1:] for case in cases])
@@ -97,7 +133,7 @@ def _sample(dataset: Dataset, cases: Sequence[Case]) -> list[int]:
     return chosen
 
 
-def _spacings(dataset: Dataset, cases: Sequence[Case]) -> np.ndarray:
+def _spacings(dataset: LabelledData, cases: Sequence[LabelledCase]) -> np.ndarray:
     """A picture's is in pixels of the median size. A case that states none is taken to have the median."""
     stated, ones = [case.spacing for case in cases if case.spacing], np.ones(len(cases[0].shape))
     if 2 * len(stated) <= len(cases):
@@ -106,36 +142,39 @@ def _spacings(dataset: Dataset, cases: Sequence[Case]) -> np.ndarray:
     return np.array([case.spacing or median for case in cases]) / (ones if dataset.is_volume else median)
 
 
-def _measure(dataset: Dataset, case: Case, spacing: np.ndarray) -> _Measured:
-    scan, drawn = dataset.load(case)
-    drawn, scan = to_canonical(replace(scan, array=drawn)).array, to_canonical(scan)
-    # Strokes say nothing of shape by themselves, but they do together.
-    labels = _filled(drawn) if case.unlabelled else drawn
-    thickness, objects = np.full(len(dataset.classes) - 1, np.nan), []
-    centres = np.full((len(thickness), labels.ndim), np.nan)
-    may_hold_lesions = scan.is_volume and scan.channels == 1 and len(thickness) > 1 and not case.unlabelled
-    around = {}
-    for row, box in enumerate(ndimage.find_objects(labels)):
-        if box:
-            if may_hold_lesions:
-                around[row + 1] = surroundings(labels, scan.array, row + 1, box)
-            inside = np.pad(labels[box] == row + 1, 1)
-            content, boundary = _contents_and_boundaries(inside, spacing)
-            thickness[row] = 2 * labels.ndim * content.sum() / boundary.sum()
-            objects += (2 * labels.ndim * content / boundary)[content >= CRUMB_SIDE**labels.ndim].tolist()
-            for axis, side in enumerate(box):
-                along = inside.sum(tuple(other for other in range(labels.ndim) if other != axis))
-                centre = side.start - 0.5 + np.average(np.arange(len(along)), weights=along)
-                centres[row, axis] = centre / labels.shape[axis] - 0.5
-    (box,) = ndimage.find_objects((labels > 0).view(np.uint8))
-    values = scan.array.reshape(*scan.shape, -1)[box][(drawn[box] > 0) & (drawn[box] != UNLABELLED)]
+def _measure(dataset: LabelledData, case: LabelledCase, spacing: np.ndarray) -> _Measured:
+    scan, labels = dataset.load(case)
+    labels, scan = to_canonical(replace(scan, array=labels)).array, to_canonical(scan)
+    image, classes = scan.array.reshape(*scan.shape, -1), len(dataset.classes)
+    boxes = {index: box for index, box in enumerate(ndimage.find_objects(labels, classes - 1), 1) if box}
+    thickness, centres = np.full(classes - 1, np.nan), np.full((classes - 1, labels.ndim), np.nan)
+    whole = (Section(index, labels[box] == index, tuple(range(labels.ndim))) for index, box in boxes.items())
+    objects: list[float] = []
+    found = list(sections(image, labels, classes) if case.unlabelled else whole)
+    for index, inside, axes, _ in found:
+        content, boundary = _contents_and_boundaries(np.pad(inside, 1), spacing[list(axes)])
+        thickness[index - 1] = 2 * len(axes) * content.sum() / boundary.sum()
+        objects += (2 * len(axes) * content / boundary)[content >= CRUMB_SIDE ** len(axes)].tolist()
+    for index, box in boxes.items():
+        inside = labels[box] == index
+        for axis, side in enumerate(box):
+            along = inside.sum(tuple(other for other in range(labels.ndim) if other != axis))
+            centre = side.start + 0.5 + np.average(np.arange(len(along)), weights=along)
+            centres[index - 1, axis] = centre / labels.shape[axis] - 0.5
+    may_hold_lesions = scan.is_volume and scan.channels == 1 and classes > 2 and not case.unlabelled
+    around = {i: surroundings(labels, scan.array, i, box) for i, box in boxes.items() if may_hold_lesions}
+    box = tuple(
+        slice(min(s.start for s in sides), max(s.stop for s in sides))
+        for sides in zip(*boxes.values(), strict=True)
+    )
+    foreground = (labels[box] > 0) & (labels[box] != UNLABELLED)
+    values = image[box][foreground]
     values = values[:: len(values) // SAMPLED_VALUES + 1].astype(float)
-    values = np.broadcast_to(
-        values, (len(values), dataset.channels)
-    )  # grey pictures may lie among colour ones
-    pieces = ndimage.label(labels[box] > 0, np.ones((3,) * labels.ndim))[1]
+    # Grey pictures may lie among colour ones.
+    values = np.broadcast_to(np.where(np.isfinite(values), values, np.nan), (len(values), dataset.channels))
+    pieces = ndimage.label(foreground, np.ones((3,) * labels.ndim))[1]
     return _Measured(
-        thickness, objects, centres, pieces, np.where(np.isfinite(values), values, np.nan), around
+        thickness, objects, centres, pieces, values, around, any(each.is_stroke for each in found)
     )
 
 
@@ -149,19 +188,6 @@ def _contents_and_boundaries(inside: np.ndarray, spacing: np.ndarray) -> tuple[n
         boundary += 2 * np.bincount(firsts, minlength=count + 1) / step
     # Faces of voxels overstate a round boundary by 4/π in a plane and by 3/2 in space.
     return np.bincount(objects[inside])[1:], boundary[1:] / (1.5 if inside.ndim == 3 else 4 / np.pi)
-
-
-def _filled(labels: np.ndarray) -> np.ndarray:
-    """Each unlabelled voxel as the nearest labelled one in its plane, or else in the nearest plane."""
-
-    def nearest(is_missing: np.ndarray) -> tuple[np.ndarray, ...]:
-        return tuple(ndimage.distance_transform_edt(is_missing, return_distances=False, return_indices=True))
-
-    if labels.ndim == 2:
-        return labels[nearest(labels == UNLABELLED)]
-    (planes,) = nearest((labels == UNLABELLED).all((0, 1)))
-    filled = {k: _filled(labels[..., k]) for k in set(planes.tolist())}
-    return np.stack([filled[k] for k in planes.tolist()], -1)
 
 
 def _sided_axes(centres: np.ndarray) -> tuple[int, ...]:

@@ -13,23 +13,31 @@ from nestseg.training.lesions import paint_lesions
 
 
 def augment(
-    images: Tensor, labels: Tensor, plan: Plan, outputs: int, random: np.random.Generator
+    images: Tensor,
+    labels: Tensor,
+    plan: Plan,
+    outputs: int,
+    random: np.random.Generator,
+    hints: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Windows to patches, and labels to each class's share of every pixel, (batch, outputs, *patch)."""
+    """Windows to patches, and labels to each class's share of every pixel, (batch, outputs, *patch).
+
+    Partial labels come with `hints`, and give the longer target that `partial_labels` describes.
+    """
     window = np.array(images.shape[2:])
     # affine_grid counts axes from the last, in units of half a side.
     matrices = np.stack([_warp(plan, random) for _ in images]) * plan.patch / window[:, None]
     theta = np.pad(matrices[:, ::-1, ::-1], [(0, 0), (0, 0), (0, 1)])
     grid = F.affine_grid(_on(images, theta), [len(images), 1, *plan.patch], align_corners=False)
     # Where every pixel is labelled, the background is what the classes leave, and need not be warped.
-    classes = torch.arange(0 if plan.partial_labels else 1, outputs, device=labels.device).view(
-        -1, *[1] * plan.dims
+    classes = torch.arange(int(hints is None), outputs, device=labels.device).view(-1, *[1] * plan.dims)
+    one_hots = [each[:, None] == classes for each in (labels, hints) if each is not None]
+    warped = F.grid_sample(
+        torch.cat([images.float(), *one_hots], 1), grid, padding_mode="reflection", align_corners=False
     )
-    both = torch.cat([images.float(), labels[:, None] == classes], 1)
-    warped = F.grid_sample(both, grid, padding_mode="reflection", align_corners=False)
-    patches, shares = warped.split([images.shape[1], len(classes)], 1)
-    foreground = shares[:, 1 - outputs :].sum(1, keepdim=True)
-    target = shares if plan.partial_labels else torch.cat([1 - foreground, shares], 1)
+    patches, shares = warped.tensor_split([images.shape[1]], 1)
+    foreground = shares[:, len(classes) + 1 - outputs : len(classes)].sum(1, keepdim=True)
+    target = torch.cat([1 - foreground, shares] if hints is None else [shares, _blurred(patches)], 1)
     if plan.object_contrast:
         patches = _shift_objects(patches, foreground, plan.object_contrast, random)
     if plan.tone:
@@ -59,9 +67,12 @@ def _warp(plan: Plan, random: np.random.Generator) -> np.ndarray:
 
 def _shift_objects(patches: Tensor, foreground: Tensor, most: float, random: np.random.Generator) -> Tensor:
     """Brighten or darken all that is labelled in half of the samples, as fat or a contrast agent does."""
-    blur = F.avg_pool2d if patches.ndim == 4 else F.avg_pool3d
     shifts = random.uniform(-most, most, len(patches)) * (random.random(len(patches)) < 0.5)
-    return patches + _for_samples(patches, shifts) * blur(foreground, 3, 1, 1, count_include_pad=False)
+    return patches + _for_samples(patches, shifts) * _blurred(foreground)
+
+
+def _blurred(patches: Tensor) -> Tensor:
+    return (F.avg_pool2d if patches.ndim == 4 else F.avg_pool3d)(patches, 3, 1, 1, count_include_pad=False)
 
 
 def _bend_tones(patches: Tensor, most: float, random: np.random.Generator) -> Tensor:

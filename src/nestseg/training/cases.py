@@ -9,8 +9,8 @@ import numpy as np
 
 from nestseg.datasets import Case, Dataset
 from nestseg.inference.familiarity import learn_familiar
-from nestseg.model.description import Familiar, ModelDescription
-from nestseg.model.preprocessing import working_image, working_labels
+from nestseg.model.description import Familiar, ModelDescription, Preprocessing
+from nestseg.model.preprocessing import orient, working_image, working_labels
 from nestseg.scans import UNLABELLED, Scan
 from nestseg.store import ArrayStore
 
@@ -30,6 +30,12 @@ class PreparedCase(NamedTuple):
     """The same for all that is labelled, where not everything is."""
     undrawn: tuple[int, ...] = ()
     """Classes that were not outlined here, and so may lie in the background."""
+    hints: np.ndarray | None = None
+    """A model's guess at `labels`, which counts for little, and only where they are `UNLABELLED`."""
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.labelled_spots is None or bool(len(self.labelled_spots))
 
 
 class CaseStore:
@@ -42,6 +48,15 @@ class CaseStore:
     def put(self, name: str, scan: Scan, labels: np.ndarray, objects: np.ndarray | None = None) -> None:
         """Add or replace a case. `labels` are class indices or `UNLABELLED`, on the scan's grid."""
         self.by_name = self.by_name | {name: self._prepared(scan, labels, objects)}
+
+    def relabel(self, name: str, scan: Scan, labels: np.ndarray, objects: np.ndarray | None = None) -> None:
+        """Likewise, where the scan is as it was."""
+        earlier = self.by_name[name]
+        case = self._prepared(scan, labels, objects, earlier.image)._replace(hints=earlier.hints)
+        self.by_name = self.by_name | {name: case}
+
+    def hint(self, name: str, hints: np.ndarray) -> None:
+        self.by_name = self.by_name | {name: self.by_name[name]._replace(hints=self._arrays.put(hints))}
 
     def remove(self, name: str) -> None:
         self.by_name = {other: case for other, case in self.by_name.items() if other != name}
@@ -68,19 +83,38 @@ class CaseStore:
         seen = ((dataset.load(case)[0], prepared[case.name].image) for case in sample)
         return learn_familiar(seen, self.description.preprocessing)
 
-    def _prepared(self, scan: Scan, labels: np.ndarray, objects: np.ndarray | None) -> PreparedCase:
+    def _prepared(
+        self, scan: Scan, labels: np.ndarray, objects: np.ndarray | None, image: np.ndarray | None = None
+    ) -> PreparedCase:
         recipe, target = self.description.preprocessing, self.description.target
-        labels = working_labels(labels, scan, recipe)
+        labels = _keeping_strokes(labels, scan, recipe)
         encoded = target.encode(labels, None if objects is None else working_labels(objects, scan, recipe))
         foreground = np.flatnonzero((labels > 0) & (labels != UNLABELLED))
         classes = labels.ravel()[foreground]
         return PreparedCase(
-            self._arrays.put(working_image(scan, recipe)),
+            self._arrays.put(working_image(scan, recipe)) if image is None else image,
             self._arrays.put(encoded),
-            {index: _spread(foreground[classes == index]) for index in np.unique(classes).tolist()},
-            _spread(np.flatnonzero(labels != UNLABELLED)) if labels.max() == UNLABELLED else None,
+            {index: spread(foreground[classes == index]) for index in np.unique(classes).tolist()},
+            spread(np.flatnonzero(labels != UNLABELLED)) if labels.max() == UNLABELLED else None,
         )
 
 
-def _spread(indices: np.ndarray) -> np.ndarray:
+def _keeping_strokes(labels: np.ndarray, scan: Scan, recipe: Preprocessing) -> np.ndarray:
+    """The working labels. A thin stroke or a lone labelled slice could fall between the voxels kept."""
+    working = working_labels(labels, scan, recipe)
+    if working.max() != UNLABELLED or working.size >= labels.size:
+        return working
+    oriented = orient(labels, scan, recipe)
+    planes, rows, columns = (
+        ((np.arange(old) + 0.5) * new / old).astype(int)
+        for old, new in zip(oriented.shape, working.shape, strict=True)
+    )
+    painted = np.full_like(working, UNLABELLED)
+    for index in np.flatnonzero(oriented.min((1, 2)) != UNLABELLED):
+        y, x = np.nonzero(oriented[index] != UNLABELLED)
+        painted[planes[index], rows[y], columns[x]] = oriented[index, y, x]
+    return np.where(working == UNLABELLED, painted, working)
+
+
+def spread(indices: np.ndarray) -> np.ndarray:
     return indices[np.arange(SPOTS if len(indices) else 0) * len(indices) // SPOTS].astype(np.int32)

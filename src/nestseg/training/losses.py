@@ -14,9 +14,6 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 
 LEAST_PIXELS = 4
 """A patch with no more of a class than this only grazes it."""
-UNDRAWN = -1.0
-"""The share, throughout a sample, of a class not outlined in its case. Unlabelled pixels have no shares."""
-SURE = 30.0
 
 
 def supervised_loss(
@@ -32,37 +29,23 @@ def supervised_loss(
     return torch.stack(terms).sum()
 
 
-def ignoring_unlabelled(loss: Loss) -> Loss:
-    """Any loss, made to see what is unlabelled as background that is predicted right, whatever the logits."""
-
-    def masked(logits: Tensor, target: Tensor) -> Tensor:
-        is_undrawn, shares = target == UNDRAWN, target.clamp(min=0)
-        # An undrawn class may lie anywhere in the background, so the two count as one.
-        hidden = logits.masked_fill(~is_undrawn, -SURE).logsumexp(1, keepdim=True)
-        logits = torch.cat([logits[:, :1].logaddexp(hidden), logits.masked_fill(is_undrawn, -SURE)[:, 1:]], 1)
-        known, background = shares.sum(1, keepdim=True), torch.zeros_like(shares)
-        background[:, 0] = 1
-        is_known = known > 0.5
-        return loss(
-            logits.where(is_known, SURE * background),
-            (shares / known.clamp(min=0.5)).where(is_known, background),
-        )
-
-    return masked
-
-
 def cross_entropy_and_dice(logits: Tensor, target: Tensor) -> Tensor:
-    """The default. Half of its Dice pools the batch, which also sees false alarms in empty patches.
+    """The default."""
+    log_p = logits.log_softmax(1)
+    return cross_entropy(log_p, target) + soft_dice(log_p.exp(), target)
+
+
+def soft_dice(p: Tensor, target: Tensor) -> Tensor:
+    """Half of this loss pools the batch, which also sees false alarms in empty patches.
 
     The other half is the mean over the patches that hold a class, so that small objects count as large ones.
     """
-    log_p = logits.log_softmax(1)
-    p, truth = log_p[:, 1:].exp().flatten(2), target[:, 1:].flatten(2)
+    p, truth = p[:, 1:].flatten(2), target[:, 1:].flatten(2)
     shared, sizes = (p * truth).sum(2), truth.sum(2)
     totals, holds = p.sum(2) + sizes, sizes > LEAST_PIXELS
     pooled = 1 - (2 * shared.sum(0) + 1) / (totals.sum(0) + 1)
     each = ((1 - (2 * shared + 1) / (totals + 1)) * holds).sum(0) / holds.sum(0).clamp(min=1)
-    return _cross_entropy(log_p, target) + (pooled + each).mean() / 2
+    return (pooled + each).mean() / 2
 
 
 def bce_and_dice(logits: Tensor, target: Tensor) -> Tensor:
@@ -74,7 +57,7 @@ def bce_and_dice(logits: Tensor, target: Tensor) -> Tensor:
 def weighted_cross_entropy_and_dice(logits: Tensor, target: Tensor) -> Tensor:
     """SEU²-Net's 0.7·cross-entropy + 0.3·Dice."""
     log_p = logits.log_softmax(1)
-    return 0.7 * _cross_entropy(log_p, target) + 0.3 * _dice_loss(log_p.exp(), target, 1)
+    return 0.7 * cross_entropy(log_p, target) + 0.3 * _dice_loss(log_p.exp(), target, 1)
 
 
 def binary_cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
@@ -82,7 +65,7 @@ def binary_cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
     return F.binary_cross_entropy_with_logits(logits[:, 1:] - logits[:, :1], target[:, 1:])
 
 
-def _cross_entropy(log_p: Tensor, target: Tensor) -> Tensor:
+def cross_entropy(log_p: Tensor, target: Tensor) -> Tensor:
     return -(log_p * target).mean() * target.shape[1]
 
 
@@ -97,7 +80,7 @@ LOSSES: dict[LossName, Loss] = {
     "ce+dice": cross_entropy_and_dice,
     "bce+dice": bce_and_dice,
     "0.7ce+0.3dice": weighted_cross_entropy_and_dice,
-    "ce": lambda logits, target: _cross_entropy(logits.log_softmax(1), target),
+    "ce": lambda logits, target: cross_entropy(logits.log_softmax(1), target),
     "dice": lambda logits, target: _dice_loss(logits.softmax(1), target, 1),
     "bce": binary_cross_entropy,
 }

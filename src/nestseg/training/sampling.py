@@ -7,7 +7,10 @@ import numpy as np
 
 from nestseg.inference.sliding_window import with_neighbours
 from nestseg.planning.plan import Plan
+from nestseg.scans import UNLABELLED
 from nestseg.training.cases import CaseStore, PreparedCase
+
+FOCUS_SHARE, HINTED_SHARE = 0.3, 0.4
 
 
 class Windows(NamedTuple):
@@ -15,6 +18,7 @@ class Windows(NamedTuple):
     """(batch, channels, *window)"""
     labels: np.ndarray
     """(batch, *window)"""
+    hints: np.ndarray | None
     undrawn: list[tuple[int, ...]]
 
 
@@ -29,27 +33,38 @@ class Sampler:
         wanted = np.minimum(side + self.patch.max() * turn, 1.5 * side) * plan.zoom
         self.window = self.patch + 2 * np.ceil((wanted - self.patch) / 2).astype(int)
         self._indexed: dict[str, PreparedCase] | None = None
+        self.focus: tuple[PreparedCase, np.ndarray] | None = None
+        """A case, and spots in it that get a large share of the samples."""
 
     def draw(self, random: np.random.Generator) -> Windows:
         if self._indexed is not self.store.by_name:
             self._index()
         places = [self._place(random) for _ in range(self.plan.batch)]
-        images, labels = zip(*(self._cut(*place) for place in places), strict=True)
-        return Windows(np.stack(images), np.stack(labels), [case.undrawn for case, _ in places])
+        images, labels, hints = zip(*(self._cut(*place) for place in places), strict=True)
+        undrawn = [case.undrawn for case, _ in places]
+        return Windows(
+            np.stack(images), np.stack(labels), np.stack(hints) if self.plan.partial_labels else None, undrawn
+        )
 
     def _index(self) -> None:
         self._indexed = self.store.by_name
-        self._cases = list(self._indexed.values())
+        self._hinted = [case for case in self._indexed.values() if case.hints is not None]
+        self._cases = [case for case in self._indexed.values() if case.is_labelled] or self._hinted
         classes = sorted({index for case in self._cases for index in case.spots})
         self._holders = {index: [case for case in self._cases if index in case.spots] for index in classes}
 
     def _place(self, random: np.random.Generator) -> tuple[PreparedCase, np.ndarray]:
         dims = self.plan.dims
-        if self._holders and random.random() < self.plan.foreground_share:
+        spots: np.ndarray | None
+        if self.focus and random.random() < FOCUS_SHARE:
+            case, spots = self.focus
+        elif self._hinted and random.random() < HINTED_SHARE:
+            case, spots = self._hinted[random.integers(len(self._hinted))], None
+        elif self._holders and random.random() < self.plan.foreground_share:
             # Each class is as likely as any other, which oversamples the rare ones.
             index = random.choice(list(self._holders))
             case = self._holders[index][random.integers(len(self._holders[index]))]
-            spots: np.ndarray | None = case.spots[index]
+            spots = case.spots[index]
         else:
             case = self._cases[random.integers(len(self._cases))]
             spots = case.labelled_spots
@@ -65,13 +80,18 @@ class Sampler:
         centre[-dims:] = centre[-dims:].clip(margin, shape - margin)
         return case, centre.astype(int)
 
-    def _cut(self, case: PreparedCase, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _cut(self, case: PreparedCase, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         dims = self.plan.dims
         start = centre[-dims:] - self.window // 2
         stop = start + self.window
-        inside = (slice(None),) * (3 - dims) + tuple(map(slice, start.clip(min=0), stop))
-        image, labels = case.image[:, *inside], case.labels[inside]
-        if dims == 2:
-            image, labels = with_neighbours(image, centre[:1], self.plan.neighbours)[0], labels[centre[0]]
+        inside = tuple(map(slice, start.clip(min=0), stop))
         padding = np.stack([-start, stop - case.labels.shape[-dims:]], 1).clip(min=0).tolist()
-        return np.pad(image, [[0, 0], *padding], "symmetric"), np.pad(labels, padding, "symmetric")
+
+        def window(labels: np.ndarray) -> np.ndarray:
+            return np.pad(labels[*centre[:-dims], *inside], padding, "symmetric")
+
+        image, labels = case.image[..., *inside], window(case.labels)
+        if dims == 2:
+            image = with_neighbours(image, centre[:1], self.plan.neighbours)[0]
+        hints = np.full_like(labels, UNLABELLED) if case.hints is None else window(case.hints)
+        return np.pad(image, [[0, 0], *padding], "symmetric"), labels, hints

@@ -11,10 +11,13 @@ from nestseg.model.description import ModelDescription
 from nestseg.model.run_folder import RunFolder
 from nestseg.networks.base import SegmentationNetwork
 from nestseg.networks.encoders import Encoder
+from nestseg.networks.probe import PROBES, LinearProbe
 from nestseg.planning.plan import Plan
 from nestseg.planning.pretrained import find_weights
 from nestseg.training.checkpoint import Weights, read_weights
 from nestseg.training.own import OwnParts
+
+UNLIKELY = -4.0
 
 
 def starting_network(
@@ -24,6 +27,9 @@ def starting_network(
     network = (own or OwnParts()).build(description)
     if plan.pretrained:
         _load_encoder(network, plan.pretrained, str(plan.encoder))
+    if plan.probe and not plan.init:
+        (probe,) = (module for module in network.modules() if isinstance(module, LinearProbe))
+        probe.load_pretrained(load_file(find_weights(source := PROBES[plan.probe][0]) or source))
     if plan.init:
         run = RunFolder(Path(plan.init))
         members = run.read_description().members
@@ -53,6 +59,20 @@ def take_weights(network: SegmentationNetwork, earlier: Weights) -> None:
         shape = weights[name].shape
         if tensor.shape == shape:
             weights[name] = tensor
-        elif shape[0] == len(tensor) and {shape[1], tensor.shape[1]} == {1, 3}:  # between grey and colour
+        elif (
+            tensor.ndim > 2 and shape[0] == len(tensor) and {shape[1], tensor.shape[1]} == {1, 3}
+        ):  # between grey and colour
             weights[name] = tensor.sum(1, keepdim=True).expand(shape) / shape[1]
     network.load_state_dict(weights)
+
+
+def carry_over(network: SegmentationNetwork, earlier: Weights) -> None:
+    """Take whatever fits from another network. Classes that it lacked start as unlikely."""
+    with torch.no_grad():
+        for name, tensor in network.state_dict().items():
+            if (had := earlier.get(name)) is None:
+                continue
+            if had.shape == tensor.shape:
+                tensor.copy_(had)
+            elif had.shape[1:] == tensor.shape[1:] and len(had) < len(tensor) and name.startswith("heads"):
+                tensor[: len(had)], tensor[len(had) :] = had, UNLIKELY if tensor.ndim == 1 else 0

@@ -6,13 +6,16 @@ from torch import Tensor
 
 from nestseg.networks.base import SegmentationNetwork
 from nestseg.networks.device import Device
+from nestseg.networks.probe import LinearProbe
 from nestseg.planning.plan import Plan
 from nestseg.training.augmentation import augment
 from nestseg.training.cases import CaseStore
 from nestseg.training.checkpoint import Weights
 from nestseg.training.learner import Learner
-from nestseg.training.losses import LOSSES, UNDRAWN, Loss, ignoring_unlabelled
+from nestseg.training.losses import Loss
 from nestseg.training.optimisers import learning_rate
+from nestseg.training.partial_labels import UNDRAWN, partial_loss
+from nestseg.training.probing import ProbeFitter
 from nestseg.training.sampling import Sampler
 
 
@@ -33,13 +36,17 @@ class Trainer:
     ) -> None:
         self.network, self.plan, self.cases, self.device = network, plan, cases, device
         if plan.partial_labels:
-            loss = ignoring_unlabelled(loss or LOSSES[plan.loss])
+            loss = partial_loss(plan, loss)
         self.learner, self.sampler = Learner(network, plan, device, loss), Sampler(cases, plan)
+        probes = [module for module in network.modules() if isinstance(module, LinearProbe)]
+        self._fitters = [ProbeFitter(probe, device, plan.flips) for probe in probes]
         self.steps = 0
         """Each step seeds its own random numbers, so this is the random state too."""
 
     def step(self, done: float = 0.0) -> Tensor:
         """Learn from one batch, with the share `done` of the schedule behind. Returns its loss."""
+        for fitter in self._fitters:
+            fitter.fit(self.cases)
         random = np.random.default_rng([self.plan.seed, self.steps, self.stream])
         self.device.seed(int(random.integers(2**63)))
         if not self.network.training:
@@ -51,7 +58,10 @@ class Trainer:
     def _batch(self, random: np.random.Generator) -> tuple[Tensor, Tensor]:
         windows, upload = self.sampler.draw(random), self.device.upload
         outputs = self.cases.description.outputs
-        images, target = augment(upload(windows.images), upload(windows.labels), self.plan, outputs, random)
+        hints = None if windows.hints is None else upload(windows.hints)
+        images, target = augment(
+            upload(windows.images), upload(windows.labels), self.plan, outputs, random, hints
+        )
         for shares, undrawn in zip(target, windows.undrawn, strict=True):
             if undrawn:
                 shares[list(undrawn)] = UNDRAWN
@@ -63,7 +73,7 @@ class Trainer:
 
     def blend_into(self, average: Weights, share: float) -> None:
         """Move a snapshot by this share of the way to the present weights."""
-        weights = {name: t for name, t in self.network.state_dict().items() if t.is_floating_point()}
+        weights = {name: t for name, t in self.network.state_dict().items() if t.dtype == torch.float32}
         torch._foreach_lerp_([average[name] for name in weights], list(weights.values()), share)
 
     def state(self) -> dict[str, Weights]:

@@ -13,7 +13,7 @@ from nestseg.metrics.overlap import dice_per_class
 from nestseg.model.description import ModelDescription
 from nestseg.networks.device import Device
 from nestseg.training.cases import PreparedCase
-from nestseg.training.losses import SURE
+from nestseg.training.partial_labels import SURE
 
 
 @dataclass(frozen=True)

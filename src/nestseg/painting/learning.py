@@ -1,0 +1,247 @@
+"""Driving a `Trainer` while its cases are painted: no budget and no end, and a model at any moment."""
+
+import copy
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from time import monotonic
+
+import numpy as np
+import torch
+
+from nestseg.errors import InputError
+from nestseg.inference.familiarity import learn_familiar
+from nestseg.inference.predictor import Predictor
+from nestseg.inference.torch_engine import TorchEngine, load_network, untrained_network
+from nestseg.model.description import Finish, ModelDescription
+from nestseg.model.inputs import check_kind
+from nestseg.model.run_folder import RunFolder, write_record
+from nestseg.networks.device import Device
+from nestseg.painting.hints import hints_for
+from nestseg.painting.planning import PaintedCase, PaintedData, suits
+from nestseg.planning.plan import Plan
+from nestseg.scans import UNLABELLED, MaskClass, Scan
+from nestseg.store import ArrayStore
+from nestseg.training.cases import CaseStore, spread
+from nestseg.training.checkpoint import Weights, write_weights
+from nestseg.training.starting_weights import carry_over, starting_network
+from nestseg.training.trainer import Trainer
+
+AVERAGED_STEPS, LONGEST_AVERAGE = 8, 60
+"""The model is a moving average of the weights: short after a change, so that it shows, and then longer."""
+FOCUSED_STEPS = 40
+SETTLING_STEPS = 600
+CATCHING_UP_STEPS = 250
+"""A network that learns from a starting model's masks is not shown before this."""
+UNPAINTED_PICTURES = 64
+HINTING_SHARE = 0.15
+
+
+class Learning:
+    """For one thread at a time. It goes on from the model in `folder`, or else from `start`."""
+
+    def __init__(
+        self,
+        folder: Path,
+        classes: Sequence[str],
+        unpainted: Sequence[Callable[[], Scan]],
+        *,
+        start: Predictor | None = None,
+        device: Device | None = None,
+    ) -> None:
+        self._run, self._start, self._device = RunFolder(folder), start, device or Device.select()
+        self._arrays, self._cases = ArrayStore(folder), dict[str, PaintedCase]()
+        self._given: dict[str, weakref.ref[Scan]] = {}
+        self._unpainted = list(unpainted[:: len(unpainted) // UNPAINTED_PICTURES + 1])
+        self._to_hint: list[str | Callable[[], Scan]] = []
+        self._trainer: Trainer | None = None
+        self._stage: object = None
+        self._description: ModelDescription | None = None
+        self._weights: Weights = {}
+        """Of `_description`'s network, averaged over the last steps."""
+        self._steps = self._changed_at = self._shown_from = 0
+        if self._run.description.exists():
+            network, self._description = load_network(self._run)
+            self._weights = network.state_dict()
+        elif start and _can_be_tuned(start) and isinstance(start.engine, TorchEngine):
+            self._description, self._weights = start.model, start.engine.network.state_dict()
+        elif start:
+            self._shown_from = CATCHING_UP_STEPS
+        self.set_classes(classes)
+        torch.optim.AdamW([torch.zeros(1)])  # a process's first optimiser takes seconds to import
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether there is nothing new to learn."""
+        return not self._cases or self._steps - self._changed_at >= SETTLING_STEPS
+
+    def set_classes(self, names: Sequence[str]) -> None:
+        named = (MaskClass(value=value, name=name) for value, name in enumerate(names, 1))
+        self._classes = MaskClass(value=0), *named
+
+    def set_case(self, name: str, scan: Scan, labels: np.ndarray, objects: np.ndarray | None = None) -> None:
+        """`labels` are class indices or `UNLABELLED`, on the scan's grid. `objects` is 0 where unknown."""
+        self._check_fits(scan)
+        earlier = self._cases.get(name)
+        is_same = earlier and (self._given[name]() is scan or _are_equal(earlier.scan, scan))
+        kept = earlier.scan if earlier and is_same else replace(scan, array=self._arrays.put(scan.array))
+        known = labels[labels != UNLABELLED]
+        case = PaintedCase(
+            kept,
+            self._arrays.put(labels),
+            None if objects is None else self._arrays.put(objects),
+            tuple(np.count_nonzero(known == index) for index in range(len(self._classes))),
+            labels.size - known.size,
+        )
+        if self._trainer:
+            self._prepare(self._trainer, name, case, bool(is_same))
+        self._cases[name], self._given[name], self._changed_at = case, weakref.ref(scan), self._steps
+
+    def remove_case(self, name: str) -> None:
+        self._cases.pop(name, None)
+        self._changed_at = self._steps
+        if self._trainer:
+            self._trainer.cases.remove(name)
+            self._trainer.sampler.focus = None
+
+    def learn(self, seconds: float) -> None:
+        began, hinting = monotonic(), 0.0
+        if not (trainer := self._planned()):
+            return
+        while True:
+            while self._to_hint and hinting <= HINTING_SHARE * (monotonic() - began):
+                before = monotonic()
+                self._hint(trainer, self._to_hint.pop())
+                hinting += monotonic() - before
+            trainer.step()
+            self._steps += 1
+            since = self._steps - self._changed_at
+            trainer.blend_into(
+                self._weights, 1 / min(np.clip(since / 3, AVERAGED_STEPS, LONGEST_AVERAGE), trainer.steps)
+            )
+            if since >= FOCUSED_STEPS:
+                trainer.sampler.focus = None
+            if monotonic() - began >= seconds:
+                return
+
+    def model(self) -> Predictor | None:
+        """A copy, which any thread may use. There is none while `start` is the better model."""
+        if not self._trainer or self._steps < self._shown_from:
+            return None
+        network = self._trainer.network
+        # The copy is given the averaged tensors in place of the network's own.
+        memo = {
+            id(own): _copied(kept, like=own)
+            for name, own in network.state_dict(keep_vars=True).items()
+            for kept in [self._weights[name]]
+        }
+        return Predictor(self._named(), TorchEngine(copy.deepcopy(network, memo).eval(), self._device))
+
+    def save(self) -> None:
+        if self._trainer and self._steps >= self._shown_from:
+            description, prepared = self._named(), self._trainer.cases.by_name
+            seen = [(case.scan, prepared[name].image) for name, case in self._cases.items()]
+            familiar = learn_familiar(seen, description.preprocessing) if seen else None
+            write_weights(self._run.weights, self._weights)
+            write_record(self._run.description, description.model_copy(update={"familiar": familiar}))
+
+    def _named(self) -> ModelDescription:
+        assert self._description
+        return self._description.model_copy(
+            update={"classes": self._classes[: len(self._description.classes)]}
+        )
+
+    def _check_fits(self, scan: Scan) -> None:
+        if description := self._description or (self._start and self._start.model):
+            check_kind(scan, description.preprocessing)
+        elif other := next((case.scan for case in self._cases.values()), None):
+            is_grey_or_colour = not scan.is_volume and {scan.channels, other.channels} <= {1, 3}
+            if scan.is_volume != other.is_volume or not (
+                scan.channels == other.channels or is_grey_or_colour
+            ):
+                cause = "differs in its axes or channels from the images that are painted already"
+                raise InputError(scan.source or "The image", cause, "Keep each kind in a project of its own")
+
+    def _planned(self) -> Trainer | None:
+        data = PaintedData(list(self._cases.values()), self._classes)
+        like = self._start.model if self._start else None
+        if not data.cases or not (like or any(any(case.class_counts[1:]) for case in data.cases)):
+            return None
+        if self._stage != (stage := data.stage):
+            self._begin(*data.plan(self._device, like), data.cases[-1].scan)
+            self._stage = stage
+        return self._trainer
+
+    def _begin(self, plan: Plan, wanted: ModelDescription, typical: Scan) -> None:
+        """Go on under a new plan, with as much as can be kept of the network and the prepared cases."""
+        earlier, description = self._description, wanted
+        if earlier and (self._start or suits(earlier, wanted, typical)):
+            kept = {
+                "classes": wanted.classes,
+                "separates_objects": wanted.separates_objects or earlier.separates_objects,
+            }
+            description = earlier.model_copy(update=kept | {"finish": Finish(), "familiar": None})
+            network = untrained_network(description)
+        else:
+            if start := self._start and self._start.model:
+                recipe = start.preprocessing.model_copy(update={"object_size": None})
+                has_objects = wanted.separates_objects or (
+                    start.separates_objects and len(wanted.classes) == 2
+                )
+                description = wanted.model_copy(
+                    update={"preprocessing": recipe, "separates_objects": has_objects}
+                )
+            network = starting_network(plan, description)
+        carry_over(network, self._weights)
+        store = self._trainer.cases if self._trainer else None
+        if not store or (store.description.preprocessing, store.description.target) != (
+            description.preprocessing,
+            description.target,
+        ):
+            store = CaseStore(description, self._arrays)
+        self._trainer = trainer = Trainer(network, plan, store, self._device)
+        self._description, self._weights, self._changed_at = description, trainer.snapshot(), self._steps
+        if not store.by_name:
+            self._to_hint = [*self._unpainted] if self._start and not typical.is_volume else []
+            for name, case in self._cases.items():
+                self._prepare(trainer, name, case, is_same_scan=False)
+
+    def _prepare(self, trainer: Trainer, name: str, case: PaintedCase, is_same_scan: bool) -> None:
+        store = trainer.cases
+        if len(case.class_counts) > len(store.description.classes):
+            return  # a new class, so `_begin` prepares every case again
+        before = store.by_name.get(name) if is_same_scan else None
+        (store.relabel if before else store.put)(name, case.scan, case.labels, case.objects)
+        after = store.by_name[name]
+        changed = spread(np.flatnonzero(after.labels != (before.labels if before else UNLABELLED)))
+        trainer.sampler.focus = (after, changed) if len(changed) else None
+        if self._start and not before:
+            self._to_hint.append(name)
+
+    def _hint(self, trainer: Trainer, wanted: str | Callable[[], Scan]) -> None:
+        store, guide = trainer.cases, self._start
+        assert guide
+        with suppress(InputError, KeyError):  # an unpainted image that is unreadable, or a case since removed
+            if isinstance(wanted, str):
+                name, scan = wanted, self._cases[wanted].scan
+            else:
+                name, scan = f"\0{id(wanted)}", wanted()
+                check_kind(scan, store.description.preprocessing)
+                store.put(name, scan, np.full(scan.shape, UNLABELLED, np.uint8))
+            store.hint(name, hints_for(store.by_name[name], scan, guide, store.description))
+
+
+def _can_be_tuned(start: Predictor) -> bool:
+    return start.model.members == 1 and not start.model.level and not start.model.preprocessing.object_size
+
+
+def _copied(tensor: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
+    if isinstance(like, torch.nn.Parameter):
+        return torch.nn.Parameter(tensor.clone())
+    return tensor if tensor.dtype == torch.bfloat16 else tensor.clone()  # frozen, and large
+
+
+def _are_equal(one: Scan, other: Scan) -> bool:
+    return one.spacing == other.spacing and np.array_equal(one.array, other.array)

@@ -1,0 +1,107 @@
+"""Planning for cases that are still being painted, and telling when a network has outgrown its plan."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nestseg.model.description import ModelDescription, Preprocessing
+from nestseg.model.preprocessing import working_shape
+from nestseg.networks.device import Device
+from nestseg.planning.choices import requested_plan
+from nestseg.planning.plan import Plan
+from nestseg.planning.planner import describe_model, make_plan
+from nestseg.scans import MaskClass, Scan, to_canonical
+
+ALWAYS = {"steps": 1, "partial_labels": True, "schedule": "constant", "learning_rate": 2e-3, "warmup": 15}
+TOLERATED_SCALE, TOLERATED_OVERHANG = 1.6, 0.25
+"""A new resolution or window costs much of what was learned, so a plan may be this far off."""
+
+
+class PaintedCase(NamedTuple):
+    scan: Scan
+    labels: np.ndarray
+    objects: np.ndarray | None
+    class_counts: tuple[int, ...]
+    unlabelled: int
+    undrawn: tuple[int, ...] = ()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return to_canonical(self.scan).shape
+
+    @property
+    def spacing(self) -> tuple[float, ...] | None:
+        return to_canonical(self.scan).spacing
+
+
+@dataclass(frozen=True)
+class PaintedData:
+    cases: list[PaintedCase]
+    classes: tuple[MaskClass, ...]
+    subject = "The project"
+
+    @property
+    def channels(self) -> int:
+        return max(case.scan.channels for case in self.cases)
+
+    @property
+    def is_volume(self) -> bool:
+        return self.cases[0].scan.is_volume
+
+    @property
+    def has_instances(self) -> bool:
+        return any(case.objects is not None for case in self.cases)
+
+    @property
+    def stage(self) -> object:
+        """This changes when there is so much more to go by that planning is worth doing again."""
+        counts = np.array([self._padded(case).class_counts[1:] for case in self.cases])
+        return (
+            int(counts.any(1).sum()).bit_length(),
+            counts.any(0).tolist(),
+            self.has_instances,
+            self.channels,
+        )
+
+    def load(self, case: PaintedCase) -> tuple[Scan, np.ndarray]:
+        return case.scan, case.labels
+
+    def plan(self, device: Device, like: ModelDescription | None) -> tuple[Plan, ModelDescription]:
+        """`like` is a model whose resolution is to be kept. Only with one may no class be painted yet."""
+        request = requested_plan(ALWAYS | {"dims": 2} | (_resolution(like.preprocessing) if like else {}))
+        cases = [self._padded(case) for case in self.cases]
+        if like and not any(any(case.class_counts[1:]) for case in cases):
+            cases = [_with_placeholder(cases[-1])]
+        plan = make_plan(request, self, cases, device)
+        return plan, describe_model(plan, self, cases)
+
+    def _padded(self, case: PaintedCase) -> PaintedCase:
+        """Classes may have been added since."""
+        return case._replace(class_counts=(*case.class_counts, *[0] * len(self.classes))[: len(self.classes)])
+
+
+def suits(earlier: ModelDescription, wanted: ModelDescription, scan: Scan) -> bool:
+    old, new = earlier.preprocessing, wanted.preprocessing
+    kinds = [(r.volume, r.channels, r.axes, r.dims, r.neighbours, bool(r.size)) for r in (old, new)]
+    if kinds[0] != kinds[1] or (wanted.settings.get("probe") and not earlier.settings.get("probe")):
+        return False
+    for had, needed in zip(old.windows, new.windows, strict=True):
+        if had and needed:
+            if max(had.low - needed.low, needed.high - had.high) > TOLERATED_OVERHANG * (had.high - had.low):
+                return False
+        elif had or needed:
+            return False
+    ratios = np.divide(working_shape(scan, old), working_shape(scan, new))
+    return bool(np.abs(np.log(ratios)).max() < np.log(TOLERATED_SCALE))
+
+
+def _resolution(recipe: Preprocessing) -> dict[str, Any]:
+    fields = recipe.model_dump(include={"spacing", "scale", "size", "dims", "neighbours"})
+    return fields | {"slice_axis": recipe.axes[0]}
+
+
+def _with_placeholder(case: PaintedCase) -> PaintedCase:
+    """The planner needs an object to go by. The painted background stands in for one."""
+    counts = (0, case.class_counts[0], *case.class_counts[2:])
+    return case._replace(labels=np.maximum(case.labels, 1), class_counts=counts)

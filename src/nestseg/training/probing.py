@@ -1,0 +1,80 @@
+"""Fitting a network's linear probe to the labelled pictures. That is quick, so each change refits it."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from nestseg.networks.device import Device
+from nestseg.networks.probe import TOKENS, LinearProbe
+from nestseg.training.cases import CaseStore, PreparedCase
+
+MOST_CASES = 48
+MOST_TOKENS = 4000
+GAIN, DECAY, ITERATIONS = 10.0, 6e-3, 25
+TRUST = 2.0
+"""The probe's logits count this much beside the network's, since the decay keeps them small."""
+VIEWS: tuple[tuple[int, ...], ...] = ((), (-1, -2))
+"""The axes that each view of a picture mirrors."""
+
+
+class ProbeFitter:
+    def __init__(self, probe: LinearProbe, device: Device, flips: tuple[int, ...]) -> None:
+        self.probe, self.device = probe, device
+        self._views = list(dict.fromkeys(tuple(axis for axis in view if axis + 2 in flips) for view in VIEWS))
+        self._features: dict[str, tuple[np.ndarray, Tensor]] = {}
+        """For each case, the image that they were made from."""
+        self._seen: dict[str, PreparedCase] | None = None
+        self._fitted: list[np.ndarray] = []
+
+    def fit(self, store: CaseStore) -> None:
+        """Unless the labels are as they were."""
+        if self._seen is store.by_name:
+            return
+        self._seen = store.by_name
+        labelled = [
+            (name, case) for name, case in store.by_name.items() if case.is_labelled and not case.undrawn
+        ]
+        chosen, classes = dict(labelled[-MOST_CASES:]), store.description.outputs
+        before, self._fitted = self._fitted, [case.labels for case in chosen.values()]
+        if not chosen or list(map(id, before)) == list(map(id, self._fitted)):
+            return
+        self._features = {name: (case.image, self._features_of(name, case)) for name, case in chosen.items()}
+        shares = torch.cat([self._shares(case, classes) for case in chosen.values()])
+        rows = shares.sum(1).nonzero()[:, 0]
+        rows = rows[:: len(rows) // MOST_TOKENS + 1]
+        features = torch.cat([features for _, features in self._features.values()])[rows].float()
+        weight, bias = _logistic_regression(features, shares[rows] / shares[rows].sum(0).clamp(min=1e-6))
+        self.probe.weight.copy_(TRUST * weight)
+        self.probe.bias.copy_(TRUST * bias)
+
+    def _features_of(self, name: str, case: PreparedCase) -> Tensor:
+        image, features = self._features.get(name, (None, None))
+        if image is case.image and features is not None:
+            return features
+        picture = torch.from_numpy(np.array(case.image[:, 0]))
+        views = torch.stack([picture.flip(axes) for axes in self._views]).to(self.device.where)
+        with torch.no_grad(), self.device.autocast():
+            return self.probe.features(views).flatten(0, 2).half().cpu()
+
+    def _shares(self, case: PreparedCase, classes: int) -> Tensor:
+        """Of each token, the part that each class is painted on."""
+        one_hot = torch.from_numpy(case.labels == np.arange(classes)[:, None, None]).float()
+        shares = F.adaptive_avg_pool2d(one_hot, TOKENS)
+        return torch.cat([shares.flip(axes).flatten(1).T for axes in self._views])
+
+
+def _logistic_regression(features: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """`weights` is how much each row counts for each class."""
+    rows = GAIN * F.pad(features, (0, 1), value=0.5)
+    solution = torch.zeros(weights.shape[1], rows.shape[1], requires_grad=True)
+    optimiser = torch.optim.LBFGS([solution], max_iter=ITERATIONS, line_search_fn="strong_wolfe")
+
+    def objective() -> Tensor:
+        optimiser.zero_grad()
+        fit = ((rows @ solution.T).log_softmax(1) * weights).sum() / weights.sum()
+        (loss := DECAY * solution.square().sum() - fit).backward()
+        return loss
+
+    optimiser.step(objective)
+    return GAIN * solution.detach()[:, :-1], GAIN * 0.5 * solution.detach()[:, -1]
