@@ -41,6 +41,10 @@ WATCH = """async () => {
     if (buttons) requestAnimationFrame(() => scheduler.postTask(painted, { priority: "user-blocking" }));
   });
   stage.canvas.addEventListener("pointerup", ({ timeStamp }) => (window.lifted = timeStamp));
+  window.place = () => {
+    const [{ x, y }, { box }] = [stage.canvas.getBoundingClientRect(), stage];
+    return [y + box.y, x + box.x, box.height, box.width];
+  };
   /** The share of a disc's unpainted pixels that are in the mask. */
   window.covered = ([down, across, radius]) => {
     const { codes, strokes, shape: [rows, columns] } = stage.slice;
@@ -109,9 +113,7 @@ def labelling(images, out, figures):
 def draw(page, key, ends):
     """In about a second, as a hand would."""
     page.keyboard.press(key)
-    box = page.evaluate(
-        "() => { const c = stage.canvas.getBoundingClientRect(), b = stage.box; return [c.y + b.y, c.x + b.x, b.height, b.width] }"
-    )
+    box = page.evaluate("place()")
     for index, (y, x) in enumerate(box[:2] + np.linspace(*ends, 30) * box[2:]):
         page.mouse.move(x, y)
         if not index:

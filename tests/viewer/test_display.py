@@ -52,3 +52,16 @@ def test_ct_opens_in_a_soft_tissue_window():
 def test_a_blank_picture_has_a_usable_window(value):
     (windows,) = Display(Scan(np.full((4, 4), value, np.float32))).describe()["windows"]
     assert all(np.isfinite(window["high"]) and window["low"] < window["high"] for window in windows)
+
+
+@pytest.mark.parametrize("turn", TURNS[::5])
+def test_a_slices_box_holds_that_slice_in_any_axis_order(turn):
+    affine = np.eye(4)
+    affine[:3, :3] = turn
+    display = Display(Scan(np.arange(60).reshape(3, 4, 5), affine))
+    for axis in range(3):
+        box = display.box(axis, 2)
+        assert np.array_equal(
+            display.slice_of(display.scan.array[box], axis, 0), display.image_slice(axis, 2, 0)[0]
+        )
+        assert display.slice_at(box) == {"plane": axis, "slice": 2}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nestseg.datasets import DataOptions, Dataset
+from nestseg.datasets import DataOptions, Dataset, open_masks
 from nestseg.errors import InputError
 from nestseg.outputs import OutputFolder
 from nestseg.painting.history import History
@@ -30,8 +30,6 @@ class ImportedMasks:
 
     @classmethod
     def open(cls, masks: Path, images: Path, settings: Settings, options: DataOptions) -> "ImportedMasks":
-        from nestseg.datasets import open_masks
-
         dataset = open_masks(images, masks, options, every_image=False)
         names, numbers = _matched(settings, dataset.classes[1:], masks)
         table = np.full(UNLABELLED + 1, UNLABELLED, np.uint8)

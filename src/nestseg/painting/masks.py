@@ -34,7 +34,7 @@ class Mask:
     @cached_property
     def objects(self) -> np.ndarray:
         objects = np.zeros(self.labels.shape, np.int32)
-        parts = self.guess and self.guess.objects, self.layers.objects(self.labels)
+        parts = self.guess.objects if self.guess else None, self.layers.objects(self.labels)
         for box in ndimage.find_objects((self.labels > 0).view(np.uint8)):
             objects[box] = numbered(
                 self.labels[box], *(None if part is None else part[box] for part in parts)

@@ -22,14 +22,14 @@ def brushed(points: np.ndarray, radii: np.ndarray, shape: tuple[int, ...]) -> np
 
 def line(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """One pixel wide. Pixels that share an edge cannot lead across it."""
-    picture = Image.new("1", shape[::-1])
+    picture = Image.new("1", (shape[1], shape[0]))
     ImageDraw.Draw(picture).line(_pixels(np.vstack([points, points[-1:]])), 1)
     return np.array(picture)
 
 
 def outlined(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """An outline, closed and filled."""
-    picture = Image.new("1", shape[::-1])
+    picture = Image.new("1", (shape[1], shape[0]))
     ImageDraw.Draw(picture).polygon(_pixels(np.vstack([points, points[:1]])), 1)
     return np.array(picture)
 

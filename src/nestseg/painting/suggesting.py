@@ -35,27 +35,27 @@ def suggest(teacher: Teacher, shown: Place | None) -> Place | None:
     # Each step of the work draws another sample.
     random.Random(f"{[state for state in states.values() if state != 'untouched']}{shown}").shuffle(cases)
     cases.sort(key=lambda case: URGENCY[states[case]] + 2 * bool(shown and case == shown.case))
+    found: list[tuple[float, Place]] = []
     with teacher.turn():
         model, deadline = teacher.model(), time.monotonic() + SECONDS
-        found: dict[float, Place] = {}
-        for case in cases[:MOST_CASES] if model else ():
-            is_later = found and URGENCY[states[case]] > URGENCY[states[next(iter(found.values())).case]]
-            if is_later or (found and time.monotonic() > deadline):
+        for case in cases[:MOST_CASES]:
+            is_less_urgent = found and URGENCY[states[case]] > URGENCY[states[found[0][1].case]]
+            if model is None or is_less_urgent or (found and time.monotonic() > deadline):
                 break
             with suppress(InputError):  # opening it will say what is wrong
-                for value, place in _weighed(teacher, model, case):
-                    if place != shown:
-                        found.setdefault(value, place)
-    return found[max(found)] if found else Place(cases[0]) if cases else None
+                found += [each for each in _weighed(teacher, model, case) if each[1] != shown]
+    if found:
+        return max(found, key=lambda each: each[0])[1]
+    return Place(cases[0]) if cases else None
 
 
 def _weighed(teacher: Teacher, model: Predictor, case: str) -> Iterator[tuple[float, Place]]:
     scan = teacher.images.scan(case, keep=False)
     layers = teacher.history.read(case, teacher.images.identity(scan))[1]
     for box in _slices(scan, model, teacher.version) if scan.is_volume else [()]:
-        unpainted = within(layers, box).labels() == UNLABELLED
-        if unpainted.any() or "imported" in layers.runs:
-            yield worth(guess(model, scan, box, probabilities=True), unpainted), Place(case, box)
+        part = within(layers, box)
+        if (unchecked := (part["strokes"] == UNLABELLED) & (part["accepted"] == UNLABELLED)).any():
+            yield worth(guess(model, scan, box, probabilities=True), unchecked), Place(case, box)
 
 
 def _slices(scan: Scan, model: Predictor, turn: int) -> list[Box]:

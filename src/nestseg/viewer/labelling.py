@@ -20,8 +20,8 @@ from nestseg.viewer.display import Display
 from nestseg.viewer.folder_job import FolderJob
 from nestseg.workflows.label import offered_formats
 
-TAB_SECONDS = 4
-"""A tab that has not been heard of for this long is taken to be closed."""
+TAB_SECONDS = 90
+"""A tab that is silent for this long has crashed. Browsers let a hidden one speak once a minute."""
 FARTHEST = 100
 """In lengths of the slice."""
 
@@ -43,6 +43,7 @@ class Labelling:
         self.project, self.live, self.job = project, live, FolderJob(project, live)
         self.names = list(project.images.sources)
         self.tabs: dict[str, float] = {}
+        self.closed_tabs: set[str] = set()
 
     def contents(self) -> Json:
         return {
@@ -61,7 +62,8 @@ class Labelling:
 @routes.get("/progress")
 def progress() -> Json:
     session, now = _session(), time.monotonic()
-    session.tabs[request.args["tab"]] = now
+    if request.args["tab"] not in session.closed_tabs:  # its last request may come after its farewell
+        session.tabs[request.args["tab"]] = now
     project, records = session.project, session.project.history.records()
     return {
         "learning": session.live.state,
@@ -81,6 +83,7 @@ def progress() -> Json:
 
 @routes.delete("/progress")
 def leave() -> Json:
+    _session().closed_tabs.add(request.args["tab"])
     _session().tabs.pop(request.args["tab"], None)
     return {}
 
@@ -171,9 +174,8 @@ def gesture(number: int) -> Json:
     project, case, box = _session().project, _case(number), _box(number)
     made, where = _gesture(number)
     if made.tool in ("brush", "outline"):
-        return _edited(
-            number, lambda: project.paint(case, np.where(where, *np.uint8([made.value, UNLABELLED])), box)
-        )
+        painted = np.where(where, np.uint8(made.value), np.uint8(UNLABELLED))
+        return _edited(number, lambda: project.paint(case, painted, box))
     tool = {"eraser": project.erase, "cut": project.cut, "join": project.join, "delete": project.delete}
     return _edited(number, lambda: tool[made.tool](case, where, box))
 

@@ -16,7 +16,7 @@ class OfferedModel:
 
 
 def model_and_inputs(paths: Sequence[Path]) -> tuple[Path | None, Sequence[Path]]:
-    """The first path is the model if it is a run, a project, an exported file or a ready-made model's name."""
+    """The first path is the model if it is a run, a project, an exported file or a ready-made model."""
     if not paths:
         return None, []
     first, run = paths[0], RunFolder(paths[0])

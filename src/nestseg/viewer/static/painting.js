@@ -158,11 +158,11 @@ function showStates() {
 }
 
 async function keepListening() {
-  for (let waited = 0; ; waited += BUSY_PAUSE) {
+  for (let heardAt = performance.now(); ; ) {
     await pause(BUSY_PAUSE);
     const isBusy = ["starting", "learning"].includes(progress.learning) || progress.job?.isRunning || edits.isRecent;
-    if (waited < RESTING_PAUSE && (!isBusy || document.hidden)) continue;
-    waited = 0;
+    if (performance.now() - heardAt < RESTING_PAUSE && (!isBusy || document.hidden)) continue;
+    heardAt = performance.now();
     await hear().catch((error) => showLearning({ ...progress, learning: "gone", problem: error.message }));
   }
 }
