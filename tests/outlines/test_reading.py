@@ -195,6 +195,15 @@ def test_a_rois_name_is_its_class_without_a_serial_number(tmp_path, names, class
     assert [each.name for each in drawn(roi_set(tmp_path, *map(box_roi, names)), picture())] == classes
 
 
+def test_numbered_names_can_be_kept(tmp_path):
+    names = ("layer 1", "layer 2", "pia")
+    features = [feature(shapely.Polygon(SQUARE), name=name) for name in names]
+    for path in (roi_set(tmp_path, *map(box_roi, names)), geojson(tmp_path, *features)):
+        (outlines,) = read_outlines(path)
+        assert (outlines.names, outlines.numbered_names) == (("layer", "pia"), names[:2])
+        assert outlines.with_numbered_names().names == names
+
+
 def test_rois_keep_groups_colours_and_slices(tmp_path):
     path = roi_set(
         tmp_path,

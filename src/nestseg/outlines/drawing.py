@@ -49,6 +49,18 @@ class Outlines:
         names = dict.fromkeys(outline.name for outline in self.outlines)
         return tuple(name for name in names if name and name != BACKGROUND)
 
+    @property
+    def numbered_names(self) -> tuple[str, ...]:
+        """The names whose numbers were taken for serial numbers."""
+        return tuple(each.numbered_name for each in self.outlines if each.numbered_name)
+
+    def with_numbered_names(self) -> "Outlines":
+        """The other reading, in which `layer 1` and `layer 2` are two classes."""
+        kept = (
+            replace(each, name=each.numbered_name or each.name, numbered_name=None) for each in self.outlines
+        )
+        return replace(self, outlines=tuple(kept))
+
     def refers_to(self, image: Path) -> bool:
         """Whether the file names this DICOM series by its UIDs."""
         return False

@@ -48,7 +48,7 @@ def with_notes(found: Outlines, of_file: dict[str, Any] | None = None) -> Outlin
     values = {note["class"]: int(note["value"]) for note in notes if "value" in note}
     joined: dict[object, Outline] = {}
     for index, (outline, note) in enumerate(zip(everything, notes, strict=True)):
-        is_as_written = note and name_of(outline.shown or outline.name) == name_of(
+        is_as_written = note and name_of(outline.numbered_name or outline.name) == name_of(
             note.get("shown", note["class"])
         )
         title = note["class"] if is_as_written else outline.name

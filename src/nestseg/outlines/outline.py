@@ -27,7 +27,7 @@ class Outline:
     value: int | None = None
     note: str | None = None
     """What nestseg wrote beside the shape."""
-    shown: str | None = None
+    numbered_name: str | None = None
     """The shape's name in full, where `name` has lost a serial number."""
 
 

@@ -23,7 +23,7 @@ DETECTIONS = ("detection", "cell", "PathDetectionObject", "PathCellObject")
 def read(path: Path, document: Any) -> Outlines:
     features = list(_features(document))
     outlines, others, detections, regions = [], [], [], []
-    for feature, (name, colour) in zip(features, _classes(features), strict=True):
+    for feature, (name, numbered, colour) in zip(features, _classes(features), strict=True):
         properties, geometry = feature["properties"], feature["geometry"]
         polygons = tuple(each for each in _polygons(geometry, _page(geometry)) if each.has_area)
         if not polygons:
@@ -31,7 +31,7 @@ def read(path: Path, document: Any) -> Outlines:
             continue
         metadata = properties.get("metadata")
         note = metadata.get("nestseg") if isinstance(metadata, dict) else None
-        outlines.append(Outline(name, polygons, colour_of(colour), note=note))
+        outlines.append(Outline(name, polygons, colour_of(colour), note=note, numbered_name=numbered))
         if (properties.get("objectType") or properties.get("object_type") or feature.get("id")) in DETECTIONS:
             detections.append(polygons[0])
         elif not properties.get("classification"):
@@ -57,15 +57,16 @@ def _features(node: Any) -> Iterator[dict[str, Any]]:
         yield from _features(properties.get("childObjects") or [])
 
 
-def _classes(features: Sequence[dict[str, Any]]) -> Iterator[tuple[str | None, Any]]:
-    """Each feature's class and colour. One without a class goes by its own name."""
+def _classes(features: Sequence[dict[str, Any]]) -> Iterator[tuple[str | None, str | None, Any]]:
+    """Each feature's class, numbered name and colour. One without a class goes by its own name."""
     every = [feature["properties"] for feature in features]
-    names = without_serial_numbers([name_of(each.get("name")) for each in every])
-    for properties, own_name in zip(every, names, strict=True):
+    names = [name_of(each.get("name")) for each in every]
+    for properties, full, short in zip(every, names, without_serial_numbers(names), strict=True):
         stated = properties.get("classification") or properties.get("class") or properties.get("label") or {}
         stated = stated if isinstance(stated, dict) else {"name": stated}
         name = name_of(stated.get("name") or ": ".join(stated.get("names") or ()))
-        yield name or own_name, stated.get("color") or stated.get("colorRGB") or properties.get("color")
+        colour = stated.get("color") or stated.get("colorRGB") or properties.get("color")
+        yield name or short, None if name or full == short else full, colour
 
 
 def _page(geometry: dict[str, Any]) -> int:

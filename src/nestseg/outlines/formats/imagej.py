@@ -45,8 +45,8 @@ def read(path: Path) -> Outlines:
                 of_file = json.loads(archive.comment.removeprefix(COMMENT))
     outlines, others, points = [], [], 0
     names = [None if AUTOMATIC_NAME.fullmatch(roi.name) else name_of(roi.name) for roi in rois]
-    for roi, name in zip(rois, without_serial_numbers(names), strict=True):
-        name = name or (f"group {roi.group}" if roi.group else None)
+    for roi, full, short in zip(rois, names, without_serial_numbers(names), strict=True):
+        name = short or (f"group {roi.group}" if roi.group else None)
         is_overlay = roi.subtype in (ROI_SUBTYPE.TEXT, ROI_SUBTYPE.IMAGE, ROI_SUBTYPE.ARROW)
         if is_overlay or roi.roitype not in AREAS:
             others.append(left_out(roi.name, (roi.subtype if is_overlay else roi.roitype).name.lower()))
@@ -54,8 +54,9 @@ def read(path: Path) -> Outlines:
             check_limit(path, points := points + len(polygon.starts), "points")
             argb = roi.fill_color if roi.stroke_color == ROI_COLOR_NONE else roi.stroke_color
             colour = None if argb == ROI_COLOR_NONE else colour_of(list(argb[1:]))
-            note = NOTE.search(roi.props)
-            outlines.append(Outline(name, (polygon,), colour, note=note[1] if note else None, shown=roi.name))
+            note = match[1] if (match := NOTE.search(roi.props)) else None
+            numbered = name_of(roi.name) if note or full != short else None
+            outlines.append(Outline(name, (polygon,), colour, note=note, numbered_name=numbered))
         else:
             others.append(left_out(roi.name, "no area"))
     return with_notes(Outlines(path, "imagej", tuple(outlines), tuple(others)), of_file)
