@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from nestseg.datasets import DataOptions, open_dataset
+
 
 @pytest.fixture
 def put(tmp_path):
@@ -39,6 +41,29 @@ def folder_of(put, tmp_path):
         return tmp_path / under
 
     return write
+
+
+@pytest.fixture
+def disc():
+    """Booleans on `shape`: a disc or a ball."""
+
+    def draw(centre=(24, 24), radius=10, shape=(48, 48)):
+        offsets = np.indices(shape).T - centre
+        return ((offsets / radius) ** 2).sum(axis=-1).T <= 1
+
+    return draw
+
+
+@pytest.fixture
+def opened():
+    """The classes without the background, by name or else by value, and each case's labels."""
+
+    def read(data, **options):
+        dataset = open_dataset(data, DataOptions(**options))
+        classes = [item.name or item.value for item in dataset.classes[1:]]
+        return classes, np.array([dataset.load(case)[1] for case in dataset.cases])
+
+    return read
 
 
 @pytest.fixture

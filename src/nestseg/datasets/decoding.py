@@ -45,9 +45,10 @@ Decoded = tuple[Scan, np.ndarray, CaseSummary] | InputError
 def read_image(case: CaseFiles, options: DataOptions) -> Scan:
     """The case's image, with one channel if it is a grey picture stored as RGB."""
     source = ScanSource(case.name, case.images, case.image)
-    if case.project:  # its strokes are checked against the image as the project reads it
-        return case.project.read_scan(source)
-    image = case.scans[0] if case.scans else source.read()
+    if case.project:
+        case.project.record(case.name).check(image := case.project.read_scan(source))
+    else:
+        image = case.scans[0] if case.scans else source.read()
     image = image if options.channels is None else choose_channels(image, options.channels)
     image = image if options.pixel_size is None else calibrate(image, options.pixel_size)
     if not image.is_volume and image.channels == 3 and len(case.images) <= 1 and not image.channel_names:

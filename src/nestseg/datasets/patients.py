@@ -1,7 +1,7 @@
 """Which cases must stay on one side of a split."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
@@ -55,8 +55,9 @@ def find_ties(
     cases = listing.cases
     one_header = len(set(headers)) == 1
     ties = []
-    for case, digest, header, guess in zip(cases, digests, headers, _guesses(cases, headers), strict=True):
-        named = None if case.patient else source_in_name(case.name)
+    sources, guesses = sources_in([case.name for case in cases]), _guesses(cases, headers)
+    for case, digest, header, source, guess in zip(cases, digests, headers, sources, guesses, strict=True):
+        named = None if case.patient else source
         found = {
             "image": digest,
             "mask": None if _shares_coco(case) else case.masks,
@@ -67,10 +68,14 @@ def find_ties(
             "guess": None if case.patient or named else guess,
         }
         ties.append({(kind, key) for kind, key in found.items() if key})
-    uses = Counter(key for own in ties for kind, key in own if kind in ("name", "guess"))
-    if shared := [key for key, count in uses.items() if count > 1]:
+    alike = defaultdict(list)
+    for case, own in zip(cases, ties, strict=True):
+        for tie in own:
+            alike[tie] += [case.name] * (tie[0] in ("name", "guess"))
+    if shared := next((names for names in alike.values() if len(names) > 1), None):
         listing.notes.append(
-            f"Cases whose names share a volume or patient, such as {shared[0]}, stay on one side of a split."
+            f"Cases whose names share a volume or patient, such as {shared[0]} and {shared[1]}, stay on one "
+            "side of a split. --group says otherwise."
         )
     return ties
 
@@ -102,16 +107,25 @@ def are_patients_known(ties: Sequence[set[Tie]]) -> bool:
     return any(kind in ("patient", "header", "name") for own in ties for kind, _ in own)
 
 
-def source_in_name(name: str) -> str | None:
-    """The patient or volume in a name such as `ED_patient03` or `vol3_z017`.
+def sources_in(names: Sequence[str]) -> list[str | None]:
+    """The patient or volume in each name such as `patient03_ED`, `ED_patient03` or `vol3_z017`.
 
-    Each split may count its own patients.
+    What comes before the number is a phase or a sequence, unless it varies more than the number does, as in
+    `mouse12_vol1`. Each split may count its own patients.
     """
-    if match := PATIENT_NAME.search(name):
-        before = name[: match.start()]
-        scope = [word for word in words_of(before) if word in SPLITS]
-        return " ".join([*scope, f"{folded(match[1])}{int(match[2])}"])
-    return folded(match[1]) if (match := SLICE_NAME.match(name)) else None
+    matches = [PATIENT_NAME.search(name) for name in names]
+    starts = {folded(match.string[: match.start()]) for match in matches if match}
+    are_phases = len(starts) <= len({int(match[2]) for match in matches if match})
+
+    def source(name: str, match: re.Match[str] | None) -> str | None:
+        if not match:
+            return folded(found[1]) if (found := SLICE_NAME.match(name)) else None
+        before, word = name[: match.start()], folded(match[1])
+        if are_phases or word in ("patient", "subject"):
+            before = "".join(f"{each}_" for each in words_of(before) if each in SPLITS)
+        return f"{folded(before)}{word}{int(match[2])}"
+
+    return list(map(source, names, matches))
 
 
 def _guesses(cases: Sequence[CaseFiles], headers: Sequence[str | None]) -> list[str | None]:

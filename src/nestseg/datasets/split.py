@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from nestseg.datasets.dataset import Case, Dataset
-from nestseg.datasets.patients import PATIENT_NAME, Tie, source_in_name
+from nestseg.datasets.patients import PATIENT_NAME, Tie, sources_in
 from nestseg.errors import InputError, raise_together
 
 Group = list[Case]
@@ -42,11 +42,10 @@ def split_cases(
         if case.is_labelled:
             groups[case.group].append(case)
     sides: dict[str, list[Group]] = defaultdict(list)
-    learned = {*learned, *filter(None, map(_source_beyond_dataset, learned))}
+    seen = _learned_groups(dataset, learned) | {case.group for case in dataset.cases if case.is_assisted}
     for group in groups.values():
         side = next((case.split for case in group if case.split), "train")
-        known = {key for case in group for key in (case.name, case.digest, _source_beyond_dataset(case.name))}
-        if known.isdisjoint(learned) and not any(case.is_assisted for case in group):
+        if group[0].group not in seen:
             sides[side].append(group)
         elif side != "test":
             sides["learned"].append(group)
@@ -121,19 +120,26 @@ def refuse_leaks(training: Dataset, learned: Iterable[Case], test: Dataset, case
 
 
 def _ties_beyond(dataset: Dataset, cases: Iterable[Case]) -> Iterator[tuple[Case, Tie]]:
-    """Those that hold outside a case's own data set."""
+    """Those that hold outside a case's own data set. Two folders may each count from `case_1`."""
     ties = dict(zip(dataset.cases, dataset.ties, strict=True))
     for case in cases:
         for kind, key in ties[case]:
             if kind in ("image", "patient", "header") or (
-                kind == "name" and _source_beyond_dataset(case.name)
+                kind == "name" and not PATIENT_NAME.fullmatch(case.name)
             ):
                 yield case, (kind, key)
 
 
-def _source_beyond_dataset(name: str) -> str | None:
-    """Two folders may each count from `case_1`, so only a part of a longer name is taken for a patient."""
-    return None if PATIENT_NAME.fullmatch(name) else source_in_name(name)
+def _learned_groups(dataset: Dataset, learned: Collection[str]) -> set[int]:
+    """A patient is also known by another of their scans, which today's data need not hold."""
+    names, known = [case.name for case in dataset.cases], set(learned)
+    sources = sources_in([*names, *known]) if known else [None] * len(names)
+    known.update(filter(None, sources[len(names) :]))
+    return {
+        case.group
+        for case, source in zip(dataset.cases, sources, strict=False)
+        if known & {case.name, case.digest, source}
+    }
 
 
 def _in_order(cases: Iterable[Case]) -> tuple[Case, ...]:

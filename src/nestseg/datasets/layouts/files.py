@@ -69,7 +69,7 @@ def with_mask_folder(case: CaseFiles) -> CaseFiles:
     if not folder.is_dir() or is_dicom_folder(folder):
         return case
     files, folders = mask_contents(folder)
-    return with_file_each(case, [*files, *folders] or [folder])
+    return with_file_each(case, list(filter(is_outline_file, files)) or [*files, *folders] or [folder])
 
 
 def with_file_each(case: CaseFiles, masks: list[Path]) -> CaseFiles:

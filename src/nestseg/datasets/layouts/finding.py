@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from nestseg.datasets.layouts.case_list import own_case_list, read_case_list
-from nestseg.datasets.layouts.files import FURTHER_MASK, mask_contents, mask_name, with_mask_folder
+from nestseg.datasets.layouts.files import FURTHER_MASK, contents, mask_contents, mask_name, with_mask_folder
 from nestseg.datasets.layouts.listing import CaseFiles, Listing, named_apart, some
 from nestseg.datasets.layouts.metadata import apply_metadata
 from nestseg.datasets.layouts.pairing import pair, sequences_of
@@ -26,6 +26,7 @@ from nestseg.outlines import read_outlines
 from nestseg.project_folder import MOST_CHANNEL_FILES, ProjectFolder
 from nestseg.scans import ScanSource, find_scans, is_dicom_folder, scan_name
 from nestseg.scans.affixes import MASK_SUFFIX
+from nestseg.scans.names import format_of
 from nestseg.scans.reading import KNOWN_FORMATS
 
 LAYOUT_REMEDY = "Put them in images/ and masks/ under matching names, or list them in a CSV file"
@@ -58,20 +59,16 @@ def list_dataset(path: Path, options: DataOptions) -> Listing:
 
 def list_apart(images: Path, masks: Path, options: DataOptions, *, every_image: bool) -> Listing:
     """Images and masks that are given apart, each as a file or a folder."""
+    is_one_folder = images.is_dir() and images.resolve() == masks.resolve()
+    if is_one_folder and (is_dicom_folder(images) or not contents(images)[0]):
+        return list_dataset(images, options)
     files = _mask_files(masks)
     listing, sources = _listing_of(masks, options), find_scans([images], MOST_CHANNEL_FILES)
-    drawn, own_folder = {file.absolute() for file in files}, masks.absolute()
-    if (
-        own_folder.is_dir()
-        and own_folder != images.absolute()
-        and own_folder.is_relative_to(images.absolute())
-    ):
-        sources = [source for source in sources if not source.paths[0].absolute().is_relative_to(own_folder)]
-    elif own_folder == images.absolute():
-        shown = {path.absolute() for source in sources for path in source.paths}
-        files = [file for file in files if file.absolute() not in shown]
-    elif images.is_dir():
-        sources = [source for source in sources if source.paths[0].absolute() not in drawn]
+    if is_one_folder:
+        shown = {path.name for source in sources for path in source.paths}
+        files = [file for file in files if file.name not in shown]
+    elif images.is_dir() and (own := masks.absolute()).is_relative_to(images.absolute()):
+        sources = [source for source in sources if not source.paths[0].absolute().is_relative_to(own)]
     trial, unmatched = Listing(options), []
     if len(files) < 10 and (cocos := list(filter(is_coco, files))):
         listing.cases = pair_coco(cocos, sources, trial if images.is_file() else listing)
@@ -158,23 +155,35 @@ def _list_folder(folder: Path, listing: Listing) -> Listing:
     """By names if they pair anything, then by what the masks refer to, and last by what the files hold."""
     options = listing.options
     listing.cases = walk(folder, listing)
-    is_coco_only = all(case.masks[0].suffix.lower() == ".json" for case in listing.cases if case.masks)
-    if is_coco_only and not options.mask_folder and (files := coco_files(folder)):
+    firsts = [case.masks[0] for case in listing.cases if case.masks]
+    are_dicom = all(format_of(mask) == "dicom" for mask in firsts)
+    if (
+        all(mask.suffix.lower() == ".json" for mask in firsts)
+        and not options.mask_folder
+        and (files := coco_files(folder))
+    ):
         listing = _list_coco(files, folder, options)
-    elif not listing.cases:
-        sources = []
-        if files := dicom_labels(folder):
-            with suppress(InputError):  # SEGs alone, as references for `evaluate` may be
-                sources = find_scans([folder])
-        other = Listing(options)
-        if sources:
-            other.cases = split_by_folders(pair_dicom(files, sources, other), folder)
-        elif not listing.problems:
-            other.cases = walk(folder, other, guess_masks=True)
-        listing = other if sources or other.cases else listing
+    elif not listing.cases or (are_dicom and (listing.problems or listing.notes)):
+        listing = _list_archive(folder, listing)
+    if not listing.cases and not listing.problems:
+        guessed = Listing(options)
+        guessed.cases = walk(folder, guessed, guess_masks=True)
+        listing = guessed if guessed.cases else listing
     if listing.cases:
         apply_metadata(folder, listing)
     return listing
+
+
+def _list_archive(folder: Path, by_names: Listing) -> Listing:
+    listing = Listing(by_names.options)
+    if not (files := dicom_labels(folder)):
+        return by_names
+    try:
+        sources = find_scans([folder])
+    except InputError:  # SEGs alone, as references for `evaluate` may be
+        return by_names
+    listing.cases = split_by_folders(pair_dicom(files, sources, listing), folder)
+    return listing if not by_names.cases or len(listing.cases) > len(by_names.cases) else by_names
 
 
 def _list_coco(files: list[Path], folder: Path, options: DataOptions) -> Listing:

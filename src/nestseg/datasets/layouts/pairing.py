@@ -102,7 +102,7 @@ def pair(
             cases.append(replace(with_file_each(case, longer[name]), may_be_versions=True))
         elif every_image:
             lacking.append(case)
-    _refuse_unless_cines(lacking, cases, listing)
+    _refuse_unless_cines(lacking, cases, unmatched, listing)
     return cases, unmatched
 
 
@@ -157,12 +157,17 @@ def sequences_of(case: CaseFiles) -> tuple[str, ...]:
     return tuple("_".join(word for word in words if shared[word] < len(parts)) for words in parts)
 
 
-def _refuse_unless_cines(lacking: list[CaseFiles], cases: list[CaseFiles], listing: Listing) -> None:
+def _refuse_unless_cines(
+    lacking: list[CaseFiles], cases: list[CaseFiles], unmatched: list[Path], listing: Listing
+) -> None:
     """An image with an axis more than the labelled ones is the cine that they were taken from."""
     usual = _axes(cases[0].images[0]) if lacking and cases else 0
     for case in lacking:
         if usual and _axes(case.images[0]) > usual:
             listing.notes.append("Cines without a mask, beside their labelled frames, are passed over.")
+        elif unmatched:
+            remedy = f"Name its mask {case.name}, or pair the files in a CSV list"
+            listing.refuse(case.subject, f"has no mask, and {unmatched[0].name} has no image", remedy)
         else:
             listing.refuse(case.subject, "has no mask", f"Add a mask named {case.name}, or remove the image")
 

@@ -56,7 +56,7 @@ def walk(folder: Path, listing: Listing, guess_masks: bool = False, depth: int =
     found = {sub: walk(sub, listing, guess_masks, depth - 1) for sub in folders}
     for sub, cases in found.items():
         if not cases and any(found.values()) and holds_scans(sub):
-            if split_in(sub.name) or not any(map(str.isdigit, sub.name)) or depth < DEEPEST - 1:
+            if split_in(sub.name) or not any(map(str.isdigit, sub.name)):
                 listing.notes.append(f"{sub.name} gives no images with masks and is not used.")
             else:
                 listing.refuse(sub, "holds no image with a mask", "Add what is missing, or remove the folder")
@@ -83,8 +83,8 @@ def _side_by_side(
             return [CaseFiles(scan_name(folder), tuple(sorted(images, key=scan_name)), tuple(masks))]
         return pair_files(images, masks, listing)
     if len(drawn) == 1 and images:
-        if len(images) == len(folders) == 1:  # as TotalSegmentator has ct.nii.gz beside segmentations/
-            return [with_mask_folder(CaseFiles(scan_name(folder), tuple(images), tuple(folders)))]
+        if len(images) == 1 and (is_below or folders == drawn):  # as ct.nii.gz beside segmentations/
+            return [with_mask_folder(CaseFiles(scan_name(folder), tuple(images), tuple(drawn)))]
         if len(images) > 1:
             return pair_files(images, mask_contents(drawn[0])[0], listing)
     return None
@@ -114,7 +114,8 @@ def _pair_folders(image_folder: Path, mask_folder: Path, listing: Listing) -> li
     named_apart = len(masks) > 1 or any(folded(name) not in folded(mask.name) for mask in masks)
     if named_apart and [scan_name(image) for image in images] == [name]:  # as in the Kaggle nuclei
         case = with_file_each(CaseFiles(name, tuple(images), ()), masks)
-        if all(any(map(str.isdigit, structure)) for structure in case.structures or ()):
+        are_numbered = all(any(map(str.isdigit, each)) for each in case.structures or ())
+        if are_numbered and format_of(images[0]) == "picture":
             listing.declared = replace(listing.declared, instances=True)
         return [case]
 

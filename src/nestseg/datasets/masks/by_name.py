@@ -17,6 +17,9 @@ MOST_NUMBERED_STRUCTURES = 33
 NUMBERED = re.compile(r"(.*?)[-_. (#]*(\d+)\)?")
 HASH = re.compile(r"[\da-f-]{16,}")
 
+NO_CLASS_NAMES = NOT_LABELLED, NOT_FOREGROUND = "ignore", "background"
+"""The names that nnU-Net, LabelMe and QuPath give to what is no class."""
+
 Key = str | int | None
 """What a segment's class goes by: its name, or else its value."""
 
@@ -40,7 +43,10 @@ def code_by_name(
             labels.setdefault(_key(label), []).append(label)
     names = {key: Counter(label.name for label in each).most_common(1)[0][0] for key, each in labels.items()}
     stated = {} if are_files and not counted else _stated_values(labels)
-    in_order = sorted(labels, key=lambda key: (stated.get(key, 0), names[key] or "", str(key).zfill(9)))
+    in_order = sorted(
+        labels,
+        key=lambda key: (key in NO_CLASS_NAMES, stated.get(key, 0), names[key] or "", str(key).zfill(9)),
+    )
     classes = {
         key: MaskClass(
             value=stated.get(key, place),

@@ -162,10 +162,12 @@ def _number_objects(masks: Sequence[MaskValues], background: int, subject: Path 
         return False
     from_one = np.mean([values == set(range(1, len(values) + 1)) for values in sets]) >= 0.9
     counted = from_one and len({len(values) for values in sets if values}) >= 3
-    is_volume = masks[0].is_volume
-    if distinct > MOST_CLASSES or (counted and distinct > (32 if is_volume else 5)):
+    may_be_organs = masks[0].is_volume and not masks[0].is_stack
+    if distinct > (MOST_CLASSES if may_be_organs else 32) or (
+        counted and distinct > (32 if may_be_organs else 5)
+    ):
         return True
-    if counted or (from_one and distinct > 32) or (distinct > 5 and not is_volume):
+    if counted or (from_one and distinct > 32) or (distinct > 5 and not may_be_organs):
         raise InputError(
             subject,
             f"the masks hold {distinct} values, which could be classes or numbered objects",

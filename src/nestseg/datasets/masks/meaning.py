@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from nestseg.datasets.masks.by_name import code_by_name
+from nestseg.datasets.masks.by_name import NOT_FOREGROUND, NOT_LABELLED, code_by_name
 from nestseg.datasets.masks.by_value import MOST_CLASSES, code_by_value
 from nestseg.datasets.masks.coding import NO_CLASS, Coding
 from nestseg.datasets.masks.declared import Declared
@@ -13,9 +13,6 @@ from nestseg.datasets.masks.values import MaskValues, totals
 from nestseg.datasets.options import DataOptions, structure_key
 from nestseg.errors import InputError
 from nestseg.scans import MaskClass
-
-NOT_LABELLED, NOT_FOREGROUND = "ignore", "background"
-"""The names that nnU-Net, LabelMe and QuPath give to what is no class."""
 
 
 def decide_coding(
@@ -51,7 +48,7 @@ def decide_coding(
         )
         coding = _joined(masks, valued, named, subject) if named.masks else valued
     if declared.classes:
-        coding = _as_declared(coding, declared.classes)
+        coding = _as_declared(coding, declared)
     return _set_aside(coding, background, unlabelled)
 
 
@@ -132,12 +129,12 @@ def _joined(masks: Sequence[MaskValues], valued: Coding, named: Coding, subject:
     return replace(coding, numbered=named.numbered or valued.numbered).noting(*valued.notes)
 
 
-def _as_declared(coding: Coding, classes: Sequence[MaskClass]) -> Coding:
+def _as_declared(coding: Coding, declared: Declared) -> Coding:
     """A model's masks in that model's classes, also those that it never found."""
-    every = list(classes)
+    classes, every = declared.classes, list(declared.classes)
     index_of = {}
     for item in coding.classes[1:]:
-        only = classes[1] if coding.numbered and len(classes) == len(coding.classes) == 2 else None
+        only = classes[1] if declared.instances and len(classes) == len(coding.classes) == 2 else None
         if not (same := only or same_class(item, classes[1:], coding.has_own_values)):
             every.append(same := item)
         index_of[item] = every.index(same)

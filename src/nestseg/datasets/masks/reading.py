@@ -37,7 +37,7 @@ Mask = tuple[np.ndarray, MaskValues]
 def read_codes(case: CaseFiles, grid: Scan, options: DataOptions, first: Scan | None = None) -> Mask:
     """The mask's codes on `grid`, and what they are. `first` is its first file, if that is read already."""
     if case.project:
-        return _painted(case.project, case.name, grid)
+        return _painted(case.project, case.name)
     if case.scans:
         codes, mask = _raster(case.scans[1], grid, options)
     elif any(map(is_outline_file, case.masks)):
@@ -87,6 +87,7 @@ def _raster(scan: Scan, grid: Scan, options: DataOptions) -> Mask:
 def _measured(codes: np.ndarray, scan: Scan, options: DataOptions) -> MaskValues:
     zero_may_be_drawn = scan.palette is not None or any(Terms.of(options.background).codes[:1])
     mask = measure_values(codes, lossy=scan.lossy, zero_may_be_drawn=zero_may_be_drawn)
+    mask.is_stack = scan.is_stack
     if scan.palette is not None:
         colours = colour_codes(np.asarray(scan.palette)).tolist()
         mask.palette = {value: colours[value] for value in mask.values if value < len(colours)}
@@ -195,9 +196,8 @@ def _outlines_of(case: CaseFiles) -> Iterator[Outlines]:
         yield found[case.coco_image or 0]
 
 
-def _painted(project: ProjectFolder, name: str, image: Scan) -> Mask:
+def _painted(project: ProjectFolder, name: str) -> Mask:
     record, layers = project.read(name)
-    record.check(image)
     codes, classes = layers.labels(), project.settings().classes
     label_of = {index: SegmentLabel(item.name, index) for index, item in enumerate(classes) if index}
     label_of[UNLABELLED] = SegmentLabel(IGNORED, UNLABELLED)

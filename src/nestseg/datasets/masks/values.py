@@ -52,6 +52,8 @@ class MaskValues:
     """Whether there are several foreground values and each is one connected object."""
     palette: dict[int, int] = field(default_factory=dict)
     """The colour code of each palette index."""
+    is_stack: bool = False
+    """The pages of a TIFF, as microscopes save them."""
     slices: Slices | None = None
     segments: dict[int, SegmentLabel] | None = None
     """By code, where the mask is made of segments and not of bare values."""

@@ -1,2 +1,0 @@
-from nestseg.datasets.layouts.pairing import match_names as match_names
-from nestseg.datasets.options import folded as folded

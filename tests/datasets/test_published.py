@@ -1,0 +1,132 @@
+"""Sets as their publishers lay them out, and images and masks that are given apart."""
+
+import numpy as np
+import pytest
+
+from nestseg.datasets import DataOptions, open_dataset, open_mask_pairs, open_masks
+from nestseg.errors import InputError
+
+SEQUENCES = ("flair", "t1", "t1ce", "t2")
+
+
+@pytest.mark.parametrize(("images", "masks"), [("data", "data"), ("data/images", "data/masks")])
+def test_a_second_lesion_is_united_with_the_first(put, tmp_path, opened, disc, images, masks):
+    first, second = disc((15, 15), 8), disc((35, 35), 6)
+    for name in ("benign (1)", "benign (2)"):
+        put(f"{images}/{name}.png")
+        put(f"{masks}/{name}_mask.png", first * np.uint8(255))
+        put(f"out/{name}.png", first | second)
+    put(f"{masks}/benign (1)_mask_1.png", second)
+    classes, found = opened(tmp_path / "data")
+    assert classes == [255]
+    assert np.array_equal(found, [first | second, first])
+    pair = open_mask_pairs(tmp_path / "out", tmp_path / masks).load("benign (1)")
+    assert np.array_equal(pair.predicted, pair.reference)
+
+
+@pytest.mark.parametrize("versions", [("mask", "mask_2"), ("anna", "bob")])
+def test_two_peoples_outlines_are_not_united(put, tmp_path, disc, versions):
+    put("images/a.png")
+    for version, radius in zip(versions, (10, 11), strict=True):
+        put(f"masks/a_{version}.png", disc(radius=radius))
+    with pytest.raises(InputError, match="more than one mask"):
+        open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("S_{0}/S_{0}_{1}.nii", "S_{0}/S_{0}_seg.nii"),
+        ("S_{0}/{1}.nii", "S_{0}/seg.nii"),
+        ("images/S_{0}-{1}.nii", "labels/S_{0}.nii"),
+    ],
+)
+def test_named_sequences_are_channels(put, tmp_path, labels, image, mask):
+    for case in (1, 2):
+        put(mask.format(case), np.dstack([labels] * 2))
+        for at, name in enumerate(SEQUENCES):
+            last = put(image.format(case, name), np.full((48, 48, 2), 10 * case + at, np.uint8))
+    dataset = open_dataset(tmp_path)
+    assert [case.name for case in dataset.cases] == ["S_1", "S_2"]
+    assert dataset.load(dataset.cases[1])[0].array[0, 0, 0].tolist() == [20, 21, 22, 23]
+    chosen = open_dataset(tmp_path, DataOptions(channels="t2,t1"))
+    assert chosen.load(chosen.cases[0])[0].array[0, 0, 0].tolist() == [13, 11]
+
+    last.rename(tmp_path / image.format(2, "adc"))
+    with pytest.raises(InputError, match="has the channels"):
+        open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(("cine", "frame"), [("4d", (48, 48, 2)), ("sequence", (48, 48))])
+def test_a_cine_beside_its_labelled_frames_is_passed_over(put, tmp_path, labels, cine, frame):
+    for patient in ("patient1", "patient2"):
+        put(f"{patient}/{patient}_{cine}.nii", shape=(*frame, 20))
+        for phase in ("ED", "ES"):
+            put(f"{patient}/{patient}_{phase}.nii", shape=frame)
+            put(f"{patient}/{patient}_{phase}_gt.nii", np.dstack([labels] * 2) if frame[2:] else labels)
+    dataset = open_dataset(tmp_path)
+    assert [case.group for case in dataset.cases] == [0, 0, 1, 1]
+    assert "Cines" in dataset.notes[0]
+    put("patient1/patient1_mid.nii", shape=frame)
+    with pytest.raises(InputError, match=r"patient1_mid\.nii: has no mask"):
+        open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("masks", ["Ground", "Contours"])
+def test_masks_in_a_folder_of_another_name_keep_their_patients(put, tmp_path, square, masks):
+    for patient in (1, 2):
+        for name in (f"T1/{{}}/{patient}a", f"T2/{{}}/{patient}b"):
+            put(f"{patient}/{name.format('Slices')}.png")
+            put(f"{patient}/{name.format(masks)}.png", square // 4)
+    dataset = open_dataset(tmp_path)
+    assert ([case.patient for case in dataset.cases], dataset.classes[1].value) == (["1", "1", "2", "2"], 63)
+
+
+def test_predictions_are_not_taken_for_labels(put, tmp_path, square):
+    put("images/a.png")
+    put("predicted/a.png", square)
+    with pytest.raises(InputError, match="holds no images with masks"):
+        open_dataset(tmp_path)
+
+
+def test_arrays_and_ome_endings_pair(put, tmp_path, opened, labels):
+    put("images/a.ome.tif")
+    (tmp_path / "masks").mkdir()
+    np.save(tmp_path / "masks/a.npy", labels.astype(np.uint16))
+    assert np.array_equal(opened(tmp_path)[1][0], labels)
+
+
+def test_channels_are_chosen_and_a_pixel_size_is_stated(folder_of, put, square):
+    folder, image = folder_of([square]), np.dstack([square, square // 2, square // 3])
+    put("images/0.png", image)
+    dataset = open_dataset(folder, DataOptions(channels="2", pixel_size="0.5um"))
+    assert (dataset.channels, dataset.cases[0].spacing) == (1, (0.0005, 0.0005))
+    assert np.array_equal(dataset.load(dataset.cases[0])[0].array, image[..., 1])
+
+
+def test_masks_that_are_given_apart_may_be_empty_and_of_any_kind(put, tmp_path, square):
+    put("scans/a.png")
+    put("scans/p1/ct.nii", shape=(48, 48, 2))
+    put("scans/drawn/a_mask.png", square * 0)
+    put("scans/drawn/overlays/a.png")
+    arguments = tmp_path / "scans", tmp_path / "scans/drawn"
+    with pytest.raises(InputError, match=r"ct\.nii: has no mask"):
+        open_masks(*arguments)
+    assert [case.name for case in open_masks(*arguments, every_image=False).cases] == ["a"]
+    put("scans/drawn/p1.nii", np.dstack([square * 0] * 2))
+    assert [case.class_counts for case in open_masks(*arguments).cases] == [(48 * 48, 0), (2 * 48 * 48, 0)]
+
+
+@pytest.mark.parametrize(
+    ("images", "masks", "names"),
+    [
+        ("rtstruct/CT/image", "rtstruct/CT/mask", ["GTV_Mass_CT"]),
+        ("labelme/data_annotated", "coco-polygons/annotations.json", ["bottle", "bus", "car"]),
+        ("labelme/data_annotated", "labelme/data_annotated", ["bottle", "bus", "car"]),
+        ("imagej-roi/images/AVG_A01.tif", "imagej-roi/RoiSet.zip", [None]),
+    ],
+)
+def test_public_outlines_open_beside_their_images(real_data, images, masks, names):
+    dataset = open_masks(real_data / "formats" / images, real_data / "formats" / masks)
+    drawn = [item.name for at, item in enumerate(dataset.classes) if any(c.class_counts[at] for c in dataset.cases)]
+    assert drawn[1:4] == names
