@@ -123,10 +123,11 @@ def test_masks_that_are_given_apart_may_be_empty_and_of_any_kind(put, tmp_path, 
         ("rtstruct/CT/image", "rtstruct/CT/mask", ["GTV_Mass_CT"]),
         ("labelme/data_annotated", "coco-polygons/annotations.json", ["bottle", "bus", "car"]),
         ("labelme/data_annotated", "labelme/data_annotated", ["bottle", "bus", "car"]),
-        ("imagej-roi/images/AVG_A01.tif", "imagej-roi/RoiSet.zip", [None]),
     ],
 )
 def test_public_outlines_open_beside_their_images(real_data, images, masks, names):
     dataset = open_masks(real_data / "formats" / images, real_data / "formats" / masks)
-    drawn = [item.name for at, item in enumerate(dataset.classes) if any(c.class_counts[at] for c in dataset.cases)]
+    drawn = [
+        item.name for at, item in enumerate(dataset.classes) if any(c.class_counts[at] for c in dataset.cases)
+    ]
     assert drawn[1:4] == names

@@ -158,7 +158,9 @@ def test_empty_pictures_that_were_not_outlined_are_on_neither_side(folder_of, sq
     assert sorted(case.name for side in split_cases(dataset, seed=0) for case in side) == ["0", "2"]
 
 
-@pytest.mark.parametrize(("view", "vessels"), [("mask", "manual1"), ("masks", "vessels"), ("mask", "1st_manual")])
+@pytest.mark.parametrize(
+    ("view", "vessels"), [("mask", "manual1"), ("masks", "vessels"), ("mask", "1st_manual")]
+)
 def test_a_field_of_view_is_not_taken_for_the_labels(put, tmp_path, opened, disc, view, vessels):
     for name in "ab":
         put(f"images/{name}.png")
@@ -178,10 +180,14 @@ def test_a_field_of_view_never_becomes_the_test_labels(put, tmp_path, disc, draw
     with pytest.raises(InputError, match=r"test.mask: .*field of view"):
         open_dataset(tmp_path)
     if drawn != "mask":
-        assert [case.split for case in open_dataset(tmp_path, DataOptions(mask_folder=drawn)).cases] == ["train"]
+        assert [case.split for case in open_dataset(tmp_path, DataOptions(mask_folder=drawn)).cases] == [
+            "train"
+        ]
 
 
-@pytest.mark.parametrize(("turn", "shape", "noted"), [(3, (40, 48), True), (6, (48, 48), True), (6, (40, 48), False)])
+@pytest.mark.parametrize(
+    ("turn", "shape", "noted"), [(3, (40, 48), True), (6, (48, 48), True), (6, (40, 48), False)]
+)
 def test_a_rotation_that_the_mask_may_not_follow_is_noted(put, tmp_path, square, turn, shape, noted):
     tags = Image.Exif()
     tags[274] = turn

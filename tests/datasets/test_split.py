@@ -125,7 +125,10 @@ def test_names_state_a_split(folder_of, square):
     [
         ("file,patient_id\n0.png,A\n1.png,B\n2.png,A", None),
         ("file,animal\n0.png,A\n1.png,B\n2.png,A", "animal"),
-        ("image,mask,animal\n" + "".join(f"images/{n}.png,masks/{n}.png,{n % 2}\n" for n in range(3)), "Animal"),
+        (
+            "image,mask,animal\n" + "".join(f"images/{n}.png,masks/{n}.png,{n % 2}\n" for n in range(3)),
+            "Animal",
+        ),
     ],
 )
 def test_a_table_names_the_patients(folder_of, put, square, text, column):
@@ -137,7 +140,11 @@ def test_a_patient_with_half_the_slices_stays_whole_and_in_training(folder_of, s
     names = [f"p{patient}_{at}" for patient, count in enumerate((6, 2, 2, 2)) for at in range(count)]
     dataset = open_dataset(folder_of([square] * 12, names))
     for seed in range(8):
-        assert {case.name[:2] for case in split_cases(dataset, seed=seed).validation} in ({"p1"}, {"p2"}, {"p3"})
+        assert {case.name[:2] for case in split_cases(dataset, seed=seed).validation} in (
+            {"p1"},
+            {"p2"},
+            {"p3"},
+        )
 
 
 def test_patients_that_the_starting_weights_know_are_not_validated_on(folder_of, square):
@@ -159,7 +166,10 @@ def test_labels_in_the_validation_folder_alone_are_split(folder_of, put, tmp_pat
     ("name", "is_copy", "leaks"), [("ES_patient1", False, True), ("x", True, True), ("case_2", False, False)]
 )
 def test_another_data_set_may_share_no_patient_or_image(folder_of, put, square, name, is_copy, leaks):
-    first, second = folder_of([square] * 2, ["ED_patient1", "case_2"], under="a"), folder_of([square], [name], under="b")
+    first, second = (
+        folder_of([square] * 2, ["ED_patient1", "case_2"], under="a"),
+        folder_of([square], [name], under="b"),
+    )
     if is_copy:
         put("b/images/x.png", Image.open(first / "images/case_2.png"))
     training, test = open_dataset(first), open_dataset(second)

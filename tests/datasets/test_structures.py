@@ -67,13 +67,18 @@ def test_one_option_merges_the_names_of_a_cohort(cohort, opened, cli, labels):
 
 def test_a_test_set_with_fewer_structures_is_matched_by_name(cohort):
     training = open_dataset(cohort(["kidney", "liver"], under="a"))
-    table = match_classes(open_dataset(cohort(["liver"], ["liver"], ["LIVER", "x"], under="b"), DataOptions(labels="liver")), training)
+    table = match_classes(
+        open_dataset(cohort(["liver"], ["liver"], ["LIVER", "x"], under="b"), DataOptions(labels="liver")),
+        training,
+    )
     assert table[[0, 1, UNLABELLED]].tolist() == [0, 2, UNLABELLED]
     with pytest.raises(InputError, match="label heart"):
         match_classes(open_dataset(cohort(["heart", "liver"], under="c")), training)
 
 
-@pytest.mark.parametrize("names", [("vertebrae_L1", "vertebrae_L2"), ("C3", "T1"), ("a", "b"), ("rib1", "rib2")])
+@pytest.mark.parametrize(
+    "names", [("vertebrae_L1", "vertebrae_L2"), ("C3", "T1"), ("a", "b"), ("rib1", "rib2")]
+)
 def test_short_and_numbered_names_are_structures(cohort, opened, labels, names):
     folder = cohort(names, names)
     classes, found = opened(folder)
@@ -138,13 +143,17 @@ def test_slicers_layers_and_crops(tmp_path, opened, disc):
     liver, tumour, vein = (disc(at, r, (20, 20, 20)) for at, r in ((10, 8), (10, 2), (7, 4)))
     for name in "ab":
         save_nrrd(tmp_path / f"images/{name}.nrrd", liver + ord(name))
-    layers = save_nrrd(tmp_path / "masks/a.seg.nrrd", np.stack([liver, tumour, vein]), ["liver", "tumour", "vein"])
+    layers = save_nrrd(
+        tmp_path / "masks/a.seg.nrrd", np.stack([liver, tumour, vein]), ["liver", "tumour", "vein"]
+    )
     save_nrrd(tmp_path / "masks/b.seg.nrrd", tumour[6:14, 5:14, 7:14], ["tumour", "vein", "liver"], (6, 5, 7))
     classes, found = opened(tmp_path)
     assert classes == ["liver", "tumour", "vein"]
     assert np.array_equal(found, [np.select([tumour, vein, liver], [2, 3, 1]), 2 * tumour])
 
-    pair = open_mask_pairs(save_nrrd(tmp_path / "p.nrrd", liver), layers, DataOptions(labels="liver")).load("a")
+    pair = open_mask_pairs(save_nrrd(tmp_path / "p.nrrd", liver), layers, DataOptions(labels="liver")).load(
+        "a"
+    )
     assert np.array_equal(pair.reference, liver)
     assert np.array_equal(pair.predicted, liver)
 
@@ -192,7 +201,9 @@ def test_coco_files_find_their_pictures_and_state_the_split(put, tmp_path, pictu
             put(picture.format(split=split, name=name))
         square = [left, 4, left + 10, 4, left + 10, 14, left, 14]
         coco = {
-            "images": [{"id": at, "file_name": f"{n}.png", "width": 48, "height": 48} for at, n in enumerate("ab")],
+            "images": [
+                {"id": at, "file_name": f"{n}.png", "width": 48, "height": 48} for at, n in enumerate("ab")
+            ],
             "categories": [{"id": 7, "name": "polyp"}],
             "annotations": [{"id": 1, "image_id": 1, "category_id": 7, "segmentation": [square]}],
         }

@@ -74,8 +74,8 @@ def find_ties(
             alike[tie] += [case.name] * (tie[0] in ("name", "guess"))
     if shared := next((names for names in alike.values() if len(names) > 1), None):
         listing.notes.append(
-            f"Cases whose names share a volume or patient, such as {shared[0]} and {shared[1]}, stay on one "
-            "side of a split. --group says otherwise."
+            f"Cases whose names share a volume or patient, such as {shared[0]} and {shared[1]}, count as "
+            "one patient, unless --group says otherwise."
         )
     return ties
 
@@ -129,24 +129,29 @@ def sources_in(names: Sequence[str]) -> list[str | None]:
 
 
 def _guesses(cases: Sequence[CaseFiles], headers: Sequence[str | None]) -> list[str | None]:
-    """`p01` for `p01_17`, or for `p01_left` beside `p01_right`. A guess never contradicts a stated split."""
-    stems = [match and folded(match[1]) for match in (LAST_NUMBER.fullmatch(case.name) for case in cases)]
+    """Each stated split is guessed by itself, so that a guess never contradicts it."""
+    guessed = {}
+    for split in {case.split for case in cases}:
+        names = [case.name for case in cases if case.split == split]
+        guesses = _numbered_stems(names) or ([] if any(headers) else _recurring_numbers(names))
+        guessed |= {
+            name: guess and f"{guess} in {split}" for name, guess in zip(names, guesses, strict=False)
+        }
+    return [guessed.get(case.name) for case in cases]
+
+
+def _numbered_stems(names: Sequence[str]) -> list[str | None]:
+    """`p01` for `p01_17`. A stem that all cases share is the study's."""
+    stems = [match and folded(match[1]) for match in map(LAST_NUMBER.fullmatch, names)]
     numbered = [stem if stem and any(map(str.isdigit, stem)) else None for stem in stems]
     if len(set(filter(None, stems)) - set(numbered)) > FEW_KINDS:
-        guesses = stems
-    elif len(set(filter(None, numbered))) > 1:  # a stem that all cases share is the study's
-        guesses = numbered
-    else:
-        guesses = [None] * len(cases) if any(headers) else _recurring_numbers(cases)
-    return [
-        guess and guess + (f" in {case.split}" if case.split else "")
-        for case, guess in zip(cases, guesses, strict=True)
-    ]
+        return stems
+    return numbered if len(set(numbered)) > 1 and any(numbered) else []
 
 
-def _recurring_numbers(cases: Sequence[CaseFiles]) -> list[str | None]:
+def _recurring_numbers(names: Sequence[str]) -> list[str | None]:
     """Each name's number, where most numbers come with several of a few words, such as ED and ES."""
-    matches = [ONE_NUMBER.fullmatch(folded(case.name)) for case in cases]
+    matches = [ONE_NUMBER.fullmatch(folded(name)) for name in names]
     words = defaultdict(set)
     for match in filter(None, matches):
         words[match[2]].add((match[1], match[3]))

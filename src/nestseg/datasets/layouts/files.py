@@ -9,7 +9,7 @@ from nestseg.datasets.options import folded
 from nestseg.outlines import is_outline_file, outline_name
 from nestseg.scans import is_dicom_folder, is_scan_file, scan_name
 from nestseg.scans.affixes import MASK_AFFIX, MASK_WORDS, SUPERPIXELS
-from nestseg.scans.names import entries
+from nestseg.scans.names import ending, entries
 
 FURTHER_MASK = re.compile(rf"(.*[-_. \d](?:{MASK_WORDS}))[-_ ]?\d{{1,2}}", re.IGNORECASE)
 """`a_mask_1` holds a second lesion of the image that `a_mask` is for."""
@@ -36,6 +36,10 @@ def mask_contents(folder: Path) -> tuple[list[Path], list[Path]]:
     """As `contents`, with outlines too, except for those that a mask has been made from."""
     files, folders = contents(folder)
     if outlines := outline_files(folder, files):
+        outlined = set(map(mask_name, outlines))  # LabelMe keeps the photographs beside them
+        files = [
+            file for file in files if ending(file) not in (".jpg", ".jpeg") or scan_name(file) not in outlined
+        ]
         drawn = {folded(MASK_AFFIX.sub("", scan_name(file))) for file in files}
         files += [file for file in outlines if folded(MASK_AFFIX.sub("", mask_name(file))) not in drawn]
     return files, folders

@@ -6,7 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from nestseg.datasets.layouts.case_list import own_case_list, read_case_list
-from nestseg.datasets.layouts.files import FURTHER_MASK, contents, mask_contents, mask_name, with_mask_folder
+from nestseg.datasets.layouts.files import (
+    FURTHER_MASK,
+    contents,
+    mask_contents,
+    mask_name,
+    outline_files,
+    with_mask_folder,
+)
 from nestseg.datasets.layouts.listing import CaseFiles, Listing, named_apart, some
 from nestseg.datasets.layouts.metadata import apply_metadata
 from nestseg.datasets.layouts.pairing import pair, sequences_of
@@ -66,7 +73,8 @@ def list_apart(images: Path, masks: Path, options: DataOptions, *, every_image: 
     listing, sources = _listing_of(masks, options), find_scans([images], MOST_CHANNEL_FILES)
     if is_one_folder:
         shown = {path.name for source in sources for path in source.paths}
-        files = [file for file in files if file.name not in shown]
+        scans = contents(masks)[0]
+        files = [file for file in scans if file.name not in shown] or outline_files(masks, scans)
     elif images.is_dir() and (own := masks.absolute()).is_relative_to(images.absolute()):
         sources = [source for source in sources if not source.paths[0].absolute().is_relative_to(own)]
     trial, unmatched = Listing(options), []
@@ -234,5 +242,6 @@ def _unwrap_lone_masks(listing: Listing) -> None:
     structures = [case.structures for case in listing.cases if case.structures is not None]
     names = {own[0] for own in structures if own}
     is_series = any(case.structures and case.masks[0].is_dir() for case in listing.cases)
-    if all(len(own) == 1 for own in structures) and len(names) in (1, len(structures)) and not is_series:
+    are_serials = len(names) == len(structures) and all(any(map(str.isdigit, name)) for name in names)
+    if all(len(own) == 1 for own in structures) and (len(names) == 1 or are_serials) and not is_series:
         listing.cases = [replace(case, structures=None) for case in listing.cases]

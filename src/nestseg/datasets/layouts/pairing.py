@@ -161,15 +161,20 @@ def _refuse_unless_cines(
     lacking: list[CaseFiles], cases: list[CaseFiles], unmatched: list[Path], listing: Listing
 ) -> None:
     """An image with an axis more than the labelled ones is the cine that they were taken from."""
-    usual = _axes(cases[0].images[0]) if lacking and cases else 0
+    frames = {_family(case): case for case in cases} if lacking else {}
     for case in lacking:
-        if usual and _axes(case.images[0]) > usual:
+        if (frame := frames.get(_family(case))) and _axes(case.images[0]) > _axes(frame.images[0]) > 0:
             listing.notes.append("Cines without a mask, beside their labelled frames, are passed over.")
         elif unmatched:
             remedy = f"Name its mask {case.name}, or pair the files in a CSV list"
             listing.refuse(case.subject, f"has no mask, and {unmatched[0].name} has no image", remedy)
         else:
             listing.refuse(case.subject, "has no mask", f"Add a mask named {case.name}, or remove the image")
+
+
+def _family(case: CaseFiles) -> str:
+    """A name up to the end of its first number: `patient001` for `patient001_4d`."""
+    return re.split(r"(?<=\d)[-_. ]", case.name)[0]
 
 
 def _axes(path: Path) -> int:

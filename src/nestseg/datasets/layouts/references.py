@@ -80,7 +80,7 @@ def _nearest(
         parts = source.paths[0].absolute().parts
         return (
             _shared_start(parts[::-1], named.parts[::-1]),
-            bool(split) and split in map(split_in, parts[-3:-1]),
+            bool(split) and split == (split_in(parts[-2]) or split_in("".join(parts[-3:-2]))),
             _shared_start(parts, file.absolute().parts),
             any("image" in folded(part) for part in parts[-2:-1]),
         )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nestseg.datasets.masks.coding import Coding
-from nestseg.datasets.masks.values import MaskValues, SegmentLabel
+from nestseg.datasets.masks.values import WHITE, MaskValues, SegmentLabel
 from nestseg.datasets.options import structure_key
 from nestseg.errors import InputError
 from nestseg.scans import MaskClass
@@ -66,7 +66,7 @@ def code_by_name(
     if counted:
         notes.append("The masks number separate objects, which are read as one class.")
     has_own_values = bool(stated) or are_files
-    every = (MaskClass(value=0), *classes.values())
+    every = (MaskClass(value=WHITE if 0 in stated.values() else 0), *classes.values())
     return Coding(every, masks, class_of, numbered, has_own_values, notes=tuple(notes))
 
 
@@ -77,7 +77,7 @@ def _key(label: SegmentLabel) -> Key:
 def _stated_values(labels: dict[Key, list[SegmentLabel]]) -> dict[Key, int]:
     """The files' own values, if they all agree on one for each class."""
     pairs = {(key, label.value) for key, each in labels.items() for label in each}
-    stated = {key: value for key, value in pairs if value}
+    stated = {key: value for key, value in pairs if value is not None}
     return stated if len(set(stated.values())) == len(pairs) else {}
 
 
@@ -89,7 +89,8 @@ def _names_count_objects(masks: Sequence[MaskValues], subject: Path | str, insta
     lists = [[label.name or "" for label in mask.segments.values()] for mask in masks if mask.segments]
     names = [name for each in lists for name in each]
     recur = len(lists) == 1 or len(set(names)) < len(names)
-    if instances or all(map(HASH.fullmatch, names)) or not recur:
+    are_serials = not recur and all(any(map(str.isdigit, name)) for name in names)
+    if instances or are_serials or all(map(HASH.fullmatch, names)):
         return True
     stems = {match and structure_key(match[1]) for match in map(NUMBERED.fullmatch, names)}
     if len(stems) > 1 or (stem := stems.pop()) is None or instances is False:

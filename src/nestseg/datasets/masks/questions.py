@@ -170,7 +170,7 @@ def _outlying_value(coding: Coding, subject: Path | str, declared: Declared) -> 
     """Label numbers count up from 1. A value far above them, such as 255, often marks what is unlabelled."""
     *numbers, top = values = [code_of(item) for item in coding.classes]
     numbers = numbers[1:]
-    if not numbers or min(values) < 0 or top < DIM or top in declared.values:
+    if not numbers or min(values) < 0 or 0 in numbers or top < DIM or top in declared.values:
         return
     if max(numbers) > min(2 * len(numbers) + 2, top / 2):
         return
