@@ -173,3 +173,18 @@ def test_the_background_and_the_unlabelled_value_can_be_stated(cli, tmp_path):
     assert {key: own["dice"]["mean"] for key, own in classes.items()} == pytest.approx(
         {"0": 0, "128": 320 / 356}
     )
+
+
+def test_a_structure_without_a_file_has_no_score_where_nobody_outlined_it(tmp_path):
+    labels = np.zeros((32, 32), np.uint8)
+    labels[4:14, 4:14], labels[20:30, 20:30] = 1, 2
+    for case in "abcd":
+        drawn = {f"data/{case}/masks/liver": labels == 1, f"data/{case}/masks/spleen": labels == 2}
+        files = {f"data/{case}/images/{case}": labels + ord(case), f"predicted/{case}": labels}
+        for name, array in (files | dict(list(drawn.items())[: 1 + (case in "ab")])).items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(array).save(tmp_path / f"{name}.png")
+    folders = tmp_path / "predicted", tmp_path / "data"
+    spleen = evaluate(*folders, unlabelled="missing", out=tmp_path / "out").classes["2"]
+    assert (spleen.metrics["dice"].mean, spleen.scored, spleen.unlabelled) == (1, 2, 2)
+    assert evaluate(*folders, background="missing").classes["2"].metrics["dice"].mean == 0.5

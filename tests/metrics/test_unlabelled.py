@@ -5,6 +5,7 @@ from scipy import ndimage
 from nestseg.metrics.case import METRICS, score_case
 from nestseg.metrics.overlap import dice_per_class, mean_dice
 from nestseg.metrics.summary import VOXEL_SCORES, summarise
+from nestseg.report.evaluation import scoring_methods
 from nestseg.report.headlines import headlines
 from nestseg.scans import UNLABELLED, MaskClass
 
@@ -47,6 +48,7 @@ def test_strokes_give_no_scores_of_outlines_and_the_headline_says_what_was_score
     assert evaluation.cases[0].classes[0].metrics == dict.fromkeys(VOXEL_SCORES, 1)
     assert "in labelled pixels only" in headlines(evaluation.to_json())[0]
     assert "95.1% of the pixels are unlabelled" in evaluation.notes[0]
+    assert "HD95" not in scoring_methods(evaluation)
 
 
 def test_a_structure_that_nobody_drew_is_no_false_alarm():

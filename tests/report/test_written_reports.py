@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 from browser import browser, watched_page  # noqa: F401
@@ -47,3 +49,11 @@ def test_a_report_without_images_says_how_to_get_them(folder, tmp_path):
     nestseg.evaluate(folder / "shifted", folder / "data/masks", out=tmp_path)
     assert "--images" in (tmp_path / "report.html").read_text()
     assert "--images" not in (folder / "scores/report.html").read_text()
+
+
+def test_scoring_a_models_own_training_cases_is_said(folder, tmp_path):
+    nestseg.predict(folder / "run", folder / "data/images", tmp_path)
+    assert any("was trained on 7 of" in note for note in nestseg.evaluate(tmp_path, folder / "data").notes)
+    elsewhere = shutil.copytree(folder / "shifted", tmp_path.with_name("other images of the same names"))
+    nestseg.predict(folder / "run", elsewhere, tmp_path, overwrite=True)
+    assert not any("was trained" in note for note in nestseg.evaluate(tmp_path, folder / "data").notes)

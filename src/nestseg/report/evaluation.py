@@ -17,6 +17,7 @@ from nestseg.scans import UNLABELLED, MaskClass, Scan
 LoadCase = Callable[[str], tuple[Scan, np.ndarray, np.ndarray]]
 """From a case's name to its image, and its predicted and reference class indices."""
 
+WORST_DISTANCE = " and its HD95 was the grid's diagonal"
 CASE_COLUMNS = ("dice", "iou", "sensitivity", "precision", "hd95", "surface_dice", "lesion_f1")
 
 
@@ -48,20 +49,27 @@ def scoring_methods(evaluation: Evaluation) -> str:
     """How the scores were made, as a paper would say it."""
     cases, patients = counted(len(evaluation.cases), "case"), evaluation.patient_count
     cases += f" of {counted(patients, 'patient')}" if evaluation.knows_patients else ""
-    unlabelled = " Unlabelled pixels counted in no score." * bool(evaluation.unlabelled_share)
-    return (
+    scores = [each for case in evaluation.cases for each in case.classes]
+    has_shapes, yardstick = any("hd95" in each.metrics for each in scores), evaluation.yardstick
+    sentences = {
         f"Predicted masks were compared with reference masks in {cases}, on the reference's own grid, with "
         f"nestseg {version('nestseg')}. Each foreground class was scored against all others, case by case, "
-        "by the Dice coefficient, intersection over union (IoU), the 95th-percentile Hausdorff distance in "
-        "the worse direction (HD95), area-weighted surface Dice at a tolerance of "
-        f"{evaluation.yardstick.spelled(evaluation.yardstick.tolerance)}, and centreline Dice.{unlabelled} "
-        "Objects were the connected components, or the numbered ones where a mask had numbers. A lesion "
-        f"counted as found at an IoU of at least {FOUND_IOU:g}, and object F1 matched objects one to one at "
-        f"an IoU of at least {MATCH_IOU:g}. Where only one mask held a class, its Dice was 0 and its HD95 "
-        "was the grid's diagonal; where neither did, the case was left out for that class. Recall covered "
-        "only cases with something to find, and precision only those with something predicted. Scores are "
-        f"means over cases. {interval_methods(patients, evaluation.knows_patients)}"
-    )
+        "by the Dice coefficient and intersection over union (IoU).": True,
+        "Outlines were scored by the 95th-percentile Hausdorff distance in the worse direction (HD95), "
+        f"area-weighted surface Dice at a tolerance of {yardstick.spelled(yardstick.tolerance)}, and "
+        "centreline Dice. Objects were the connected components, or the numbered ones where a mask had "
+        f"numbers. A lesion counted as found at an IoU of at least {FOUND_IOU:g}, and object F1 matched "
+        f"objects one to one at an IoU of at least {MATCH_IOU:g}.": has_shapes,
+        "Unlabelled pixels counted in no score.": evaluation.unlabelled_share,
+        "A structure was not scored in cases where it had not been outlined.": any(
+            each.empty == "unlabelled" for each in scores
+        ),
+        f"Where only one mask held a class, its Dice was 0{WORST_DISTANCE * has_shapes}; where neither did, "
+        "the case was left out for that class. Recall covered only cases with something to find, and "
+        "precision only those with something predicted. Scores are means over cases.": True,
+        interval_methods(patients, evaluation.knows_patients): True,
+    }
+    return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
 
 def interval_methods(patients: int, knows_patients: bool) -> str:
@@ -97,20 +105,22 @@ def _case_table(evaluation: Evaluation) -> Table:
 
 
 def _examples(evaluation: Evaluation, load: LoadCase) -> list[Section]:
-    ranked = sorted((case.dice, case.name) for case in evaluation.cases if case.dice is not None)
+    ranked = sorted((c for c in evaluation.cases if c.dice is not None), key=lambda c: (c.dice, c.name))
     if not ranked:
         return []
     ranks = {len(ranked) // 2: "Median", len(ranked) - 1: "Best", 0: "Worst" if ranked[1:] else "Only"}
     classes = [MaskClass(value=0), *(summary.mask_class for summary in evaluation.classes.values())]
     galleries, has_images, key = [], False, {"Reference": REFERENCE_COLOUR, **class_key(classes)}
     for rank in sorted(ranks, reverse=True):
-        dice, name = ranked[rank]
-        image, predicted, reference = load(name)
+        case = ranked[rank]
+        image, predicted, reference = load(case.name)
+        if undrawn := [at for at, each in enumerate(case.classes, 1) if each.empty == "unlabelled"]:
+            reference = np.where(np.isin(predicted, undrawn) & (reference == 0), UNLABELLED, reference)
         has_images |= bool(image.array.any())
         if (reference == UNLABELLED).any():
             key["Unlabelled (hatched)"] = UNLABELLED_COLOUR
         outlines, errors = outlines_and_errors(image, predicted, reference)
-        caption = f"{ranks[rank]} case: {name}, Dice {dice:.3f}"
+        caption = f"{ranks[rank]} case: {case.name}, Dice {case.dice:.3f}"
         where = ", in one axial slice" if image.is_volume else ""
         galleries.append(Gallery("", [Figure(caption, outlines), Figure(f"Its errors{where}", errors)]))
     remedy = "To see the images beneath the masks, give evaluate their folder with --images."
