@@ -160,6 +160,16 @@ def test_validation_scores_are_the_runs_cross_fitted_ones_by_patient(pictures, t
     assert "Doe_Jane" not in page
 
 
+@pytest.mark.usefixtures("no_pages")
+def test_a_kept_run_that_learned_todays_validation_cases_is_not_scored_on_them(finished, tiny, tmp_path):
+    runs = shutil.copytree(finished[1] / "runs", tmp_path / "runs")
+    file = RunFolder(runs / finished[2].first_run.folder.name).data
+    record = json.loads(file.read_text())
+    file.write_text(json.dumps(record | {"train": record["validation"], "validation": record["train"]}))
+    with pytest.raises(nestseg.InputError, match="another split"):
+        compare(finished[0] / "train", tmp_path, networks="unet", **tiny)
+
+
 def test_starting_weights_must_not_have_learned_the_scored_cases(finished, tiny, tmp_path):
     data, start = finished[0], finished[2].first_run.folder
     with pytest.raises(nestseg.InputError, match="has learned the test case"):

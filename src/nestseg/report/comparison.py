@@ -123,8 +123,8 @@ def methods(comparison: Comparison) -> str:
         f"We compared {', '.join(variants)}.",
         f"Each was trained with {counted(len(seeds), 'seed')} {splits}{budget}, on {first.device}.",
         f"The first run of {variants[0]} was as follows. {first.methods}" if first.methods else "",
-        f"The other variants' plans differed from it in {', '.join(differing)}." if differing else "",
-        f"We scored {cases}{of_patients} on their own grids. Means are over cases and runs, leaving out "
+        f"The variants' plans differed in {', '.join(differing)}." if differing else "",
+        f"We scored {cases}{of_patients} at full resolution. Means are over cases and runs, leaving out "
         "cases in which neither mask held the class.",
         interval_methods(patients, comparison.knows_patients),
     ]

@@ -182,7 +182,12 @@ class Runs:
 
     def _own_scores(self, run: RunFolder, cases: Sequence[Case]) -> list[CaseScores]:
         """Those that training gave, with tuning cross-fitted. Format version 1 kept none."""
-        if self.data.scored is not self.data.training or not run.case_scores.exists():
+        if self.data.scored is not self.data.training:
+            return []
+        record = run.read_data()
+        if not {case.name for case in cases} <= {*record.validation, *record.test}:
+            raise InputError(run.path, "was trained on another split", "Move it away, to train it again")
+        if not run.case_scores.exists():
             return []
         by_name = {each.name: each for each in STORED_SCORES.validate_json(run.case_scores.read_bytes())}
         return [by_name[case.name] for case in cases]
