@@ -12,6 +12,7 @@ from nestseg.errors import InputError
 from nestseg.painting import shapes
 from nestseg.painting.guesses import slice_box
 from nestseg.painting.project import Project
+from nestseg.painting.runs import labelled_slices
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -35,6 +36,9 @@ def test_any_edits_match_plain_arrays_and_are_undone_and_redone_after_a_restart(
             strokes = np.where(where, rng.integers(3, size=where.shape), 255)
             state[box][where] = strokes[where]
             project.paint("v", strokes, box)
+        for axis in range(3):
+            has_labels = (state != 255).any(tuple({0, 1, 2} - {axis}))
+            assert np.array_equal(labelled_slices(project.layers("v"), axis) > 0, has_labels)
         states += [state] if (state != states[-1]).any() else []
     project = Project(None, out)
     for move, expected in ((project.undo, states[-2::-1]), (project.redo, states[1:])):

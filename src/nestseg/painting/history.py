@@ -124,14 +124,14 @@ class History:
                 raise InputError(case, "has changed its size, so its strokes do not fit", "Set them aside")
             self._commit(case, image, layers, {}, record.step)
 
-    def set_aside(self, case: str) -> Path:
-        """Move a case's files to a folder of their own, from which they can be put back."""
+    def set_aside(self, *files: Path) -> Path:
+        """Move files to a folder of their own, from which they can be put back."""
         with self.locked():
             folders = (self.folder.path / "set-aside" / str(number) for number in itertools.count(1))
             aside = next(folder for folder in folders if not folder.exists())
-            for file in filter(Path.exists, (self.folder.labels_file(case), self.folder.edits_folder(case))):
+            for file in filter(Path.exists, files):
                 target = aside / file.relative_to(self.folder.path)
-                target.parent.mkdir(parents=True)
+                target.parent.mkdir(parents=True, exist_ok=True)
                 file.rename(target)
             return aside
 

@@ -153,7 +153,8 @@ class Project:
 
     def set_aside(self, case: str) -> Path:
         """Begin the case anew. Returns the folder that its labels and their history have been moved to."""
-        return self.history.set_aside(self.images.source(case).name)
+        case = self.images.source(case).name
+        return self.history.set_aside(self.folder.labels_file(case), self.folder.edits_folder(case))
 
     def learn(self, seconds: float = 10) -> None:
         """Go on from what has been learned, and save the model."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nestseg.project_folder import BLANKS, Layers, Runs
+from nestseg.scans import UNLABELLED
 
 Box = tuple[slice, ...]
 """A part of a scan's grid, such as one slice. The empty box is all of it."""
@@ -44,6 +45,20 @@ def overwritten(runs: Runs, box: Box, where: np.ndarray, values: np.ndarray | in
 def combined(one: Runs, other: Runs, operation: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Runs:
     starts = _union(_starts(one), _starts(other))
     return _from_starts(starts, operation(_at(one, starts), _at(other, starts)), one.shape)
+
+
+def labelled_slices(layers: Layers, axis: int) -> np.ndarray:
+    """For each slice across an axis, how many runs of a person's labels reach into it."""
+    length, stride = layers.shape[axis], math.prod(layers.shape[axis + 1 :])
+    steps = np.zeros(2 * length + 1, int)
+    for runs in (layer(layers, "strokes"), layer(layers, "accepted")):
+        is_labelled = runs.values != UNLABELLED
+        starts = _starts(runs)[is_labelled]
+        first, last = starts // stride, (starts + runs.lengths[is_labelled] - 1) // stride
+        # A run may pass the last slice and go on in the first, so the axis is laid out twice.
+        np.add.at(steps, first % length, 1)
+        np.add.at(steps, first % length + np.minimum(last - first + 1, length), -1)
+    return np.cumsum(steps[:-1]).reshape(2, length).sum(0)
 
 
 def _places(box: Box, shape: tuple[int, ...]) -> np.ndarray:

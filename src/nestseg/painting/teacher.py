@@ -1,5 +1,6 @@
 """Keeping the network up to date with the labels on disk, and sharing it between learning and predicting."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterator
@@ -20,6 +21,8 @@ from nestseg.scans import UNLABELLED
 
 if TYPE_CHECKING:
     from nestseg.painting.learning import Learning
+
+logger = logging.getLogger(__name__)
 
 SHORTEST_LESSON = 0.2
 MOST_IMPORTED = 24
@@ -76,6 +79,7 @@ class Teacher:
         """Takes a few seconds the first time."""
         with self._preparing:
             if self._learning is None:
+                self._set_aside_if_damaged()
                 self._learning = new_learning(self, self._start)
             return self._learning
 
@@ -117,8 +121,8 @@ class Teacher:
         learning = self.prepare()
         with self.turn():
             learning.learn(max(seconds, SHORTEST_LESSON))
-            self._model = learning.model() or self._model
-            self.version += 1
+            if model := learning.model():
+                self._model, self.version = model, self.version + 1
 
     def save(self) -> None:
         """The model, if it has changed, under the classes' present names."""
@@ -135,6 +139,15 @@ class Teacher:
                 classes = self.folder.settings().classes[: len(saved.classes)]
                 if classes != saved.classes:
                     write_record(self._run.description, saved.model_copy(update={"classes": classes}))
+
+    def _set_aside_if_damaged(self) -> None:
+        """A kill may fall between the model's two files. The strokes can teach all of it again."""
+        if self._run.description.exists():
+            try:
+                open_predictor(self.folder.path, device="cpu")
+            except InputError as error:
+                aside = self.history.set_aside(self._run.description, self._run.weights)
+                logger.warning("%s\nThe model has been moved to %s, and is learned anew.", error, aside)
 
     def _to_teach(self) -> tuple[dict[str, CaseRecord], bool]:
         """And whether imported predictions count. They give a start, but would drown the corrections."""

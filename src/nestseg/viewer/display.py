@@ -59,18 +59,18 @@ class Display:
         """A slice's part of the scan's grid. `upright` and `slice_of` take arrays of that part too."""
         if not self.scan.is_volume:
             return ()
-        own, indices = self._own_axis(axis)
+        own, indices = self.own_axis(axis)
         return slice_box(self.scan.shape, own, indices[index])
 
     def slice_at(self, box: Box) -> dict[str, int] | None:
         """The inverse of `box`, or None for a slice that the page has no plane for."""
         for axis in self.axes:
-            own, indices = self._own_axis(axis)
+            own, indices = self.own_axis(axis)
             if box[own].stop == box[own].start + 1:
                 return {"plane": axis, "slice": indices.index(box[own].start)}
         return None
 
-    def _own_axis(self, axis: int) -> tuple[int, list[int]]:
+    def own_axis(self, axis: int) -> tuple[int, list[int]]:
         """The scan's axis that an upright one runs along, and its indices in upright order."""
         marked = self.upright(np.empty((1, 2, 3))).shape[axis] - 1
         indices = np.indices(self.scan.shape, sparse=True)[marked]

@@ -12,7 +12,7 @@ from nestseg.errors import InputError
 from nestseg.painting import shapes
 from nestseg.painting.live import LiveLearning
 from nestseg.painting.project import Project
-from nestseg.painting.runs import Box, shape_of, within
+from nestseg.painting.runs import Box, labelled_slices, shape_of, within
 from nestseg.painting.suggesting import Place
 from nestseg.scans import UNLABELLED
 from nestseg.viewer.arguments import Json, as_bytes, as_codes, asked_slice, legend, one_of, served, whole
@@ -143,8 +143,9 @@ def record(number: int) -> Json:
 
 @routes.get("/cases/<int:number>/profile")
 def profile(number: int) -> Json:
-    labelled = _session().project.layers(_case(number)).labels() != UNLABELLED
-    return {"profiles": _session().displayed(number).profiles(labelled)}
+    layers, display = _session().project.layers(_case(number)), _session().displayed(number)
+    own_axes = map(display.own_axis, display.axes)
+    return {"profiles": [labelled_slices(layers, axis)[order].tolist() for axis, order in own_axes]}
 
 
 @routes.get("/cases/<int:number>/strokes")
