@@ -57,6 +57,8 @@ def _notes(coding: Coding, names: Sequence[str]) -> Iterator[str]:
         f"{shape} in {name}" for name, mask in zip(names, masks, strict=True) for shape in mask.left_out
     ]:
         yield f"Shapes that enclose no area are left out: {some(list(dict.fromkeys(shapes)), 8)}."
+    if numbered := next((mask.numbered_names for mask in masks if mask.numbered_names), None):
+        yield f"{some(numbered, 2)} are read as objects of one class. --no-instances makes each a class."
     if turned := [name for name, mask in zip(names, masks, strict=True) if mask.may_be_unturned]:
         yield (
             f"The EXIF rotation tag of {some(turned)} was applied, and the masks have none, so they may not "

@@ -54,7 +54,7 @@ def find_ties(
     """`digests` are those of the images that are not blank, and `headers` of the patients in them."""
     cases = listing.cases
     one_header = len(set(headers)) == 1
-    ties = []
+    ties: list[set[Tie]] = []
     sources, guesses = sources_in([case.name for case in cases]), _guesses(cases, headers)
     for case, digest, header, source, guess in zip(cases, digests, headers, sources, guesses, strict=True):
         named = None if case.patient else source
@@ -68,7 +68,7 @@ def find_ties(
             "guess": None if case.patient or named else guess,
         }
         ties.append({(kind, key) for kind, key in found.items() if key})
-    alike = defaultdict(list)
+    alike: dict[Tie, list[str]] = defaultdict(list)
     for case, own in zip(cases, ties, strict=True):
         for tie in own:
             alike[tie] += [case.name] * (tie[0] in ("name", "guess"))
@@ -130,7 +130,7 @@ def sources_in(names: Sequence[str]) -> list[str | None]:
 
 def _guesses(cases: Sequence[CaseFiles], headers: Sequence[str | None]) -> list[str | None]:
     """Each stated split is guessed by itself, so that a guess never contradicts it."""
-    guessed = {}
+    guessed: dict[str, str | None] = {}
     for split in {case.split for case in cases}:
         names = [case.name for case in cases if case.split == split]
         guesses = _numbered_stems(names) or ([] if any(headers) else _recurring_numbers(names))

@@ -77,7 +77,7 @@ def list_apart(images: Path, masks: Path, options: DataOptions, *, every_image: 
         files = [file for file in scans if file.name not in shown] or outline_files(masks, scans)
     elif images.is_dir() and (own := masks.absolute()).is_relative_to(images.absolute()):
         sources = [source for source in sources if not source.paths[0].absolute().is_relative_to(own)]
-    trial, unmatched = Listing(options), []
+    trial, unmatched = Listing(options), list[Path]()
     if len(files) < 10 and (cocos := list(filter(is_coco, files))):
         listing.cases = pair_coco(cocos, sources, trial if images.is_file() else listing)
     elif len(sources) == 1 and files == [masks]:

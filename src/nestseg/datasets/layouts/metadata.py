@@ -5,20 +5,24 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from nestseg.datasets.layouts.files import contents
 from nestseg.datasets.layouts.listing import CaseFiles, Listing, split_in
+from nestseg.datasets.layouts.pairing import family
 from nestseg.datasets.layouts.tables import patient_in, read_tables, split_of
 from nestseg.datasets.options import folded
 from nestseg.errors import InputError
 from nestseg.scans import scan_name
-from nestseg.scans.names import entries
+from nestseg.scans.names import FORMATS, entries
 
 LARGEST_TABLE = 1 << 25
 SPLIT_IN_NAME = re.compile(
     r"(?<![a-z])(train(?:ing)?|val(?:id(?:ation)?)?|test)[a-z]?(?![a-z])", re.IGNORECASE
 )
+
+LIST_WORDS = re.compile(r"list|ids?\b|files|split|names|cases|images|patients|subjects", re.IGNORECASE)
+AROUND_NAME = re.compile(rf"^.*[/\\]|({'|'.join(map(re.escape, FORMATS))})$")
 
 Statement = tuple[str, dict[str, str | None]]
 """What a file calls a case, and the fields of `CaseFiles` that it gives."""
@@ -28,7 +32,7 @@ def apply_metadata(folder: Path, listing: Listing) -> None:
     """A stated test case must not be trained on just because the layout keeps it among the others."""
     cases, positions = listing.cases, defaultdict(list)
     for at, case in enumerate(cases):
-        for name in {case.name, scan_name(case.images[0]), case.patient or case.name}:
+        for name in {case.name, scan_name(case.images[0]), case.patient or case.name, family(case)}:
             positions[folded(name)].append(at)
     stated: dict[tuple[int, str], set[str]] = defaultdict(set)
     used = []
@@ -44,6 +48,8 @@ def apply_metadata(folder: Path, listing: Listing) -> None:
             used += [path.name] if found else []
             for at, field, value in found:
                 stated[at, field].add(value)
+    if all(values == {"train"} for values in stated.values()):  # that sets nothing apart
+        stated, used = {}, []
     for (at, field), values in stated.items():
         if len(values) == 1:
             cases[at] = replace(cases[at], **{field: values.pop()})  # type: ignore[arg-type]
@@ -64,26 +70,29 @@ def _tables(folder: Path, scan_folders: set[Path]) -> Iterator[Path]:
     for each in (folder, *subfolders, *filter(Path.is_dir, deeper)):
         for path in entries(each):
             is_table = path.suffix.lower() in (".csv", ".tsv", ".txt", ".lst", ".list") and path.is_file()
-            if is_table and (each == folder or split_of(path.stem)) and path.stat().st_size < LARGEST_TABLE:
+            if (
+                is_table
+                and (each == folder or _split_listed_in(path))
+                and path.stat().st_size < LARGEST_TABLE
+            ):
                 yield path
 
 
 def _key(cell: str) -> str:
     """A case may be given by its name or by its image's path."""
-    return folded(scan_name(Path("/nowhere", PurePosixPath(cell.replace("\\", "/")).name)))
+    return AROUND_NAME.sub("", folded(cell))
+
+
+def _split_listed_in(path: Path) -> str | None:
+    """`test.txt` and `test_ids.csv` list the test cases, and `test_results.csv` does not."""
+    return split_of(LIST_WORDS.sub("", path.stem))
 
 
 def _statements(path: Path, positions: dict[str, list[int]], listing: Listing) -> Iterator[Statement]:
-    if split := split_in(path.stem):
+    if split := _split_listed_in(path):
         for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines():
-            if found := next(
-                (
-                    key
-                    for cell in (line.strip(), *re.split(r"[\s,;]+", line)[:1])
-                    if (key := _key(cell)) in positions
-                ),
-                None,
-            ):
+            keys = map(_key, (line.strip(), re.split(r"[\s,;]", line.strip())[0]))
+            if found := next((key for key in keys if key in positions), None):
                 yield found, {"split": split}
     for table in read_tables(path):
         if (grouping := table.position(listing.options.group)) is not None:

@@ -108,8 +108,8 @@ def pair(
 
 def pair_files(images: Iterable[Path], masks: Sequence[Path], listing: Listing) -> list[CaseFiles]:
     cases, unmatched = pair(as_sources(images), masks, listing)
-    if unmatched := [mask.name for mask in unmatched if not (cases and is_outline_file(mask))]:
-        listing.notes.append(f"Masks without an image are not used: {some(unmatched)}.")
+    if names := [mask.name for mask in unmatched if not (cases and is_outline_file(mask))]:
+        listing.notes.append(f"Masks without an image are not used: {some(names)}.")
     return cases
 
 
@@ -161,9 +161,9 @@ def _refuse_unless_cines(
     lacking: list[CaseFiles], cases: list[CaseFiles], unmatched: list[Path], listing: Listing
 ) -> None:
     """An image with an axis more than the labelled ones is the cine that they were taken from."""
-    frames = {_family(case): case for case in cases} if lacking else {}
+    frames = {family(case): case for case in cases} if lacking else {}
     for case in lacking:
-        if (frame := frames.get(_family(case))) and _axes(case.images[0]) > _axes(frame.images[0]) > 0:
+        if (frame := frames.get(family(case))) and _axes(case.images[0]) > _axes(frame.images[0]) > 0:
             listing.notes.append("Cines without a mask, beside their labelled frames, are passed over.")
         elif unmatched:
             remedy = f"Name its mask {case.name}, or pair the files in a CSV list"
@@ -172,7 +172,7 @@ def _refuse_unless_cines(
             listing.refuse(case.subject, "has no mask", f"Add a mask named {case.name}, or remove the image")
 
 
-def _family(case: CaseFiles) -> str:
+def family(case: CaseFiles) -> str:
     """A name up to the end of its first number: `patient001` for `patient001_4d`."""
     return re.split(r"(?<=\d)[-_. ]", case.name)[0]
 
@@ -185,7 +185,7 @@ def _axes(path: Path) -> int:
         import nibabel
 
         with suppress(InputError), refusing_damage(path):
-            return sum(length > 1 for length in nibabel.load(path).header.get_data_shape())
+            return sum(length > 1 for length in getattr(nibabel.load(path), "shape", ()))
     with suppress(InputError):
         scan = read(path)
         return scan.array.ndim if scan.is_volume else 2

@@ -44,7 +44,7 @@ def code_by_value(
     solid = {value for mask in masks for value in mask.solid} - {0}
     numbered = instances and not (lossy or solid == {WHITE} or set(values) <= {0, *BINARY_VALUES})
     if numbered:
-        classes = MaskClass(value=0), MaskClass(value=1)
+        classes: tuple[MaskClass, ...] = MaskClass(value=0), MaskClass(value=1)
         index_of = {value: int(value != background) for value in values}
         notes.append("The masks number separate objects, which are read as one class.")
     else:

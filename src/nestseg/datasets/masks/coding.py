@@ -61,7 +61,7 @@ class Coding:
     def missing(self, at: int) -> list[int]:
         """The classes of which the mask says nothing, not even that they are absent."""
         mask = self.masks[at]
-        if mask.segments is None or mask.declares_absence or self.numbered:
+        if mask.segments is None or mask.declares_absence or (self.numbered and mask.are_objects is None):
             return []
         return sorted(set(range(1, len(self.classes))) - set(self.class_of[at].values()))
 
@@ -81,14 +81,16 @@ class Coding:
 
     def regions(self, at: int, codes: np.ndarray) -> Iterator[Region]:
         """Each class or object whole, also where another one overlaps it."""
-        mask, class_of, whole = self.masks[at], self.class_of[at], tuple(map(slice, codes.shape))
-        if not mask.overlaps:
-            labels, objects = self.labels(at, codes), self.objects(at, codes) if self.numbered else None
-            for index in sorted({index for index in self.indices[at] if index > 0}):
-                yield index, whole, labels == index if objects is None else objects * (labels == index)
-            return
         from scipy.ndimage import find_objects
 
+        mask, class_of = self.masks[at], self.class_of[at]
+        if not mask.overlaps:
+            labels, objects = self.labels(at, codes), self.objects(at, codes) if self.numbered else None
+            for index, box in enumerate(find_objects(labels, len(self.classes) - 1), 1):
+                if box:
+                    inside = labels[box] == index
+                    yield index, box, inside if objects is None else objects[box] * inside
+            return
         boxes = find_objects(codes)
         codes_of: dict[tuple[int, int], list[int]] = {}
         for code in mask.values:

@@ -136,7 +136,7 @@ def _inverted(coding: Coding, cases: Sequence[CaseFiles]) -> Iterator[InputError
     are_apart = (~is_usual & ~is_lined).sum() < is_lined.sum()
     is_enclosed = (borders > 0.95) & (1 - shares > 2 * (1 - borders) + 0.001)
     is_swapped = is_enclosed | (are_apart & is_lined & (1 - shares >= 0.6 * (1 - borders)))
-    for at in np.flatnonzero(is_swapped):
+    for at in np.flatnonzero(is_swapped).tolist():
         yield InputError(
             cases[at].mask_subject,
             f"may be inverted: its foreground lines the border and covers {shares[at]:.0%}, "

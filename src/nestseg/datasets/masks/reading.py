@@ -173,13 +173,16 @@ def _two_versions(case: CaseFiles, one: Path, other: Path) -> InputError:
 
 def _outlined(case: CaseFiles, grid: Scan, options: DataOptions) -> Mask:
     canvas, files = Canvas(grid), list(_outlines_of(case))
+    if options.instances is False:
+        files = [outlines.with_numbered_names() for outlines in files]
     for outlines in files:
         for segment in outlines.draw(grid):
             wanted = segment if may_be_wanted(segment.name, options) else None
             canvas.add(wanted, SegmentLabel(segment.name, segment.value, segment.colour))
     codes, mask = canvas.finished()
     mask.are_objects = any(outlines.are_objects for outlines in files)
-    mask.declares_absence = all(outlines.declares_absence for outlines in files)
+    mask.declares_absence = all(each.declares_absence or each.are_objects for each in files)
+    mask.numbered_names = tuple(name for outlines in files for name in outlines.numbered_names)
     mask.left_out = tuple(shape for outlines in files for shape in outlines.left_out)
     return codes, mask
 

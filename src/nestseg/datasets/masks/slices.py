@@ -25,8 +25,8 @@ class Slices(NamedTuple):
 
 def find_slices(drawn: np.ndarray, spacing: Sequence[float]) -> Slices:
     """Along the axis on which outlines are sparse or, without one, that of the thickest slices."""
-    plane = drawn.any(axis=2)
-    profiles = plane.any(axis=1), plane.any(axis=0), drawn.any(axis=(0, 1))
+    plane = np.asarray(drawn.any(axis=2))
+    profiles = list(map(np.asarray, (plane.any(axis=1), plane.any(axis=0), drawn.any(axis=(0, 1)))))
     extents = [np.count_nonzero(profile) * step for profile, step in zip(profiles, spacing, strict=True)]
 
     def along(axis: int) -> Slices:

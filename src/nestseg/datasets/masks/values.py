@@ -65,6 +65,8 @@ class MaskValues:
     """Whether a structure without a segment is known not to be there."""
     left_out: tuple[str, ...] = ()
     """Shapes that enclose no area."""
+    numbered_names: tuple[str, ...] = ()
+    """Names such as `cell-1`, which are read without their numbers."""
     may_be_unturned: bool = False
     """The image was turned by its EXIF tag, the mask has none, and its size fits either way."""
     is_assisted: bool = False
