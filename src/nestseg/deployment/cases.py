@@ -1,30 +1,37 @@
-"""A run's own cases: validation cases to measure on, and training cases to calibrate on."""
+"""A run's own cases: some to measure on, and training cases to calibrate on."""
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from nestseg.datasets import Case, DataOptions, Dataset, open_dataset
+from nestseg.datasets import Case, Cases, Dataset, open_dataset
 from nestseg.errors import InputError
 from nestseg.inference.engine import Engine
 from nestseg.inference.predictor import Predictor, predict_scan
 from nestseg.inference.sliding_window import logit_planes, with_neighbours
-from nestseg.metrics.overlap import dice_per_class
 from nestseg.model.description import ModelDescription
 from nestseg.model.preprocessing import working_image, working_labels
 from nestseg.model.run_folder import RunFolder
 from nestseg.planning.plan import read_plan
+from nestseg.project_folder import ProjectFolder
+from nestseg.scans import UNLABELLED
+from nestseg.scoring import DiceScores, score_dice
 
 logger = logging.getLogger(__name__)
 
 CALIBRATION_CROPS = 48
 CROP_SIDE = {2: 256, 3: 48}
+MOST_LEARNED_CASES = {2: 64, 3: 8}
+"""By the cases' dimensions: how many stand in for the validation cases of a run that has none."""
 LEAST_ROUNDS, MOST_ROUNDS, TIMING_SECONDS = 2, 30, 2.0
+
+Data = str | PathLike[str] | Cases | None
 
 
 @dataclass(frozen=True)
@@ -32,43 +39,66 @@ class RunCases:
     model: ModelDescription
     dataset: Dataset
     train: Sequence[Case]
-    validation: Sequence[Case]
+    validation: Sequence[Case] = ()
+    folds: Sequence[Sequence[Case]] = ()
+    """For each member of an ensemble, the cases that it has not learned."""
 
     @classmethod
-    def open(cls, run: RunFolder, data: Path | None = None) -> "RunCases":
-        """`data` is the run's data, where it no longer lies at the place that the run remembers."""
-        model, record, plan = run.read_description(), run.read_data(), read_plan(run.plan)
-        data, remedy = data or record.path, "Give --data the data that it was trained on"
-        if not data.exists():
-            raise InputError(data, f"does not exist, and {run.path} needs its cases to measure Dice", remedy)
-        logger.info("Reading %s", data)
-        dataset = open_dataset(
-            data, DataOptions(labels=plan.labels, group=plan.group, instances=plan.instances)
-        )
+    def open(cls, run: RunFolder, data: Data = None) -> "RunCases":
+        """`data` is the run's data, where that was arrays or has moved."""
+        model = run.read_description()
+        if ProjectFolder(run.path).exists():
+            dataset = open_dataset(run.path)
+            return cls(model, dataset, dataset.cases)
+        record, remedy = run.read_data(), "Give --data the data that it was trained on"
+        source = record.path if data is None else data if isinstance(data, Cases) else Path(data)
+        if source is None:
+            remedy = "Pass the same nestseg.Cases as `data`, in Python"
+            raise InputError(run.path, "was trained on arrays, and needs them to measure Dice", remedy)
+        if isinstance(source, Path) and not source.exists():
+            raise InputError(
+                source, f"does not exist, and {run.path} needs its cases to measure Dice", remedy
+            )
+        logger.info("Reading %s", source if isinstance(source, Path) else "the cases")
+        dataset = open_dataset(source, read_plan(run.plan))
         cases = {case.name: case for case in dataset.cases}
         if missing := [name for name in (*record.train, *record.validation) if name not in cases]:
-            raise InputError(
-                data, f"lacks {len(missing)} case(s) of {run.path}, such as {missing[0]}", remedy
-            )
+            cause = f"lacks {len(missing)} case(s) of {run.path}, such as {missing[0]}"
+            raise InputError(dataset.subject, cause, remedy)
         if [each.value for each in dataset.classes] != [each.value for each in model.classes]:
-            raise InputError(data, f"has other classes than {run.path}", remedy)
-        return cls(
-            model, dataset, *([cases[n] for n in names] for names in (record.train, record.validation))
+            raise InputError(dataset.subject, f"has other classes than {run.path}", remedy)
+        folds = [fold.validation for fold in record.folds] if model.members > 1 else []
+        train, validation, *held_out = (
+            [cases[name] for name in names] for names in (record.train, record.validation, *folds)
+        )
+        return cls(model, dataset, train, validation, held_out[: model.members])
+
+    @cached_property
+    def measured(self) -> Sequence[Case]:
+        """Rounding a network shows on cases that it has learned too, though choosing a head does not."""
+        most = MOST_LEARNED_CASES[len(self.train[0].shape)]
+        return self.validation or self.train[:: -(-len(self.train) // most)]
+
+    def __str__(self) -> str:
+        return f"{len(self.measured)} {'validation' if self.validation else 'training'} case(s)"
+
+    def dice(self, engine: Engine) -> DiceScores:
+        """On the cases' own grids, as `evaluate` gives it."""
+        return self._dice(self.measured, lambda _: engine)
+
+    def dice_out_of_fold(self, members: Sequence[Engine]) -> DiceScores:
+        engines = {case: engine for fold, engine in zip(self.folds, members, strict=True) for case in fold}
+        return self._dice(list(engines), engines.__getitem__)
+
+    def _dice(self, cases: Sequence[Case], engine_for: Callable[[Case], Engine]) -> DiceScores:
+        return score_dice(
+            self.dataset,
+            cases,
+            lambda case, scan: predict_scan([Predictor(self.model, engine_for(case))], scan),
         )
 
-    def dice(self, engine: Engine) -> float:
-        """The mean of the classes' mean Dice on the validation cases' own grids, as `evaluate` gives it."""
-        predictors, scores = [Predictor(self.model, engine)], []
-        for case in self.validation:
-            scan, labels = self.dataset.load(case)
-            scores.append(
-                dice_per_class(predict_scan(predictors, scan).labels, labels, len(self.model.classes))
-            )
-        means = [np.nanmean(each) for each in np.transpose(scores) if not np.isnan(each).all()]
-        return float(np.mean(means)) if means else 1.0
-
     def run_typical_case(self, engine: Engine) -> None:
-        """Pass the validation case of median size through the network, without reading or finishing it."""
+        """Pass the case of median size through the network, without reading or finishing it."""
         for _ in logit_planes(self._typical_image, engine, self.model):
             pass
 
@@ -88,9 +118,9 @@ class RunCases:
         for index in chosen:
             scan, labels = self.dataset.load(self.train[index])
             image, labels = working_image(scan, recipe), working_labels(labels, scan, recipe)
+            labelled = np.flatnonzero((labels > 0) & (labels != UNLABELLED))
             for _ in range(CALIBRATION_CROPS // len(chosen)):
-                on_object = len(crops) % 2 == 0 and labels.any()
-                voxel = random.choice(np.flatnonzero(labels) if on_object else labels.size)
+                voxel = random.choice(labelled if len(crops) % 2 == 0 and len(labelled) else labels.size)
                 crops.append(self._crop(image, np.array(np.unravel_index(voxel, labels.shape))))
         return crops
 
@@ -100,7 +130,9 @@ class RunCases:
         grid = np.array(batch.shape[2:])
         sides = np.minimum(grid, self.model.tiling.size).clip(max=CROP_SIDE[recipe.dims])
         starts = (centre[-recipe.dims :] - sides // 2).clip(0, grid - sides)
-        return batch[:, :, *map(slice, starts, starts + sides)].astype(np.float32, order="C")
+        crop = batch[:, :, *map(slice, starts, starts + sides)].astype(np.float32, order="C")
+        padding = -sides % self.model.tiling.multiple  # a user's own network may take no other size
+        return np.pad(crop, [(0, 0), (0, 0), *((0, each) for each in padding)], "symmetric")
 
     def _seconds(self, engine: Engine) -> float:
         began = time.perf_counter()
@@ -109,5 +141,5 @@ class RunCases:
 
     @cached_property
     def _typical_image(self) -> np.ndarray:
-        by_size = sorted(self.validation, key=lambda case: np.prod(case.shape))
+        by_size = sorted(self.measured, key=lambda case: np.prod(case.shape))
         return working_image(self.dataset.load(by_size[len(by_size) // 2])[0], self.model.preprocessing)

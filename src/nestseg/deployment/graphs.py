@@ -4,6 +4,7 @@ import copy
 import logging
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import onnx
 from torch import nn
@@ -11,7 +12,14 @@ from torch import nn
 from nestseg.deployment.tracing import Samples, agrees, samples_of, trace
 from nestseg.errors import InputError
 from nestseg.inference.engine import Engine
-from nestseg.inference.exported import GRAPH_KEY, MODEL_KEY, GraphFacts, fastest_engine, has_openvino
+from nestseg.inference.exported import (
+    GRAPH_KEY,
+    MODEL_KEY,
+    GraphFacts,
+    fastest_engine,
+    has_openvino,
+    open_exported,
+)
 from nestseg.inference.onnx_engine import OnnxRuntimeEngine
 from nestseg.model.description import ModelDescription
 from nestseg.model.digests import DIGEST_METADATA, with_digest
@@ -58,6 +66,13 @@ class Graph:
         is_ours = type(network).__module__.startswith("nestseg.")
         suits_openvino = is_ours and has_openvino() and _openvino_agrees(content, samples)
         return cls(proto, model, GraphFacts(openvino_agrees=suits_openvino))
+
+    @classmethod
+    def read(cls, file: Path) -> "Graph":
+        model = open_exported(file).model  # which refuses a damaged file
+        proto = onnx.load_from_string(file.read_bytes())
+        notes = {note.key: note.value for note in proto.metadata_props}
+        return cls(proto, model, GraphFacts.model_validate_json(notes[GRAPH_KEY]))
 
     def in_int8(self, proto: onnx.ModelProto) -> "Graph":
         return Graph(proto, self.model, self.facts.model_copy(update={"precision": "int8"}))

@@ -1,4 +1,4 @@
-"""As much INT8 as the validation cases allow."""
+"""As much INT8 as the run's cases allow."""
 
 import logging
 import math
@@ -32,7 +32,7 @@ def quantise(graph: Graph, cases: RunCases, least_dice: float) -> Scored:
     closest = None
     for layers in _attempts(quantiser, cases.calibration[:SENSITIVITY_CROPS]):
         quantised = graph.in_int8(quantiser.quantised(layers))
-        attempt = Scored(quantised, cases.dice(quantised.engine))
+        attempt = Scored(quantised, cases.dice(quantised.engine).mean)
         logger.info("INT8 in %d of %d layers: Dice %.4f", len(layers), len(quantiser.layers), attempt.dice)
         if attempt.dice >= least_dice:
             return attempt

@@ -1,19 +1,24 @@
 """A run as one ONNX file, which predicts without torch."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 
-from nestseg.deployment.cases import RunCases
+from nestseg.deployment.cases import Data, RunCases
 from nestseg.deployment.graphs import Graph
 from nestseg.deployment.int8 import MOST_DICE_LOST, Scored, quantise
 from nestseg.deployment.levels import levels_of
 from nestseg.errors import InputError
-from nestseg.files import refuse_to_overwrite, write_bytes
+from nestseg.files import check_writable, refusing_unwritable, write_bytes
+from nestseg.inference.exported import MODEL_KEY
+from nestseg.inference.loading import find_model
 from nestseg.inference.torch_engine import load_network
+from nestseg.model.description import OWN
 from nestseg.model.run_folder import RunFolder
+from nestseg.outputs import refuse_existing
 
 logger = logging.getLogger(__name__)
 
@@ -25,8 +30,9 @@ class Exported:
     path: Path
     level: int | None
     precision: str
-    dice_lost: float | None
-    """On the validation cases, where that was measured."""
+    dice_lost: float | None = None
+    measured_on: str | None = None
+    """The cases on which `dice_lost` was measured, in words."""
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -39,50 +45,71 @@ def export(
     level: int | None = None,
     int8: bool = False,
     within: float | None = None,
-    data: str | PathLike[str] | None = None,
+    data: Data = None,
     overwrite: bool = False,
 ) -> Exported:
-    """Write the run's network, or its head `level`, in float32 or INT8.
+    """Write the model of a run or a painting project, or its head `level`, in float32 or INT8.
 
     `within` chooses the fastest level and precision that lose no more Dice than that against the whole
     network; `level` and `int8` then fix one of the two.
     """
-    folder, out = RunFolder(Path(run)), Path(out)
-    _check_options(out, within, overwrite)
-    # Naming the deepest level drops the other heads, and records it in the file.
-    levels: Sequence[int | None] = levels_of(folder) or [None]
-    graph, lost = _graph(folder, levels[-1] if level is None else level), None
-    if int8 or within is not None:
-        cases = RunCases.open(folder, Path(data) if data else None)
-        if within is None:
-            graph, lost = _in_int8(folder, graph, cases)
-        else:
-            whole = graph if level is None else _graph(folder, levels[-1])
-            graph, lost = _fastest(folder, whole, cases, levels if level is None else [level], int8, within)
-    write_bytes(out, graph.file_content())
-    return Exported(out, graph.model.level, graph.facts.precision, lost)
+    out, source = Path(out), find_model(Path(run))
+    _check_options(out, source, within, overwrite)
+    if not int8 and within is None:
+        return _written(out, _graph(source, level))
+    if not source.is_dir():
+        remedy = "Give the run's folder, or leave out --int8 and --within"
+        raise InputError(run, "is a model without cases to measure Dice on", remedy)
+    cases, graph = RunCases.open(RunFolder(source), data), _graph(source, level)
+    if within is None:
+        graph, lost = _in_int8(source, graph, cases)
+    else:
+        graph, lost = _fastest(source, graph, cases, level, int8, within)
+    return replace(_written(out, graph), dice_lost=lost, measured_on=str(cases))
 
 
-def _check_options(out: Path, within: float | None, overwrite: bool) -> None:
+def _check_options(out: Path, source: Path, within: float | None, overwrite: bool) -> None:
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise InputError(out, "is no name for an ONNX file", "Give --out a file that ends in .onnx")
     if within is not None and not 0 <= within < 1:
         raise InputError(f"--within {within:g}", "is no loss of Dice", "Give a number below 1, such as 0.01")
+    check_writable(out.parent)
+    if not out.exists():
+        return
+    home = RunFolder(out.parent)
+    if out.samefile(source) or (out == home.graph and home.description.exists()):
+        raise InputError(out, "is a model's own file", "Choose another --out")
     if not overwrite:
-        refuse_to_overwrite([out])
+        refuse_existing([out])
+    with refusing_unwritable(out):
+        if (content := out.read_bytes()) and MODEL_KEY.encode() not in content:
+            remedy = "Not even --overwrite replaces that: move it away, or choose another --out"
+            raise InputError(out, "is in the way, and `nestseg export` did not write it", remedy)
 
 
-def _graph(run: RunFolder, level: int | None) -> Graph:
-    return Graph.of(*load_network(run, level))
+def _graph(source: Path, level: int | None) -> Graph:
+    run = RunFolder(source)
+    if source.is_dir() and run.read_description().network != OWN:
+        # Naming the deepest level drops the other heads, and records it in the file.
+        return Graph.of(*load_network(run, max(levels_of(run), default=None) if level is None else level))
+    graph = Graph.read(run.graph if source.is_dir() else source)
+    if level not in (None, graph.model.level):
+        raise InputError(source, "holds a finished graph, with no levels to choose", "Leave out --level")
+    return graph
 
 
-def _in_int8(run: RunFolder, graph: Graph, cases: RunCases) -> tuple[Graph, float]:
-    exact = cases.dice(graph.engine)
-    logger.info("In float: Dice %.4f on %d validation case(s)", exact, len(cases.validation))
+def _written(out: Path, graph: Graph) -> Exported:
+    write_bytes(out, graph.file_content())
+    return Exported(out, graph.model.level, graph.facts.precision)
+
+
+def _in_int8(run: Path, graph: Graph, cases: RunCases) -> tuple[Graph, float]:
+    exact = cases.dice(graph.engine).mean
+    logger.info("In float: Dice %.4f on %s", exact, cases)
     quantised, dice = quantise(graph, cases, exact - MOST_DICE_LOST)
     if dice < exact - MOST_DICE_LOST:
         raise InputError(
-            run.path,
+            run,
             f"loses {exact - dice:.4f} Dice in INT8, even with its most sensitive layers in float. "
             f"That is over {MOST_DICE_LOST}, so nothing was written",
             "Leave out --int8, or accept a larger loss with --within",
@@ -91,25 +118,32 @@ def _in_int8(run: RunFolder, graph: Graph, cases: RunCases) -> tuple[Graph, floa
 
 
 def _fastest(
-    run: RunFolder, whole: Graph, cases: RunCases, levels: Sequence[int | None], int8: bool, within: float
+    run: Path, given: Graph, cases: RunCases, level: int | None, int8: bool, within: float
 ) -> tuple[Graph, float]:
-    best = Scored(whole, cases.dice(whole.engine))
-    least, passed = best.dice - within, []
-    for level in levels:
-        graph = whole if level == whole.model.level else _graph(run, level)
-        exact = best if graph is whole else Scored(graph, cases.dice(graph.engine))
-        logger.info("%s in float: Dice %.4f", f"Level {level}" if level else "The network", exact.dice)
-        if exact.dice >= least:
-            passed += [] if int8 else [exact]
+    """`given` has the `level` that was asked for, or else is the whole network."""
+    whole = given if level is None else _graph(run, None)
+    best = cases.dice(whole.engine)
+    lower = levels_of(RunFolder(run))[:-1] if level is None else ()
+    if lower and (not cases.validation or math.isinf(best.most_lost(best))):
+        logger.info("Too few patients were held out to judge a lower level, so the network stays whole.")
+        lower = ()
+    least, passed = best.mean - within, []
+    for graph in chain((_graph(run, each) for each in lower), [given]):
+        exact = best if graph is whole else cases.dice(graph.engine)
+        title = f"Level {graph.model.level}" if graph.model.level else "The network"
+        logger.info("%s in float: Dice %.4f on %s", title, exact.mean, cases)
+        # A lower head is another model, which a few cases can flatter. Rounding hardly changes one.
+        if exact.mean >= least and (graph is given or exact.most_lost(best) <= within):
+            passed += [] if int8 else [Scored(graph, exact.mean)]
             if (quantised := quantise(graph, cases, least)).dice >= least:
                 passed.append(quantised)
                 break  # a higher level does all this one's work, and more
     if not passed:
         raise InputError(
-            run.path,
+            run,
             f"loses more than {within:g} Dice with these options, so nothing was written",
             "Leave out --level and --int8, or raise --within",
         )
     times = cases.milliseconds([each.graph.engine for each in passed])
     graph, dice = passed[times.index(min(times))]
-    return graph, best.dice - dice
+    return graph, best.mean - dice

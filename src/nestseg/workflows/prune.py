@@ -5,61 +5,79 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from nestseg.deployment.cases import RunCases
+from nestseg.deployment.cases import Data, RunCases
 from nestseg.deployment.levels import Level, levels_of, measure_levels
 from nestseg.errors import InputError
 from nestseg.model.run_folder import RunFolder
 from nestseg.networks.device import Device
+from nestseg.outputs import OutputFolder
 from nestseg.report.charts import line_chart
 from nestseg.report.page import write_report
 from nestseg.report.sections import Figure, Gallery, Paragraph, Table
 
 FIGURE = "pruning.html"
 ACCEPTED_LOSS = 0.01
-HEADER = ("Level", "Parameters", "GFLOPs", "Milliseconds", "Dice")
+HEADER = ("Level", "Parameters", "GFLOPs", "Milliseconds", "Dice", "May lose")
 
 
 @dataclass(frozen=True)
 class Pruning:
     levels: list[Level]
     validation_cases: int
+    patients: int
     device: str
     figure: Path
 
     @property
     def recommended(self) -> int:
-        """The lowest level that loses little Dice against the whole network."""
-        return next(each.level for each in self.levels if each.dice >= self.levels[-1].dice - ACCEPTED_LOSS)
+        """The lowest level that is shown to lose little Dice against the whole network."""
+        return next(e.level for e in self.levels if e.most_lost is not None and e.most_lost <= ACCEPTED_LOSS)
 
     @property
-    def rows(self) -> list[tuple[int, int, float, float, float]]:
-        return [(e.level, e.parameters, e.flops / 1e9, e.milliseconds, e.dice) for e in self.levels]
+    def rows(self) -> list[tuple[int, int, float, float, float, float | None]]:
+        return [
+            (e.level, e.parameters, e.flops / 1e9, e.milliseconds, e.dice, e.most_lost) for e in self.levels
+        ]
 
     @property
     def summary(self) -> str:
-        return (
-            f"Level {self.recommended} is the lowest within {ACCEPTED_LOSS} Dice of the whole network, on "
-            f"{self.validation_cases} validation case(s). FLOPs and time are the network's for the case of "
-            f"median size, on {self.device}."
-        )
+        cases = f"{self.validation_cases} validation case(s) of {self.patients} patient(s)"
+        margin = f"within {ACCEPTED_LOSS} Dice of the whole network, with 95% confidence"
+        if self.recommended < len(self.levels):
+            finding = f"Level {self.recommended} is the lowest {margin}, on {cases}."
+        elif self.levels[0].most_lost is None:
+            finding = f"Keep level {self.recommended}: {cases} are too few to judge a lower one."
+        else:
+            finding = f"Keep level {self.recommended}: on {cases}, no lower one is shown to be {margin}."
+        return f"{finding} FLOPs and time are the network's for the case of median size, on {self.device}."
 
     def to_json(self) -> dict[str, Any]:
         return {**asdict(self), "recommended": self.recommended, "figure": str(self.figure)}
 
 
-def prune(run: str | PathLike[str], *, data: str | PathLike[str] | None = None) -> Pruning:
+def prune(run: str | PathLike[str], *, data: Data = None) -> Pruning:
     """Measure the levels, and draw them in the run's folder. The run's model stays whole."""
     folder = RunFolder(Path(run))
     if not levels_of(folder):
         raise InputError(
             run,
-            f"holds {folder.read_description().network}, which has no levels",
-            "Prune a run of ra-unet++, attention-unet++ or unet++, or speed this one up with `export --int8`",
+            f"holds the network '{folder.read_description().network}', which has no levels",
+            "Prune a run of a nested network, or speed this one up with `export --int8`",
         )
-    cases, device = RunCases.open(folder, Path(data) if data else None), Device.best()
-    levels = measure_levels(folder, cases, device)
-    pruning = Pruning(levels, len(cases.validation), str(device), folder.path / FIGURE)
-    _draw(pruning)
+    figure = folder.path / FIGURE
+    outputs = OutputFolder(folder.path, "prune", lambda: [figure], keeps_edits=False)
+    outputs.check([figure], overwrite=True)
+    cases, device = RunCases.open(folder, data), Device.select()
+    if not (cases.validation or cases.folds):
+        raise InputError(
+            run,
+            "has learned from every case, so none is left to judge its levels",
+            "Prune a run that was trained with validation cases or with --folds alone",
+        )
+    levels, scores = measure_levels(folder, cases, device)
+    pruning = Pruning(levels, len(scores.dice), scores.patient_count, str(device), figure)
+    with outputs.writing([figure]):
+        _draw(pruning)
     return pruning
 
 

@@ -26,11 +26,11 @@ def export(
     data: MovedData = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a run as one ONNX file, which predicts without torch."""
+    """Write a run or a painting project as one ONNX file, which predicts without torch."""
     from nestseg.workflows.export import export
 
     file = export(run, out, level=level, int8=int8, within=within, data=data, overwrite=overwrite)
     facts = [f"level {file.level}"] if file.level else []
     facts += [file.precision, f"{file.path.stat().st_size / 1e6:.1f} MB"]
-    facts += [] if file.dice_lost is None else [f"validation Dice {0 - file.dice_lost:+.4f}"]
+    facts += [] if file.dice_lost is None else [f"Dice {0 - file.dice_lost:+.4f} on {file.measured_on}"]
     results.print(f"Wrote {file.path}: {', '.join(facts)}.", soft_wrap=True)

@@ -24,10 +24,10 @@ def prune(run: Run, data: MovedData = None, json: Json = False) -> None:
         return
     table = Table(*(Column(title, justify="right") for title in HEADER))
     for row in pruning.rows:
-        table.add_row(*map(format, row, ("d", ",", ",.2f", ",.1f", ".4f")))
+        cells = zip(row, ("d", ",", ",.2f", ",.1f", ".4f", ".4f"), strict=True)
+        table.add_row(*("unknown" if cell is None else format(cell, form) for cell, form in cells))
     results.print(table)
     results.print(pruning.summary)
-    messages.print(
-        f"Use it with --level {pruning.recommended} in `predict` or `export`. The figure is {pruning.figure}",
-        soft_wrap=True,
-    )
+    if pruning.recommended < len(pruning.levels):
+        messages.print(f"Use it with --level {pruning.recommended} in `predict` or `export`.")
+    messages.print(f"The figure is {pruning.figure}", soft_wrap=True)
