@@ -12,17 +12,36 @@ import torch
 from inference.toy_models import save
 
 import nestseg
-from nestseg.deployment import cases
+from nestseg.deployment import cases, int8
 from nestseg.deployment.cases import RunCases
+from nestseg.deployment.graphs import Graph
 from nestseg.inference.onnx_engine import OnnxRuntimeEngine
 from nestseg.inference.torch_engine import load_network
 from nestseg.model.run_folder import RunFolder
+from nestseg.scoring import DiceScores
 from nestseg.workflows.export import export
 
 
 @pytest.fixture(autouse=True)
 def brief_timing(monkeypatch):
     monkeypatch.setattr(cases, "TIMING_SECONDS", 0)
+
+
+@pytest.fixture(autouse=True)
+def graphs_made_once(monkeypatch, graphs):
+    """The exporter takes seconds, and these tests all export the same run."""
+    make = Graph.of
+
+    def remembered(network, model):
+        graphs[model.level] = graphs.get(model.level) or make(network, model)
+        return graphs[model.level]
+
+    monkeypatch.setattr(Graph, "of", remembered)
+
+
+@pytest.fixture(scope="module")
+def graphs(exported):
+    return {2: Graph.read(exported)}
 
 
 @pytest.fixture
@@ -32,14 +51,13 @@ def file(tmp_path):
 
 @pytest.fixture
 def scripted_dice(monkeypatch):
-    """Make the validation Dice these numbers in turn."""
+    """Make the validation Dice these in turn: one number for all of twenty patients, or a list."""
 
     def script(*scores):
-        remaining = iter(scores)
+        each = (np.reshape(score if isinstance(score, list) else [score] * 20, (-1, 1)) for score in scores)
+        remaining = (DiceScores(dice, range(len(dice))) for dice in each)
         monkeypatch.setattr(RunCases, "dice", lambda self, engine: next(remaining))
-        monkeypatch.setattr(
-            "nestseg.deployment.int8.most_sensitive_first", lambda quantiser, _: quantiser.layers
-        )
+        monkeypatch.setattr(int8, "most_sensitive_first", lambda quantiser, _: quantiser.layers)
 
     return script
 
@@ -60,10 +78,19 @@ def test_prune_measures_every_level_and_draws_them(cli, nested_run):
     assert Path(result["figure"]).read_text().count("<svg") == 4
 
 
-@pytest.mark.parametrize(("dice", "level"), [((0.895, 0.9), 1), ((0.88, 0.9), 2)])
-def test_prune_recommends_the_lowest_level_that_loses_little(cli, nested_run, scripted_dice, dice, level):
+@pytest.mark.parametrize(
+    ("dice", "level", "words"),
+    [
+        ((0.895, 0.9), 1, "Level 1 is the lowest"),
+        ((0.88, 0.9), 2, "no lower one is shown"),
+        (([0.9, 0.9], [0.9, 0.9]), 2, "too few"),
+        (([0.95, 0.85, 0.96, 0.84], [0.9] * 4), 2, "no lower one is shown"),  # equal means, by luck
+    ],
+)
+def test_prune_recommends_only_what_the_cases_show(nested_run, scripted_dice, dice, level, words):
     scripted_dice(*dice)
-    assert f"Level {level} is the lowest" in cli("prune", nested_run.path).out
+    pruning = nestseg.prune(nested_run)
+    assert pruning.recommended == level and words in pruning.summary and words in pruning.figure.read_text()
 
 
 def test_an_exported_file_predicts_as_its_run_does(nested_run, exported, squares):
@@ -111,6 +138,8 @@ def test_where_that_fails_too_nothing_is_written(cli, nested_run, file, scripted
         ((0.9, 0.895, 0.892), [2, 1], (1, "int8")),
         ((0.9, 0.895, 0.892), [1, 2], (1, "float32")),
         ((0.9, 0.88, 0.899), [2, 1], (2, "int8")),
+        (([0.9] * 4, [0.95, 0.85] * 2, 0.899), [2, 1], (2, "int8")),
+        (([0.9] * 2, 0.899), [2, 1], (2, "int8")),
     ],
 )
 def test_within_picks_the_fastest_that_is_good_enough(
@@ -127,6 +156,7 @@ def test_within_picks_the_fastest_that_is_good_enough(
     [
         ("new.pt", [], "ends in .onnx"),
         ("model.onnx", [], "already exists"),
+        ("model.onnx", ["--overwrite"], "did not write it"),
         ("new.onnx", ["--level", 3], "from 1 to 2"),
         ("new.onnx", ["--level", 0], "from 1 to 2"),
         ("new.onnx", ["--within", "nan"], "such as 0.01"),

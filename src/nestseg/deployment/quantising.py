@@ -21,7 +21,8 @@ class Quantiser:
     def __init__(self, graph: onnx.ModelProto, batches: Iterable[np.ndarray]) -> None:
         self.graph = graph
         nodes = graph.graph.node
-        self._convolutions = {node.name: node for node in nodes if node.op_type == "Conv"}
+        stored = {tensor.name for tensor in graph.graph.initializer}
+        self._convolutions = {n.name: n for n in nodes if n.op_type == "Conv" and stored >= {*n.input[1:]}}
         self._writer = {name: node for node in nodes for name in node.output}
         self._readers = defaultdict(list)
         for node in nodes:
