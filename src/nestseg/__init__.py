@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from nestseg.workflows.export import export
     from nestseg.workflows.inspect import inspect
     from nestseg.workflows.load import Model, load
+    from nestseg.workflows.measure import measure
     from nestseg.workflows.predict import predict
     from nestseg.workflows.prune import prune
     from nestseg.workflows.train import Run, train
@@ -37,6 +38,7 @@ __all__ = [
     "export",
     "inspect",
     "load",
+    "measure",
     "predict",
     "prune",
     "read",

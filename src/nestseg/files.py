@@ -3,14 +3,11 @@
 import csv
 import errno
 import hashlib
-import json
 import os
-import re
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from nestseg.errors import InputError
 
@@ -90,29 +87,6 @@ def _as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
 
 
-def read_own_csv(source: Path, header: Sequence[str]) -> list[list[Any]]:
-    """The rows of a table as `write_csv` was given them: a name, then numbers or text. No file has none."""
-    if not source.exists():
-        return []
-    with source.open(newline="", encoding="utf-8-sig", errors="replace") as stream:
-        rows = list(csv.reader(stream))
-    if rows[:1] != [list(header)] or any(len(row) != len(header) for row in rows):
-        raise InputError(source, "is not as nestseg wrote it", "Move it away, or choose another --out")
-    return [[as_given(name), *map(_as_number, rest)] for name, *rest in rows[1:]]
-
-
 def as_given(cell: str) -> str:
     """A cell of text as `write_csv` was given it."""
     return cell[1:] if cell[0] == "'" and cell.startswith(FORMULA_STARTS, 1) else cell
-
-
-def _as_number(cell: str) -> object:
-    return json.loads(cell) if re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]\d+)?", cell) else cell
-
-
-def refuse_to_overwrite(targets: Iterable[Path]) -> None:
-    """Refuse when any of the files that a command is about to write is already there."""
-    existing = [target for target in targets if target.exists()]
-    if existing:
-        others = f", as do {len(existing) - 1} more of the outputs" if len(existing) > 1 else ""
-        raise InputError(existing[0], f"already exists{others}", "Choose another --out, or pass --overwrite")

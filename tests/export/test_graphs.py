@@ -23,7 +23,6 @@ VARIANTS = [
     ("lean-unet++", {"stride": 2, "dims": 3}),
     ("seu2net-small", {"dims": 3, "attention": "cbam", "pooling": [[1, 2, 2], [2, 2, 2]]}),
     ("seu2net-small", {"attention": "bam"}),
-    ("unet", {"dims": 3}),
 ]
 
 
@@ -46,7 +45,11 @@ def noise(*shape):
     return np.random.default_rng(1).standard_normal(shape, np.float32)
 
 
-@pytest.mark.parametrize(("name", "settings"), VARIANTS, ids=str)
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("unet", {"dims": 3}), *(pytest.param(*each, marks=pytest.mark.slow) for each in VARIANTS)],
+    ids=str,
+)
 def test_every_network_exports_with_free_size_and_quantises(name, settings):
     network, dims = tiny(name, **settings), settings.get("dims", 2)
     model = description(volume=dims == 3, dims=dims)

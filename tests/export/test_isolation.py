@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 WATCHED = """
 import json, sys
 
@@ -46,22 +48,25 @@ def watched(commands, folder, missing=(), tracer=()):
     return json.loads(result.stdout.splitlines()[-1]), result.stderr
 
 
-def test_the_base_install_predicts_evaluates_and_inspects(exported, nested_run, squares, tmp_path):
+def test_the_base_install_predicts_measures_evaluates_and_inspects(exported, nested_run, squares, tmp_path):
     commands = [
         ["predict", exported, squares / "images", "--out", "masks", "--overlays"],
         ["evaluate", "masks", squares / "masks", "--out", "scores"],
+        ["measure", squares / "images", "masks", "--out", "sizes"],
         ["inspect", squares],
         ["train", squares, "--out", "run"],
         ["predict", nested_run.path, squares / "images", "--out", "more"],
         ["export", nested_run.path, "--out", "model.onnx"],
     ]
     seen, messages = watched(
-        commands, tmp_path, ["filelock", "huggingface_hub", "matplotlib", "onnx", "SimpleITK", "torch"]
+        commands, tmp_path, ["huggingface_hub", "matplotlib", "onnx", "onnxscript", "SimpleITK", "torch"]
     )
-    assert seen["statuses"] == [0, 0, 0, 2, 2, 2] and messages.count("`train` extra") == 3
+    assert seen["statuses"] == [0, 0, 0, 0, 2, 2, 2] and messages.count("`train` extra") == 3
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="strace is Linux's")
 def test_no_command_opens_a_connection_or_leaves_an_identifier(nested_run, squares, tmp_path):
+    assert shutil.which("strace"), "Install strace: without it, this test cannot see a library's connections"
     run = shutil.copytree(nested_run.path, tmp_path / "run")
     commands = [
         ["inspect", squares],
@@ -74,8 +79,8 @@ def test_no_command_opens_a_connection_or_leaves_an_identifier(nested_run, squar
     # Python's hook cannot see what ONNX Runtime's own threads do. strace can, and it blocks the call too.
     calls = tmp_path / "calls"
     strace = ["strace", "-f", "--seccomp-bpf", "-o", calls, "-e", "trace=socket", "-e", "fault=socket"]
-    seen, _ = watched(commands, tmp_path, tracer=strace if shutil.which("strace") else ())
+    seen, _ = watched(commands, tmp_path, tracer=strace)
     assert seen["statuses"] == [0] * len(commands) and not seen["attempts"]
-    assert not calls.exists() or "AF_INET" not in calls.read_text()
+    assert "exited with 0" in calls.read_text() and "AF_INET" not in calls.read_text()
     assert not [name for name in seen["modules"] if name.startswith(("openvino_telemetry", "nncf"))]
     assert not [file for file in (tmp_path / "home").rglob("*") if file.is_file()]

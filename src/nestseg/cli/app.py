@@ -13,7 +13,7 @@ from nestseg.cli.console import messages, results
 from nestseg.errors import InputError
 
 COMMANDS = (
-    "demo", "label", "inspect", "train", "predict", "evaluate",
+    "demo", "label", "inspect", "train", "predict", "measure", "evaluate",
     "view", "prune", "export", "compare", "networks",
 )  # fmt: skip
 TRAIN_EXTRA = {"huggingface_hub", "matplotlib", "onnx", "onnxscript", "torch"}

@@ -49,7 +49,7 @@ class RunCases:
         model = run.read_description()
         if ProjectFolder(run.path).exists():
             dataset = open_dataset(run.path)
-            return cls(model, dataset, dataset.cases)
+            return cls(model, dataset, [case for case in dataset.cases if case.is_labelled])
         record, remedy = run.read_data(), "Give --data the data that it was trained on"
         source = record.path if data is None else data if isinstance(data, Cases) else Path(data)
         if source is None:

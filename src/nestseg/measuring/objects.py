@@ -1,15 +1,16 @@
 """The size, place, shape and intensity of each object in a mask."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, repeat
+from collections.abc import Iterable, Sequence
+from itertools import count, groupby, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
+from nestseg.datasets.masks.coding import Region
 from nestseg.measuring.chords import Chords, find_chords
 from nestseg.measuring.intensities import channel_labels, intensity_columns
-from nestseg.metrics.geometry import Box, class_boxes, memory_order, steps_of
+from nestseg.metrics.geometry import Box, memory_order, steps_of
 from nestseg.scans import MaskClass, Scan
 
 MICROSCOPIC_PIXEL = 0.02
@@ -42,15 +43,6 @@ class ObjectMeasurement(NamedTuple):
     """By column, as their number follows the channels."""
 
 
-class Region(NamedTuple):
-    """A part of one class, within a box of the grid. Regions may overlap."""
-
-    class_index: int
-    box: Box
-    array: np.ndarray
-    """A number for each object, or booleans, whose connected components are the objects."""
-
-
 class _Layout(NamedTuple):
     """How a scan is walked as (plane, row, column)."""
 
@@ -76,15 +68,6 @@ def unit_of(scan: Scan) -> tuple[str, float]:
     return ("um", 1e3) if finest < MICROSCOPIC_PIXEL else ("mm", 1.0)
 
 
-def regions_of(labels: np.ndarray, class_count: int, objects: np.ndarray | None = None) -> Iterator[Region]:
-    order = memory_order(labels)
-    for index, found in enumerate(class_boxes(class_count, labels.transpose(order)), start=1):
-        if found:
-            box = tuple(found[axis] for axis in np.argsort(order))
-            inside = labels[box] == index
-            yield Region(index, box, inside if objects is None else objects[box] * inside)
-
-
 def measure_objects(
     image: Scan,
     labels: np.ndarray,
@@ -93,7 +76,9 @@ def measure_objects(
     by_frame: bool = False,
 ) -> list[ObjectMeasurement]:
     """Measure a mask of class indices on the image's grid. `classes` starts with the background."""
-    return measure_regions(image, regions_of(labels, len(classes), objects), classes, by_frame)
+    whole, insides = tuple(map(slice, labels.shape)), (labels == index for index in range(1, len(classes)))
+    arrays = insides if objects is None else (objects * inside for inside in insides)
+    return measure_regions(image, zip(count(1), repeat(whole), arrays), classes, by_frame)
 
 
 def measure_regions(
@@ -101,7 +86,7 @@ def measure_regions(
 ) -> list[ObjectMeasurement]:
     """The regions come class by class. With `by_frame`, each picture of a stack has objects of its own."""
     layout, found = _layout(image, by_frame), []
-    for index, members in groupby(regions, lambda region: region.class_index):
+    for index, members in groupby(regions, lambda region: region[0]):
         if not (columns := _measure_class(image, members, layout)):
             continue
         cells = {name: _cells(column) for name, column in columns.items()}
@@ -135,22 +120,20 @@ def _layout(image: Scan, by_frame: bool) -> _Layout:
 
 
 def _measure_class(image: Scan, regions: Iterable[Region], layout: _Layout) -> dict[str, np.ndarray]:
-    parts, count, grid_dims = [], 0, len(image.shape)
-    for _, box, array in regions:
-        if not array.any():
-            continue
+    parts, highest, grid_dims = [], 0, len(image.shape)
+    for box, array in filter(None, (_cropped(box, array) for _, box, array in regions)):
         array = np.ascontiguousarray(layout.turn(array, grid_dims))
         firsts, lengths = find_chords(array)
         numbers = (_components(array, layout.dims) if array.dtype == bool else array)[tuple(firsts.T)]
-        numbers = numbers.astype(np.int64) + (count if array.dtype == bool else 0)
-        count = max(count, numbers.max())
+        numbers = numbers.astype(np.int64) + (highest if array.dtype == bool else 0)
+        highest = max(highest, numbers.max())
         corner = np.take([*(side.start for side in box), 0], layout.axes)
         samples = layout.turn(image.array[box], grid_dims)[array.astype(bool, copy=False)]
         parts.append((firsts + corner, lengths, numbers, samples.reshape(len(samples), -1)))
     if not parts:
         return {}
     firsts, lengths, numbers, samples = map(np.concatenate, zip(*parts, strict=True))
-    keys = numbers if layout.dims == 3 else firsts[:, 0] * (count + 1) + numbers
+    keys = numbers if layout.dims == 3 else firsts[:, 0] * (highest + 1) + numbers
     order = np.argsort(keys, kind="stable")
     chords = Chords(firsts[order], lengths[order], np.unique(keys[order], return_inverse=True)[1])
     labels = channel_labels(image.channel_names, image.channels)
@@ -159,6 +142,18 @@ def _measure_class(image: Scan, regions: Iterable[Region], layout: _Layout) -> d
         | _geometry(chords, image, layout)
         | intensity_columns(samples, lengths.cumsum() - lengths, order, chords, labels)
     )
+
+
+def _cropped(box: Box, array: np.ndarray) -> tuple[Box, np.ndarray] | None:
+    """To the smallest box that holds the region, if it is not empty."""
+    sides = list(box)
+    for axis in memory_order(array):  # so that only the first pass is long
+        used = np.flatnonzero(array.any(tuple(other for other in range(array.ndim) if other != axis)))
+        if not len(used):
+            return None
+        array, start = array[(slice(None),) * axis + (slice(used[0], used[-1] + 1),)], box[axis].start or 0
+        sides[axis] = slice(start + used[0], start + used[-1] + 1)
+    return tuple(sides), array
 
 
 def _components(inside: np.ndarray, dims: int) -> np.ndarray:

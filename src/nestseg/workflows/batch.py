@@ -15,7 +15,7 @@ from pathlib import Path
 from nestseg.errors import InputError
 from nestseg.files import DiskFullError, file_digest
 from nestseg.inference.predictor import Prediction
-from nestseg.scans import Scan, ScanSource, read_channels
+from nestseg.scans import Scan, ScanSource
 from nestseg.scans.names import ending, entries
 from nestseg.workflows.mask_folder import MaskFolder, Origin
 
@@ -68,7 +68,7 @@ class Batch:
 
     def _stage(self, source: ScanSource) -> InputError | None:
         try:
-            origin, scan = self._origin(source), read_channels(source.paths, pixel_size=self.pixel_size)
+            origin, scan = self._origin(source), source.read(pixel_size=self.pixel_size)
             with self._room if scan.array.size > LARGE_VOXELS else nullcontext():
                 self.folder.stage(source, scan, self.segment(source, scan), origin)
         except DiskFullError:
@@ -85,7 +85,7 @@ class Batch:
             digests = [file_digest(file) for path in source.paths for file in _files_of(path)]
         except OSError:  # reading the scan will say why
             digests = []
-        return Origin(self.model_digest, digest_of(digests))
+        return Origin(self.model_digest, digest_of([*digests, source.image]))
 
 
 def _files_of(path: Path) -> list[Path]:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nestseg.files import replacing
-from nestseg.inference.frames import is_measured_by_frame
 from nestseg.inference.predictor import Prediction
 from nestseg.measuring.objects import measure_objects
 from nestseg.measuring.tables import CASES, OBJECTS, Row, Table, case_rows, object_rows
@@ -59,7 +58,7 @@ class CaseWriter:
         return CaseFiles(paths, self.rows(source.name, scan, prediction))
 
     def rows(self, name: str, scan: Scan, prediction: Prediction) -> tuple[list[Row], ...]:
-        classes, by_frame = self.model.classes, is_measured_by_frame(scan, self.model)
+        classes, by_frame = self.model.classes, prediction.is_by_frame
         found = measure_objects(scan, prediction.labels, classes, prediction.objects, by_frame)
         flag = {UNLIKE: "yes" if prediction.differences else "no"}
         doubt = {"doubt": round(prediction.doubt, 4), "differences": "; ".join(prediction.differences)}

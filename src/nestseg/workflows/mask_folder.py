@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from nestseg.datasets import write_legend
+from nestseg.datasets.masks.declared import LEGEND
 from nestseg.errors import InputError
 from nestseg.files import check_writable, file_digest, refusing_unwritable
 from nestseg.inference.predictor import Prediction
@@ -99,10 +101,12 @@ class MaskFolder:
             self._outputs.refuse_others([*self._tables, *arriving], record)
             stale = self._replaced_by(cases, arriving, record)
             self._stage_tables(cases, staging)
+            write_legend(staging, self.writer.model.classes, self.writer.model.separates_objects)
             arriving = dict.fromkeys(self._tables, Output("predict")) | arriving
             # All that needs disk space comes first. Without a digest, a file is ours but not yet done.
             self._outputs.save(record | arriving)
             self._outputs.delete(stale, record)
+            self._keep_legend_true(staging, cases[0].origin.model, record)
             for target, output in arriving.items():
                 with refusing_unwritable(target):
                     target.parent.mkdir(parents=True, exist_ok=True)
@@ -120,12 +124,7 @@ class MaskFolder:
         return [source for source in sources if source.paths[0].resolve() not in own]
 
     def cases_of_other_models(self, model: str) -> set[str]:
-        record = self._outputs.read()
-        return {
-            each.case
-            for file, each in record.items()
-            if each.case and model not in each.origin and file.exists()
-        }
+        return _of_other_models(self._outputs.read(), model)
 
     @contextmanager
     def _in_staging(self) -> Iterator[Path]:
@@ -158,6 +157,14 @@ class MaskFolder:
             rows.sort(key=lambda row: (-float(row["doubt"]) if table is DOUBT else 0, row["case"]))
             table.write(staging / table.name, rows)
 
+    def _keep_legend_true(self, staging: Path, model: str, record: Record) -> None:
+        """It speaks for every mask of the folder, so there is none while some have other classes."""
+        ours, shown = staging / LEGEND, self.path / LEGEND
+        if not _of_other_models(record, model):
+            ours.replace(shown)
+        elif shown.exists() and shown.read_bytes() != ours.read_bytes():
+            shown.unlink()
+
     def _read_tables(self) -> Tables:
         return [table.read(self.path / table.name) for table in TABLES]
 
@@ -186,6 +193,11 @@ def _by_case(record: Record) -> dict[str | None, Record]:
     for file, output in record.items():
         cases[output.case][file] = output
     return cases
+
+
+def _of_other_models(record: Record, model: str) -> set[str]:
+    others = ((file, each.case) for file, each in record.items() if model not in each.origin)
+    return {case for file, case in others if case and file.exists()}
 
 
 def _of_other_origin(files: Record, origin: Origin) -> list[Path]:

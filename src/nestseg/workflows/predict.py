@@ -15,6 +15,7 @@ from nestseg.outlines import mask_format
 from nestseg.scans import Scan, ScanSource, find_scans, parse_pixel_size
 from nestseg.workflows.batch import Batch, Watch, digest_of
 from nestseg.workflows.case_files import DOUBT, CaseWriter
+from nestseg.workflows.learned_cases import record_learned
 from nestseg.workflows.load import Model, Source, load
 from nestseg.workflows.mask_folder import MaskFolder
 
@@ -75,6 +76,7 @@ def predict(
         batch.errors.append(error)
     batch.masks = dict(gathered(batch.masks.items(), ranks))
     if batch.masks and ranks.leads:
+        record_learned(out, loaded.sources, [each for each in sources if each.name in batch.masks])
         _sum_up(batch, len(sources), earlier)
     raise_everywhere(batch.errors, ranks)
     return [batch.masks[source.name] for source in sources]

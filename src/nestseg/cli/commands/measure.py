@@ -16,8 +16,11 @@ def measure(
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for objects.csv and cases.csv.")],
     frames: Annotated[
-        bool, typer.Option("--frames", help="Measure each picture of a stack by itself, and not as a volume.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            help="Measure each picture of a stack by itself, or all as one volume.", show_default=False
+        ),
+    ] = None,
     overwrite: Overwrite = False,
     **data_options: Any,
 ) -> None:
