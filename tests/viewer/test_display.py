@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nestseg.metrics.measurements import measure_objects
+from nestseg.measuring.objects import measure_objects
 from nestseg.scans import MaskClass, Scan
 from nestseg.scans.orientation import TURNS, index_map, turned
 from nestseg.scans.scan import stack_affine

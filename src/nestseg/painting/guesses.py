@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nestseg.inference.frames import goes_frame_by_frame
 from nestseg.inference.predictor import Prediction, Predictor, predict_scan
 from nestseg.model.description import Preprocessing
 from nestseg.model.inputs import with_model_channels
@@ -36,6 +37,11 @@ def guess(model: Predictor, scan: Scan, box: Box = (), probabilities: bool = Fal
         return whole
     arrays = {name: getattr(whole, name) for name in ("labels", "objects", "probabilities")}
     return replace(whole, **{name: array[box].copy() for name, array in arrays.items() if array is not None})
+
+
+def is_by_frame(model: Predictor, scan: Scan) -> bool:
+    """Whether the scan is a cine or the like, in which each object lies in one frame."""
+    return goes_frame_by_frame(scan, model.model) and scan.has_nominal_spacing
 
 
 def slice_box(shape: tuple[int, ...], axis: int, index: int) -> Box:

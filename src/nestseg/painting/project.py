@@ -13,10 +13,9 @@ import numpy as np
 from nestseg.datasets import DataOptions
 from nestseg.errors import InputError
 from nestseg.files import refusing_unwritable
-from nestseg.inference.frames import is_measured_by_frame
 from nestseg.inference.predictor import Prediction
 from nestseg.painting import edits, settings
-from nestseg.painting.guesses import guess
+from nestseg.painting.guesses import guess, is_by_frame
 from nestseg.painting.history import History, Image
 from nestseg.painting.images import Images
 from nestseg.painting.importing import ImportedMasks
@@ -226,7 +225,7 @@ class Project:
         """An object reaches through a volume's slices, unless the model takes them as separate pictures."""
         gesture, model = self._on_grid(case, gesture, box).astype(bool), self.teacher.model()
         scan = self.images.scan(case)
-        is_flat = not scan.is_volume or (model is not None and is_measured_by_frame(scan, model.model))
+        is_flat = not scan.is_volume or (model is not None and is_by_frame(model, scan))
         scope, plane = (box, ()) if is_flat else ((), box)
         mask = self._shown(case, scope) if is_flat else self.mask(case)
         return edits.Touched.find(case, mask, scope, gesture, plane)

@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from nestseg.errors import InputError
-from nestseg.inference.frames import is_measured_by_frame
 from nestseg.inference.gate_maps import Gates, open_gates
 from nestseg.inference.predictor import Prediction
 from nestseg.inference.thresholds import at_threshold
@@ -85,8 +84,7 @@ class Session:
     def measured(self, case: Case, model: Path, threshold: float) -> list[ObjectMeasurement]:
         found, scan = self.thresholded(case, model, threshold), self.display(case).scan
         description = self.model(model).description
-        by_frame = is_measured_by_frame(scan, description)
-        return measure_objects(scan, found.labels, description.classes, found.objects, by_frame)
+        return measure_objects(scan, found.labels, description.classes, found.objects, found.is_by_frame)
 
     def download(self, case: Case, model: Path, threshold: float, table: bool) -> tuple[str, bytes]:
         """The name and content of the mask or the table, written by the code that `predict` writes with."""

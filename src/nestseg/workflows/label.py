@@ -8,6 +8,7 @@ from nestseg.errors import InputError, raise_together
 from nestseg.inference.predictor import Prediction
 from nestseg.measuring.tables import Table
 from nestseg.outlines import MASK_FORMATS, MaskFormat, mask_format
+from nestseg.painting.guesses import is_by_frame
 from nestseg.painting.project import Project
 from nestseg.scans import Scan, ScanSource
 from nestseg.workflows.batch import Batch, Watch
@@ -42,12 +43,14 @@ def predict_all(project: Project, format: str, watch: Watch | None = None) -> li
     settings, origins = project.folder.settings(), {}
     kind = model.model.model_copy(update={"classes": settings.classes, "separates_objects": has_objects})
 
-    def segment(source: ScanSource, _: Scan) -> Prediction:
+    def segment(source: ScanSource, scan: Scan) -> Prediction:
         mask, record = project.mask(source.name), project.history.record(source.name)
         makers = [record.origin if record else "", "the model" if mask.guess else ""]
         state, made_by = record.state if record else "untouched", "; ".join(filter(None, makers))
         origins[source.name] = {"case": source.name, "state": state, "made_by": made_by}
-        guess = mask.guess or Prediction(mask.labels, None, None, 0.0, False)
+        guess = mask.guess or Prediction(
+            mask.labels, None, None, 0.0, False, is_by_frame=is_by_frame(model, scan)
+        )
         return replace(guess, labels=mask.labels, objects=mask.objects if has_objects else None)
 
     batch = Batch(MaskFolder(out, CaseWriter(kind, format), overwrite=True), segment, settings.pixel_size)
