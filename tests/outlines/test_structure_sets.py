@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from outlines.masks import drawn, picture, whole
-from pydicom import FileMetaDataset, uid
-from scans.synthetic_dicom import FRAME_OF_REFERENCE, ct_slice, dataset, save
+from outlines.synthetic_structures import contour, structure_set
+from scans.synthetic_dicom import ct_slice, save
 
 from nestseg.errors import InputError
 from nestseg.outlines import is_outline_file, limits, read_outlines
@@ -16,34 +16,6 @@ def ct(tmp_path):
     for k in range(8):
         save(ct_slice(np.zeros((20, 30), np.int16), (10, -20, 30 + 2 * k)), tmp_path / "ct" / f"{k}.dcm")
     return read(tmp_path / "ct")
-
-
-def contour(left, top, right, bottom, k=1, kind="CLOSED_PLANAR"):
-    """Around these pixels of `ct`."""
-    corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom)]) - 0.5
-    points = np.c_[corners * (0.75, 0.5) + (10, -20), [30 + 2 * k] * 4]
-    return dataset(ContourGeometricType=kind, NumberOfContourPoints=4, ContourData=points.ravel().tolist())
-
-
-def structure_set(folder, series="1.2.3.3", space=FRAME_OF_REFERENCE, open_ended=False, **structures):
-    study = dataset(RTReferencedSeriesSequence=[dataset(SeriesInstanceUID=series)])
-    made = dataset(
-        SOPClassUID=uid.RTStructureSetStorage,
-        SOPInstanceUID="1.2.3.9",
-        ReferencedFrameOfReferenceSequence=[
-            dataset(FrameOfReferenceUID=space, RTReferencedStudySequence=[study])
-        ],
-        StructureSetROISequence=[dataset(ROINumber=n, ROIName=name) for n, name in enumerate(structures, 5)],
-        ROIContourSequence=[
-            dataset(ReferencedROINumber=n, ROIDisplayColor=[n, 0, 9], ContourSequence=contours)
-            for n, contours in enumerate(structures.values(), 5)
-        ][::-1],
-    )
-    for element in made.iterall():
-        element.is_undefined_length = open_ended and element.VR == "SQ"
-    made.file_meta = FileMetaDataset()
-    made.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-    return save(made, folder / "RS")
 
 
 def test_structures_overlap_and_keep_names_and_colours(tmp_path, ct):
