@@ -112,7 +112,7 @@ def test_an_empty_mask_still_names_its_classes(tmp_path, name):
     (outlines,) = read_outlines(written(tmp_path, name, np.zeros(scan.shape, np.uint8), scan, None, classes))
     assert outlines.declares_absence and not outlines.are_objects
     found = [(each.name, each.value, each.inside.size) for each in outlines.draw(scan)]
-    assert found == [("#ff0000", None, 0), ("liver", 3, 0)]
+    assert found == [("#ff0000", 1, 0), ("liver", 3, 0)]
 
 
 def test_a_roi_far_across_a_wide_picture_comes_back(tmp_path):

@@ -19,18 +19,20 @@ def class_title(entry: MaskClass) -> str:
     return entry.name or (f"Class {entry.key}" if isinstance(entry.value, int) else entry.key)
 
 
-def shape_note(entry: MaskClass, shown: str, number: int | None = None) -> str:
+def shape_note(classes: Sequence[MaskClass], index: int, shown: str, number: int | None = None) -> str:
     """`number` is the object's, for a model that separates objects."""
-    value = entry.value if isinstance(entry.value, int) else None
+    entry = classes[index]
+    value = entry.value if isinstance(entry.value, int) else index  # as in the mask of a volume
     fields = {"class": class_title(entry), "value": value, "object": number}
     fields["shown"] = None if shown == fields["class"] else shown
     return urlencode({key: value for key, value in fields.items() if value is not None})
 
 
 def file_note(size: Sequence[int], classes: Sequence[MaskClass], are_objects: bool) -> dict[str, Any]:
+    titles, colours = list(map(class_title, classes)), class_colours(classes)
     listed = [
-        {"note": shape_note(entry, class_title(entry)), "name": class_title(entry), "color": colour}
-        for entry, colour in zip(classes[1:], class_colours(classes)[1:], strict=True)
+        {"note": shape_note(classes, index, titles[index]), "name": titles[index], "color": colours[index]}
+        for index in range(1, len(classes))
     ]
     return {"size": list(size), "objects": are_objects, "classes": listed}
 
@@ -45,7 +47,7 @@ def with_notes(found: Outlines, of_file: dict[str, Any] | None = None) -> Outlin
     ]
     everything = [*found.outlines, *declared]
     notes = [dict(parse_qsl(outline.note or "")) for outline in everything]
-    values = {note["class"]: int(note["value"]) for note in notes if "value" in note}
+    values = {note["class"]: int(note["value"]) for note in notes if note}
     joined: dict[object, Outline] = {}
     for index, (outline, note) in enumerate(zip(everything, notes, strict=True)):
         is_as_written = note and name_of(outline.numbered_name or outline.name) == name_of(

@@ -117,7 +117,7 @@ def write(
             # QuPath is slow with thousands of annotations.
             "objectType": "annotation" if objects is None else "detection",
             "classification": {"name": class_title(entry), "color": colours[shape.class_index]},
-            "metadata": {"nestseg": shape_note(entry, class_title(entry), shape.number)},
+            "metadata": {"nestseg": shape_note(classes, shape.class_index, class_title(entry), shape.number)},
         }
         features.append(_compact({"type": "Feature", "geometry": geometry, "properties": properties}))
     note, lines = _compact(file_note(size_of(like), classes, objects is not None)), ",\n".join(features)

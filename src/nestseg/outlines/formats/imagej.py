@@ -159,7 +159,7 @@ def write(
                 roi.position = shape.page + 1
                 roi.z_position = roi.position if like.channels > 1 else 0
             roi.stroke_color = bytes((255, *colours[shape.class_index]))
-            roi.props = f"nestseg: {shape_note(classes[shape.class_index], roi.name, shape.number)}\n"
+            roi.props = f"nestseg: {shape_note(classes, shape.class_index, roi.name, shape.number)}\n"
             archive.writestr(zipfile.ZipInfo(f"{roi.name}.roi"), roi.tobytes(), zipfile.ZIP_DEFLATED)
         archive.comment = (
             COMMENT + json.dumps(file_note(size_of(like), classes, objects is not None)).encode()

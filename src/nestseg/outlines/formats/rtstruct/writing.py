@@ -75,7 +75,7 @@ def write(
                 ROINumber=number,
                 ReferencedFrameOfReferenceUID=made.FrameOfReferenceUID,
                 ROIName=name,
-                ROIDescription=NOTE + shape_note(classes[index], name, serial or None),
+                ROIDescription=NOTE + shape_note(classes, index, name, serial or None),
                 ROIGenerationAlgorithm="AUTOMATIC",
             )
         )
