@@ -8,7 +8,15 @@ from PIL import Image
 from scans.synthetic_dicom import cine, radiograph, series
 
 from nestseg.errors import InputError
-from nestseg.scans import find_scans, is_dicom_folder, is_scan_file, mask_path, read, scan_name
+from nestseg.scans import (
+    check_referable,
+    find_scans,
+    is_dicom_folder,
+    is_scan_file,
+    mask_ending,
+    read,
+    scan_name,
+)
 
 PIXELS = np.zeros((5, 7), np.uint8)
 
@@ -92,11 +100,11 @@ def test_each_kind_of_scan_has_its_kind_of_mask(tmp_path):
     radiograph(tmp_path / "h.dcm", PIXELS)
     cine(tmp_path / "i.dcm", np.stack([PIXELS] * 2))
     sources = {source.name: source for source in find_scans([tmp_path])}
-    found = " ".join(sorted(mask_path(Path(), source).name for source in sources.values()))
+    found = " ".join(sorted(source.name + mask_ending(source) for source in sources.values()))
     assert found == "a.png b.nrrd c.mha damaged.nii.gz e.nii.gz f.nii.gz g.nii.gz h.png i.nii.gz"
-    assert mask_path(Path(), sources["g"], dicom_seg=True) == Path("g.dcm")
+    check_referable(tmp_path / "g")
     with pytest.raises(InputError, match="not DICOM"):
-        mask_path(Path(), sources["a"], dicom_seg=True)
+        check_referable(tmp_path / "a.jpg")
 
 
 def test_masks_beside_their_images_and_unread_formats_are_passed_over_aloud(tmp_path, caplog):

@@ -10,7 +10,7 @@ from nestseg.scans.reading import read, read_channels, read_mask
 from nestseg.scans.scan import Scan
 from nestseg.scans.segments import Segment, paint_segments, segments_of
 from nestseg.scans.sources import ScanSource, find_scans, is_dicom_folder
-from nestseg.scans.writing import check_referable, mask_ending, mask_path, write_array, write_mask
+from nestseg.scans.writing import check_referable, mask_ending, write_array, write_mask
 
 __all__ = [
     "UNLABELLED",
@@ -28,7 +28,6 @@ __all__ = [
     "is_dicom_folder",
     "is_scan_file",
     "mask_ending",
-    "mask_path",
     "paint_segments",
     "parse_pixel_size",
     "read",

@@ -38,13 +38,6 @@ def mask_ending(source: ScanSource) -> str:
     return ".png"
 
 
-def mask_path(folder: Path, source: ScanSource, dicom_seg: bool = False) -> Path:
-    """Where the mask of a scan belongs."""
-    if dicom_seg:
-        check_referable(source.paths[0])
-    return folder / f"{source.name}{'.dcm' if dicom_seg else mask_ending(source)}"
-
-
 def check_referable(path: Path | None, option: str = "--format dicom-seg") -> None:
     """Refuse a scan that no DICOM object can refer to."""
     if path is None or format_of(path) != "dicom":
