@@ -47,7 +47,9 @@ def resample(
 
 def resample_labels(labels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Nearest-neighbour resampling."""
-    for axis, (old, new) in enumerate(zip(labels.shape, shape, strict=True)):
+    order = np.argsort(-np.abs(labels.strides), kind="stable")  # gathering against memory order is slow
+    labels = labels.transpose(order)
+    for axis, (old, new) in enumerate(zip(labels.shape, np.take(shape, order), strict=True)):
         if old != new:
             labels = labels[(slice(None),) * axis + (((np.arange(new) + 0.5) * old / new).astype(int),)]
-    return np.ascontiguousarray(labels)
+    return np.ascontiguousarray(labels.transpose(np.argsort(order)))
