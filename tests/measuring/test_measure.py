@@ -65,6 +65,26 @@ def test_measure_gives_the_tables_of_predict_from_any_format(cli, tmp_path, micr
     )
 
 
+@pytest.mark.parametrize("format", ["as-input", "tiff", "slicer", "imagej", "geojson"])
+def test_touching_objects_are_read_back_apart(tmp_path, format):
+    picture = square(side=6) + square(at=(4, 12), side=6)
+    picture[4:10, 11:13] = 100  # where the toy model sees rims
+    lines = THREE_BANDS[0], THREE_BANDS[2], THREE_BANDS[1]
+    model, images = toy_file(tmp_path / "m.onnx", (0, 1), lines, separates_objects=True), tmp_path / "in"
+    nestseg.predict(model, save(images / "a.png", picture), tmp_path / "masks", format=format)
+    assert cells(nestseg.measure(images, tmp_path / "masks").cases, "class", "count", "area") == [
+        ("1", 2, 72)
+    ]
+
+
+def test_objects_of_several_classes_keep_their_classes_in_a_plain_mask(tmp_path):
+    lines = *THREE_BANDS, (0, -99), (0, -99)
+    model = toy_file(tmp_path / "m.onnx", (0, 4, 9), lines, separates_objects=True)
+    picture = save(tmp_path / "in/a.png", square() + square(at=(12, 20), side=4) // 2)
+    (mask,) = nestseg.predict(model, picture, tmp_path / "masks")
+    assert np.unique(nestseg.read(mask).array).tolist() == [0, 4, 9]
+
+
 def test_the_command_line_offers_every_format():
     assert get_args(Format) == tuple(MASK_FORMATS)
 

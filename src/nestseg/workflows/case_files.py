@@ -39,6 +39,13 @@ class CaseWriter:
     def choices(self) -> str:
         return self.format + " probabilities" * self.probabilities + " overlays" * self.overlays
 
+    @property
+    def numbers_objects(self) -> bool:
+        """DICOM holds only classes. A plain mask has one value a pixel, which several classes need."""
+        if self.format == "as-input":
+            return self.model.separates_objects and len(self.model.classes) == 2
+        return self.model.separates_objects and mask_format(self.format).ending != ".dcm"
+
     def targets(self, folder: Path, source: ScanSource) -> list[Path]:
         """A scan that cannot have a mask in this format is refused."""
         overlay = [self._overlay_path(folder, source)] if self.overlays else []
@@ -51,10 +58,9 @@ class CaseWriter:
                 paths.append(write_array(target, chances[..., index], scan))
         if self.overlays:
             paths.append(self._write_overlay(self._overlay_path(folder, source), scan, prediction))
-        chosen, classes = mask_format(self.format), self.model.classes
-        paths.append(
-            chosen.write(chosen.path(folder, source), prediction.labels, scan, classes, prediction.objects)
-        )
+        chosen, objects = mask_format(self.format), prediction.objects if self.numbers_objects else None
+        target = chosen.path(folder, source)
+        paths.append(chosen.write(target, prediction.labels, scan, self.model.classes, objects))
         return CaseFiles(paths, self.rows(source.name, scan, prediction))
 
     def rows(self, name: str, scan: Scan, prediction: Prediction) -> tuple[list[Row], ...]:

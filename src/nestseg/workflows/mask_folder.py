@@ -101,7 +101,7 @@ class MaskFolder:
             self._outputs.refuse_others([*self._tables, *arriving], record)
             stale = self._replaced_by(cases, arriving, record)
             self._stage_tables(cases, staging)
-            write_legend(staging, self.writer.model.classes, self.writer.model.separates_objects)
+            write_legend(staging, self.writer.model.classes, self.writer.numbers_objects)
             arriving = dict.fromkeys(self._tables, Output("predict")) | arriving
             # All that needs disk space comes first. Without a digest, a file is ours but not yet done.
             self._outputs.save(record | arriving)
