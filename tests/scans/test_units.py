@@ -91,6 +91,7 @@ UNSTATED = {
     "pixels.nrrd": (0, lambda path: WRITERS["space.nrrd"](path, "pixel")),
     "plane.nrrd": (2, lambda path: nrrd.write(str(path), STACK.T, {"spacings": [0.25, 0.5, np.nan]})),
     "flat.nrrd": (0, lambda path: SimpleITK.WriteImage(SimpleITK.GetImageFromArray(STACK[0]), path)),
+    "itk.nii": (0, lambda path: SimpleITK.WriteImage(SimpleITK.GetImageFromArray(STACK[0]), path)),
     "bare.mha": (0, lambda path: metaimage(path, "")),
     "bare.nii": (0, lambda path: nibabel.Nifti1Image(STACK, None).to_filename(path)),
     "flat.nii": (0, lambda path: nibabel.Nifti1Image(STACK[0], np.eye(4)).to_filename(path)),

@@ -67,6 +67,9 @@ def _known_sizes(header: Any, is_picture: bool) -> int:
     """Sizes of 1 without a unit are a writer's defaults, except in a volume that has a place."""
     if header["descrip"].item() in KNOWN_SIZES:
         return KNOWN_SIZES[header["descrip"].item()]
+    # ITK says millimetres even of a picture that it knows nothing about.
+    if is_picture and np.array_equal(_in_millimetres(header.get_best_affine(), header), LPS_TO_RAS):
+        return 0
     has_place = not is_picture and (header["sform_code"] or header["qform_code"])
     sizes = np.linalg.norm(header.get_best_affine()[:3, : min(header["dim"][0], 3)], axis=0)
     return 3 if has_place or int(header["xyzt_units"]) & SPACE_BITS or (sizes != 1).any() else 0
