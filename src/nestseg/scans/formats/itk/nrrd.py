@@ -50,7 +50,8 @@ def data_file(path: Path) -> str | None:
 
 def _header(stream: BinaryIO) -> dict[str, Any]:
     """The `key:=value` notes go round pynrrd, which is slow on thousands of segments and drops accents."""
-    fields, notes = [], {}
+    fields: list[str] = []
+    notes: dict[str, Any] = {}
     for raw in stream:
         line = raw.decode(errors="replace").strip()
         if not line or (not fields and not line.startswith("NRRD")):
