@@ -68,13 +68,20 @@ def float_layers(file):
     )
 
 
-def test_prune_measures_every_level_and_draws_them(cli, nested_run):
+def test_prune_measures_every_level_and_draws_them(cli, nested_run, squares, tmp_path):
     result = json.loads(cli("prune", nested_run.path, "--json").out)
     first, second = result["levels"]
     assert (first["level"], second["level"]) == (1, 2)
     assert 0 < first["parameters"] < second["parameters"] / 2 and 0 < first["flops"] < second["flops"]
     assert first["milliseconds"] > 0
-    assert second["dice"] == pytest.approx(nested_run.validation["mean_dice"], abs=0.005)
+    names = RunFolder(nested_run.path).read_data().validation
+    nestseg.predict(nested_run, [squares / f"images/{name}.png" for name in names], tmp_path)
+    pairs = (
+        [nestseg.read(at / f"{name}.png").array > 0 for at in (tmp_path, squares / "masks")] for name in names
+    )
+    assert second["dice"] == pytest.approx(
+        np.mean([2 * (a & b).sum() / (a.sum() + b.sum()) for a, b in pairs])
+    )
     assert Path(result["figure"]).read_text().count("<svg") == 4
 
 

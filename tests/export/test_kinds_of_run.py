@@ -1,5 +1,7 @@
 """Runs other than one network with validation cases: folds, the user's own module, and a painting project."""
 
+from itertools import chain
+
 import numpy as np
 import pytest
 from export.conftest import TINY
@@ -7,13 +9,14 @@ from torch import nn
 
 import nestseg
 from nestseg.deployment import cases
+from nestseg.model.run_folder import RunFolder
 
 BRIEF = {"patch": (32, 32), "batch": 4, "scale": 1, "optimiser": "adamw", "learning_rate": 0.02, "warmup": 3}
 
 
 @pytest.fixture(scope="module")
 def folds(squares, tmp_path_factory):
-    network = TINY | {"network": "unet++", "depth": 1, "stride": 1}
+    network = TINY | {"depth": 1, "stride": 1}
     return nestseg.train(squares, tmp_path_factory.mktemp("folds"), folds=2, steps=40, **network, **BRIEF)
 
 
@@ -30,9 +33,13 @@ def test_folds_export_as_one_file(folds, squares, tmp_path):
 
 def test_folds_are_pruned_on_the_cases_that_each_left_out(folds, monkeypatch):
     monkeypatch.setattr(cases, "TIMING_SECONDS", 0)
-    pruning = nestseg.prune(folds)
-    assert pruning.validation_cases == 12
-    assert pruning.levels[-1].dice == pytest.approx(folds.validation["mean_dice"], abs=0.02)
+    assert nestseg.prune(folds).validation_cases == 12
+    # A member that finds everything scores above 0, and one that finds nothing scores 0.
+    members = [lambda x, sign=sign: np.concatenate([0 * x, 0 * x + sign * 99], 1) for sign in (1, -1)]
+    opened = cases.RunCases.open(run := RunFolder(folds.path))
+    first = run.read_data().folds[0].validation
+    found = opened.dice_out_of_fold(members).dice[:, 0] > 0
+    assert [case.name for case, hit in zip(chain(*opened.folds), found, strict=True) if hit] == list(first)
 
 
 def test_a_run_on_all_cases_is_not_pruned(squares, tmp_path):

@@ -49,7 +49,10 @@ class Pruning:
             finding = f"Keep level {self.recommended}: {cases} are too few to judge a lower one."
         else:
             finding = f"Keep level {self.recommended}: on {cases}, no lower one is shown to be {margin}."
-        return f"{finding} FLOPs and time are the network's for the case of median size, on {self.device}."
+        return (
+            f"{finding} These cases also chose the model's thresholds, so quote the report's Dice. FLOPs and "
+            f"time are the network's for the case of median size, on {self.device}."
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {**asdict(self), "recommended": self.recommended, "figure": str(self.figure)}
