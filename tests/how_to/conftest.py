@@ -6,18 +6,19 @@ from pathlib import Path
 import pytest
 
 DOCS = Path(__file__).parents[2] / "docs"
+TINY = "--set width=8 --set depth=1 --set encoder=none --set batch=2"
 
 
 @pytest.fixture
 def commands(tmp_path, monkeypatch):
-    """The commands of a page as it prints them, except that training takes steps instead of time."""
+    """The commands of a page as it prints them, except that a tiny network trains for a few steps."""
     monkeypatch.chdir(tmp_path)
 
-    def of(page, *training):
+    def of(page, steps):
         blocks = re.findall(r"```bash\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
         lines = "".join(blocks).splitlines()
         assert all(line.startswith("nestseg ") for line in lines)
-        return [shlex.split(re.sub(r"--time \w+", shlex.join(training), line))[1:] for line in lines]
+        return [shlex.split(re.sub(r"--time \w+", f"--steps {steps} {TINY}", line))[1:] for line in lines]
 
     return of
 

@@ -11,18 +11,6 @@ from nestseg.scans import read
 
 VOXEL = 0.5 * 0.75 * 2
 LIVER_NAMES = ("Liver", "LIVER", "liver_new", "Liver", "Liver", "Liver")
-TRAINING = (
-    "--steps",
-    "60",
-    "--set",
-    "width=8",
-    "--set",
-    "depth=1",
-    "--set",
-    "encoder=none",
-    "--set",
-    "batch=2",
-)
 
 
 def patient(folder, number):
@@ -68,7 +56,7 @@ def test_the_ct_how_to(cli, commands, table):
         boxes, _ = patient(Path(f"new/patient-{number}"), number)
         in_new |= {(f"patient-{number}", name): volume(*box) for name, box in boxes.items()}
 
-    first, *others = commands("how-to-ct-cohort.md", *TRAINING)
+    first, *others = commands("how-to-ct-cohort.md", steps=60)
     question = cli(*first)
     assert question.status == 2
     assert all(

@@ -12,18 +12,6 @@ from scipy.ndimage import gaussian_filter
 PIXEL = 0.65
 RADIUS = 9
 COUNTS = {"well-A1": 5, "well-A2": 7, "well-A3": 9, "well-A4": 6}
-TRAINING = (
-    "--steps",
-    "2",
-    "--set",
-    "width=8",
-    "--set",
-    "depth=1",
-    "--set",
-    "encoder=none",
-    "--set",
-    "batch=2",
-)
 
 
 def micrograph(path, count):
@@ -42,7 +30,7 @@ def test_the_micrographs_how_to(cli, commands, table):
     for name, count in COUNTS.items():
         micrograph(f"pictures/{name}.ome.tif", count)
 
-    for command in commands("how-to-micrographs.md", *TRAINING):
+    for command in commands("how-to-micrographs.md", steps=2):
         if command[0] == "measure":  # what the user does in Fiji
             roifile.roiwrite("fiji/well-A3.zip", roifile.roiread("fiji/well-A3.zip")[1:], mode="w")
         if command[0] == "train":
