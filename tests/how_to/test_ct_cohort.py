@@ -56,7 +56,7 @@ def test_the_ct_how_to(cli, commands, table):
         boxes, _ = patient(Path(f"new/patient-{number}"), number)
         in_new |= {(f"patient-{number}", name): volume(*box) for name, box in boxes.items()}
 
-    first, *others = commands("how-to-ct-cohort.md", steps=60)
+    first, *others = commands("how-to-ct-cohort.md", steps=120)
     question = cli(*first)
     assert question.status == 2
     assert all(

@@ -50,5 +50,5 @@ def test_the_micrographs_how_to(cli, commands, table):
         assert (len(areas), sum(areas)) == (int(row["count"]), pytest.approx(float(row["area"]), rel=1e-4))
     assert len(roifile.roiread("fiji/well-A1.zip")) == COUNTS["well-A1"]
     assert {row["case"]: int(row["count"]) for row in table("measured/cases.csv")} == COUNTS | {"well-A3": 8}
-    assert {float(row["mean_GFP"]) for row in table("measured/objects.csv")} == {700}
+    assert {float(row["mean_intensity_GFP"]) for row in table("measured/objects.csv")} == {700}
     assert {path.stem for path in Path("own").glob("*.zip")} == set(COUNTS)

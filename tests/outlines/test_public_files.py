@@ -106,6 +106,11 @@ def test_roi_sets_agree_with_roifile_and_shapely(formats, name):
         assert agrees(whole(segment, scan), shapely.Polygon(roi.coordinates()))
 
 
+def test_a_roi_set_from_a_longer_recording_holds_for_every_frame(formats):
+    segments = drawn(formats / "imagej-roi/rois.zip", read(formats / "imagej-roi/images/AVG_A01.tif"))
+    assert [each.box[2] for each in segments] == [slice(0, 29)] * 2
+
+
 @needs_imagej
 def test_each_kind_of_roi_has_the_pixels_that_imagej_gives_it(formats):
     paths, scan = sorted((formats / "imagej-roi/rois").glob("*.roi")), picture(70, 190)

@@ -227,6 +227,13 @@ def test_rois_keep_groups_colours_and_slices(tmp_path):
         drawn(path, from_frames(np.zeros((3, 40, 50)), None, None))
 
 
+def test_rois_past_the_last_frame_serve_a_movie_but_not_a_volume(tmp_path):
+    path, frames = roi_set(tmp_path, box_roi(position=41)), np.zeros((3, 40, 50))
+    assert drawn(path, from_frames(frames, None, None))[0].inside.sum() == 150
+    with pytest.raises(InputError, match="outlines on slice 41"):
+        drawn(path, from_frames(frames, (1, 1), 2))
+
+
 def test_outlines_of_another_picture_are_refused(tmp_path):
     with pytest.raises(InputError, match=r"l\.json: does not fit .*40×50.*drawn on 50×40"):
         drawn(labelme(tmp_path, {}), picture(50, 40))

@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 MARGIN = 16
 """Pixels. A shape may have been dragged just off its picture; one farther out was drawn on another."""
+Pages = dict[int | None, list[int]]
+"""The slices of the grid that each page stands for."""
 CHECK_PAIRING = "Check that the two belong together, and that the image was not cropped or resized since"
 
 
@@ -77,7 +79,7 @@ class Outlines:
         if polygons and not self.size:
             self._check_near(polygons, scan)
         pages = self._pages(polygons, scan)
-        boxes = pixel_boxes(self.path, [outline.polygons for outline in outlines], size, pages=size[2])
+        boxes = pixel_boxes(self.path, [outline.polygons for outline in outlines], size, pages)
         segments: list[Segment] = []
         missed = 0
         for outline in outlines:
@@ -108,8 +110,7 @@ class Outlines:
         if count := (is_off | is_too_large).any(axis=1).sum():
             raise self.mismatch(scan, f"{count:,} of its {len(polygons):,} shapes reach far outside")
 
-    def _pages(self, polygons: Sequence[Polygon], scan: Scan) -> dict[int | None, list[int]]:
-        """The slices of the grid that each page stands for."""
+    def _pages(self, polygons: Sequence[Polygon], scan: Scan) -> Pages:
         used = {polygon.page for polygon in polygons}
         if (
             not scan.is_volume and self.format == "imagej"
@@ -117,7 +118,15 @@ class Outlines:
             return {page: [0] for page in used}
         order = page_order(scan)
         if beyond := [page for page in used if page is not None and not 0 <= page < len(order)]:
-            raise self.mismatch(scan, f"it has outlines on slice {max(beyond) + 1}")
+            cause = f"it has outlines on slice {max(beyond) + 1}"
+            is_movie = scan.is_stack and scan.has_nominal_spacing
+            if self.format != "imagej" or not is_movie or len(beyond) < len(used):
+                raise self.mismatch(scan, cause)
+            # One set of ROIs often serves several recordings, and ImageJ then ignores its positions.
+            log.warning(
+                "%s names only frames that %s lacks, so it holds for every frame.", self.path, scan.source
+            )
+            return {page: list(range(len(order))) for page in used}
         owners = nearest(acquired(scan), np.arange(scan.shape[2] if scan.is_volume else 1))
         return {
             page: np.flatnonzero(owners >= 0 if page is None else owners == order[page]).tolist()
@@ -133,7 +142,7 @@ def extents(polygons: Sequence[Polygon]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def pixel_boxes(
-    path: Path, outlines: Sequence[Sequence[Polygon]], size: Sequence[int], pages: int = 1
+    path: Path, outlines: Sequence[Sequence[Polygon]], size: Sequence[int], pages: Pages | None = None
 ) -> dict[Polygon, list[int]]:
     """The (left, top, right, bottom) that each polygon may cover. Too much work is refused at once."""
     polygons = [polygon for outline in outlines for polygon in outline]
@@ -142,7 +151,8 @@ def pixel_boxes(
     lows, highs = extents(polygons)
     corners = np.hstack([np.ceil(lows - 0.5 - ON_EDGE), np.floor(highs + 0.5 + ON_EDGE)])
     boxes = corners.clip(0, [*size[:2]] * 2)
-    spans = np.array([(0, pages) if each.page is None else (each.page, each.page + 1) for each in polygons])
+    slices = [pages[each.page] if pages else [each.page or 0] for each in polygons]
+    spans = np.array([(each[0], each[-1] + 1) for each in slices])
     lows, highs = np.c_[boxes[:, :2], spans[:, 0]], np.c_[boxes[:, 2:], spans[:, 1]]
     firsts = np.cumsum([0, *filter(None, map(len, outlines))])[:-1]
     for sides in (highs - lows, np.maximum.reduceat(highs, firsts) - np.minimum.reduceat(lows, firsts)):

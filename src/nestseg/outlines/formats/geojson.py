@@ -38,7 +38,8 @@ def read(path: Path, document: Any) -> Outlines:
             regions.append(outlines[-1])
     searched = _searched(regions, detections)
     others += [left_out(region.name, "region around detections") for region in regions if region in searched]
-    others += [left_out("nucleus", "within its cell") for each in features if each.get("nucleusGeometry")]
+    if any(feature.get("nucleusGeometry") for feature in features):
+        others.append(left_out("nuclei", "within cells"))
     found = Outlines(path, "geojson", tuple(each for each in outlines if each not in searched), tuple(others))
     return with_notes(found, document.get("nestseg") if isinstance(document, dict) else None)
 
