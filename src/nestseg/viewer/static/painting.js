@@ -28,7 +28,6 @@ const target = (where = place()) => ({ path: scan.path, query: { ...where, image
 export async function start({ project, formats }) {
   document.title = `${project} – nestseg label`;
   $("project").textContent = project;
-  $("opacity").value = 25;
   offer($("format"), formats);
   $("overlay").hidden = false;
   await hear();
@@ -52,9 +51,9 @@ const opened = () =>
   });
 
 async function askRecord() {
-  const of = scan;
+  const [of, before] = [scan, edits.made];
   const answer = of && (await ask("GET", `${of.path}/record`));
-  if (!of || scan !== of) return;
+  if (!of || scan !== of || (record && before !== edits.made)) return; // an edit brings a newer one
   if (record && record.image !== answer.image) return openCase();
   setRecord(answer);
 }
