@@ -131,3 +131,31 @@ def test_public_outlines_open_beside_their_images(real_data, images, masks, name
         item.name for at, item in enumerate(dataset.classes) if any(c.class_counts[at] for c in dataset.cases)
     ]
     assert drawn[1:4] == names
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("sub-{0}/anat/sub-{0}_T1w.png", "derivatives/labels/sub-{0}/anat/sub-{0}_T1w_seg.png"),
+        ("volume_pt{0}/volume-{0}.png", "segmentations/segmentation-{0}.png"),
+        ("Image_0{0}L.jpg", "Image_0{0}L_1stHO.png"),
+        ("BraTS-{0}/t1.png", "BraTS-{0}/seg.png"),
+    ],
+)
+def test_masks_are_found_by_their_names_wherever_they_lie(put, tmp_path, opened, square, image, mask):
+    masks = [np.roll(square, case, 0) for case in range(3)]
+    for case, drawn in enumerate(masks):
+        put(image.format(case))
+        put(mask.format(case), drawn)
+    assert np.array_equal(opened(tmp_path)[1] * 255, masks)
+    assert {case.split for case in open_dataset(tmp_path).cases} == {None}
+
+
+def test_structures_beside_their_image(put, tmp_path, opened, labels):
+    for case in ("c1", "c2"):
+        put(f"{case}/image.png")
+        put(f"{case}/mask_liver.png", labels > 0)
+        put(f"{case}/mask_tumour.png", labels == 2)
+    classes, found = opened(tmp_path)
+    assert classes == ["liver", "tumour"]
+    assert (found == labels).all()

@@ -26,6 +26,7 @@ def groups(dataset):
         (["mouse1_vol1", "mouse2_vol1", "mouse3_vol1"], None, [0, 1, 2]),
         (["L_p01", "L_p02", "R_p01", "R_p02"], None, [0, 1, 0, 1]),
         (["01L", "01R", "02L", "02R"], None, [0, 0, 1, 1]),
+        (["benign (1)", "benign (2)", "normal (1)", "normal (2)"], None, [0, 1, 2, 3]),
         (["a-1", "a-2", "b-1"], "^(.)-", [0, 0, 1]),
     ],
 )

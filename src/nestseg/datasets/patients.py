@@ -16,7 +16,8 @@ PATIENT_NAME = re.compile(
     r"(?<![a-z])(patient|subject|subj|sub|pat|case|volume|vol)[-_ ]?(\d+)(?![a-z\d])", re.IGNORECASE
 )
 LAST_NUMBER = re.compile(r"(.+?)[-_. ]+\d+")
-ONE_NUMBER = re.compile(r"(\D*?)([^\W\d_]*\d+)(\D*)")
+ONE_NUMBER = re.compile(r"(\D*?)([^\W\d_]*\d+)([^\d)]*)")
+"""Not one in brackets, which only counts the files that Windows has renamed together."""
 FEW_KINDS = 5
 """More words than this before a number name patients, and fewer name kinds, such as benign and malignant."""
 

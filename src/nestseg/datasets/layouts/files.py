@@ -1,16 +1,21 @@
 """The images and the masks that a folder holds."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from nestseg.datasets.layouts.listing import CaseFiles
 from nestseg.datasets.options import folded
 from nestseg.outlines import is_outline_file, outline_name
-from nestseg.scans import is_dicom_folder, is_scan_file, scan_name
+from nestseg.scans import is_dicom_folder, is_scan_file, read_mask, scan_name
+from nestseg.errors import InputError
 from nestseg.scans.affixes import MASK_AFFIX, MASK_WORDS, SUPERPIXELS
 from nestseg.scans.names import ending, entries
 
+MODEL_OUTPUT = re.compile(r"(?<![a-z])(pred(s|icted|ictions?)?|out(put)?s?|results?)(?![a-z])", re.IGNORECASE)
 FURTHER_MASK = re.compile(rf"(.*[-_. \d](?:{MASK_WORDS}))[-_ ]?\d{{1,2}}", re.IGNORECASE)
 """`a_mask_1` holds a second lesion of the image that `a_mask` is for."""
 
@@ -53,6 +58,30 @@ def mask_name(path: Path) -> str:
 def is_named_as_mask(path: Path) -> bool:
     name = scan_name(path)
     return bool(MASK_AFFIX.search(name) or FURTHER_MASK.fullmatch(name))
+
+
+def looks_like_mask(path: Path) -> bool:
+    """Whether the file holds outlines, or flat regions of a few values."""
+    if is_outline_file(path):
+        return True
+    try:
+        array = read_mask(path).array
+    except InputError:
+        return False
+    return bool(np.mean(array[1:] == array[:-1]) > 0.8 and len(np.unique(array[::2, ::2])) <= 32)
+
+
+def is_model_output(folder: Path) -> bool:
+    return bool(MODEL_OUTPUT.search(folder.name)) or (folder / ".nestseg").exists()
+
+
+def folders_below(folder: Path, depth: int) -> Iterator[tuple[Path, list[Path]]]:
+    """Each with its scan files. What a model wrote into a data set is no part of it."""
+    files, folders = contents(folder)
+    yield folder, files
+    for sub in folders if depth else ():
+        if not is_model_output(sub):
+            yield from folders_below(sub, depth - 1)
 
 
 def holds_scans(folder: Path) -> bool:

@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from nestseg.datasets.layouts.case_list import own_case_list, read_case_list
@@ -25,6 +26,7 @@ from nestseg.datasets.layouts.references import (
     pair_dicom,
     split_by_folders,
 )
+from nestseg.datasets.layouts.scattered import pair_anywhere
 from nestseg.datasets.layouts.walking import walk
 from nestseg.datasets.masks.declared import with_dataset_json, with_legend
 from nestseg.datasets.options import DataOptions, folded
@@ -173,10 +175,11 @@ def _list_folder(folder: Path, listing: Listing) -> Listing:
         listing = _list_coco(files, folder, options)
     elif not listing.cases or (are_dicom and (listing.problems or listing.notes)):
         listing = _list_archive(folder, listing)
-    if not listing.cases and not listing.problems:
-        guessed = Listing(options)
-        guessed.cases = walk(folder, guessed, guess_masks=True)
-        listing = guessed if guessed.cases else listing
+    for guess in (partial(walk, guess_masks=True), pair_anywhere):
+        if not (listing.cases or listing.problems):
+            guessed = Listing(options)
+            guessed.cases = guess(folder, guessed)
+            listing = guessed if guessed.cases else listing
     if listing.cases:
         apply_metadata(folder, listing)
     return listing

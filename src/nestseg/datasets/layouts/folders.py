@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nestseg.datasets.layouts.files import contents, holds_scans, mask_contents
+from nestseg.datasets.layouts.files import contents, holds_scans, is_model_output, looks_like_mask, mask_contents
 from nestseg.datasets.layouts.listing import SPLITS, Listing, split_in, words_of
 from nestseg.datasets.layouts.pairing import match_names
 from nestseg.datasets.options import folded
@@ -24,7 +24,6 @@ ROLES = {
     "images": re.compile(f"{IMAGE_WORDS}|imgs|inputs?|data|patient"),
 }
 USUAL_NAMES = ("images", "masks", "labels", "masks_dicom")
-MODEL_OUTPUT = re.compile("pred|out(put)?s?$|results?$", re.IGNORECASE)
 
 
 def role_of(folder: Path, chosen: str | None = None) -> str | None:
@@ -95,16 +94,8 @@ def _share_names(images: Path, masks: list[Path]) -> bool:
 
 
 def _looks_drawn(folder: Path) -> bool:
-    """Whether the first file holds outlines or flat regions, and is no model's prediction."""
-    if MODEL_OUTPUT.search(folder.name) or (folder / ".nestseg").exists():
-        return False
-    with suppress(InputError):
-        for file in mask_contents(folder)[0][:1]:
-            if is_outline_file(file):
-                return True
-            array = read_mask(file).array
-            return bool(np.mean(array[1:] == array[:-1]) > 0.8 and len(np.unique(array[::2, ::2])) <= 32)
-    return False
+    """Judged by its first file."""
+    return not is_model_output(folder) and any(map(looks_like_mask, mask_contents(folder)[0][:1]))
 
 
 def _the_one(folders: list[Path], listing: Listing) -> Path:

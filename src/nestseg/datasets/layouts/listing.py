@@ -11,6 +11,7 @@ from nestseg.datasets.options import NO_OPTIONS, DataOptions
 from nestseg.errors import InputError
 from nestseg.project_folder import ProjectFolder
 from nestseg.scans import Scan
+from nestseg.scans.affixes import IMAGE_WORDS, MASK_WORDS
 
 SPLITS = {
     **dict.fromkeys(("train", "training", "tr"), "train"),
@@ -75,7 +76,10 @@ def words_of(name: str) -> list[str]:
 
 def split_in(name: str) -> str | None:
     """The split that a name such as `imagesTr` or `instances_val2017` states."""
-    return next((SPLITS[word] for word in words_of(name) if word in SPLITS), None)
+    words = words_of(name)
+    if not all(re.fullmatch(f"{IMAGE_WORDS}|{MASK_WORDS}|tr|ts", word) for word in words):
+        words = [word for word in words if word not in ("tr", "ts")]  # BraTS and LiTS are no test sets
+    return next((SPLITS[word] for word in words if word in SPLITS), None)
 
 
 def named_apart(cases: list[CaseFiles]) -> list[CaseFiles]:

@@ -25,6 +25,9 @@ INNER_ENDING = re.compile(f"(?:{'|'.join(map(re.escape, FORMATS))})(?![a-z\\d])"
 INNER_AFFIX = re.compile(rf"[-_. ]+({MASK_WORDS}|{IMAGE_WORDS})(?=[-_. ])")
 SEPARATOR = re.compile(r"[-_. ]+")
 
+NO_NAME = "/"
+"""Matches no file."""
+
 T = TypeVar("T")
 
 
@@ -82,7 +85,7 @@ def pair(
     matched, unmatched = match_names(sources, masks)
     further, unmatched = match_names(sources, unmatched, _first_mask_name)
     bare = [name for name in sources if not matched[name] and not further[name]]
-    longer, unmatched = match_names(bare, unmatched, _stem_among(bare))
+    longer, unmatched = match_names(bare, unmatched, stem_among(bare))
     cases, lacking = [], []
     for name, own in sources.items():
         files = tuple(path for source in own for path in source.paths)
@@ -114,16 +117,16 @@ def pair_files(images: Iterable[Path], masks: Sequence[Path], listing: Listing) 
 
 
 def _first_mask_name(path: Path) -> str:
-    return match[1] if (match := FURTHER_MASK.fullmatch(mask_name(path))) else "/"
+    return match[1] if (match := FURTHER_MASK.fullmatch(mask_name(path))) else NO_NAME
 
 
-def _stem_among(names: Iterable[str]) -> Callable[[Path], str]:
+def stem_among(names: Iterable[str]) -> Callable[[Path], str]:
     """Gives the name that a mask's own starts with."""
     known = {folded(name): name for name in names}
 
     def stem_of(path: Path) -> str:
         stems = (stem for stem, _ in _stems(INNER_ENDING.sub("", folded(mask_name(path)))))
-        return next((known[stem] for stem in stems if stem in known), "/")
+        return next((known[stem] for stem in stems if stem in known), NO_NAME)
 
     return stem_of
 

@@ -6,8 +6,7 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
-from nestseg.datasets.layouts.files import contents, outline_files
-from nestseg.datasets.layouts.folders import MODEL_OUTPUT
+from nestseg.datasets.layouts.files import folders_below, outline_files
 from nestseg.datasets.layouts.listing import CaseFiles, Listing, some, split_in
 from nestseg.datasets.options import folded
 from nestseg.errors import InputError
@@ -15,15 +14,6 @@ from nestseg.outlines import Outlines, is_outline_file, read_outlines
 from nestseg.scans import ScanSource
 from nestseg.scans.names import format_module, format_of
 from nestseg.scans.sources import MAX_DEPTH
-
-
-def _folders_below(folder: Path, depth: int) -> Iterator[tuple[Path, list[Path]]]:
-    """Each with its scan files. What nestseg wrote into a data set is no part of it."""
-    files, folders = contents(folder)
-    yield folder, files
-    for sub in folders if depth else ():
-        if not (sub / ".nestseg").exists() and not MODEL_OUTPUT.fullmatch(sub.name):
-            yield from _folders_below(sub, depth - 1)
 
 
 def is_coco(path: Path) -> bool:
@@ -37,7 +27,7 @@ def _formats(path: Path) -> set[str]:
 def coco_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path] if is_coco(path) else []
-    found = (outline_files(folder, files) for folder, files in _folders_below(path, 2))
+    found = (outline_files(folder, files) for folder, files in folders_below(path, 2))
     return [file for files in found if len(files) < 10 for file in files if is_coco(file)]
 
 
@@ -95,7 +85,7 @@ def _shared_start(one: Sequence[str], other: Sequence[str]) -> int:
 
 def dicom_labels(path: Path) -> list[Path]:
     """The SEGs and structure sets at or below a path."""
-    files = [path] if path.is_file() else [f for _, files in _folders_below(path, MAX_DEPTH) for f in files]
+    files = [path] if path.is_file() else [f for _, files in folders_below(path, MAX_DEPTH) for f in files]
     series = format_module("dicom.series") if any(format_of(file) == "dicom" for file in files) else None
     return [
         file

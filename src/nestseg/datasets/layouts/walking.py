@@ -27,7 +27,7 @@ from nestseg.datasets.patients import PATIENT_NAME
 from nestseg.errors import InputError
 from nestseg.outlines import is_outline_file
 from nestseg.scans import find_scans, is_dicom_folder, scan_name
-from nestseg.scans.affixes import ANY_AFFIX, MASK_SUFFIX
+from nestseg.scans.affixes import ANY_AFFIX, MASK_AFFIX, MASK_SUFFIX
 from nestseg.scans.names import SLICER_ENDING, format_of
 
 DEEPEST = 3
@@ -81,6 +81,8 @@ def _side_by_side(
     if masks and images:
         if len(masks) == 1 and _is_for_all(masks[0], images, is_below):  # such as ct.nii with label.nii
             return [CaseFiles(scan_name(folder), tuple(sorted(images, key=scan_name)), tuple(masks))]
+        if is_below and len(images) == 1 and (names := _structures_beside(images[0], masks)):
+            return [CaseFiles(folder.name, tuple(images), tuple(masks), names, may_be_versions=True)]
         return pair_files(images, masks, listing)
     if len(drawn) == 1 and images:
         if len(images) == 1 and (is_below or folders == drawn):  # as ct.nii.gz beside segmentations/
@@ -90,12 +92,19 @@ def _side_by_side(
     return None
 
 
+def _structures_beside(image: Path, masks: list[Path]) -> tuple[str, ...]:
+    """What `mask_liver` and `mask_tumour` show, in a case's own folder."""
+    names = tuple(MASK_AFFIX.sub("", mask_name(mask)) for mask in masks)
+    are_words = all(name and not name.isdecimal() and scan_name(image) not in name for name in names)
+    return names if are_words and len(masks) > 1 else ()
+
+
 def _is_for_all(mask: Path, images: list[Path], is_below: bool) -> bool:
     """Whether a folder's only mask is that of its only image, or of all its sequences."""
     is_paired = not match_names(map(scan_name, images), [mask])[1]
     if len(images) > 1:
         are_volumes = all(format_of(image) in ("nifti", "itk") for image in images)
-        is_bare = not ANY_AFFIX.sub("", MASK_SUFFIX.sub("", mask_name(mask)))
+        is_bare = ANY_AFFIX.sub("", MASK_SUFFIX.sub("", mask_name(mask))) in ("", mask.parent.name)
         return is_bare and are_volumes and len(images) <= FEW_FILES and not is_paired
     if is_outline_file(mask) or mask.name.lower().endswith(SLICER_ENDING):
         return not is_paired or (is_below and not any(map(str.isdigit, mask.name)))

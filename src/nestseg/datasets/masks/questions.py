@@ -172,7 +172,7 @@ def _outlying_value(coding: Coding, subject: Path | str, declared: Declared) -> 
     numbers = numbers[1:]
     if not numbers or min(values) < 0 or 0 in numbers or top < DIM or top in declared.values:
         return
-    if max(numbers) > min(2 * len(numbers) + 2, top / 2):
+    if max(numbers) > min(max(2 * len(numbers) + 2, DIM // 2), top - DIM // 2):
         return
     solid = {value for mask in coding.masks for value in mask.solid}
     counts = totals(coding.masks)

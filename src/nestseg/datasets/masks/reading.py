@@ -140,13 +140,16 @@ def _file_each(case: CaseFiles, grid: Scan, options: DataOptions) -> Mask:
         if not may_be_wanted(name, options):
             canvas.add(None, SegmentLabel(name))
             continue
-        codes = _codes(scan := read_mask(path), grid, options)
+        if len((scan := read_mask(path)).label_names) > 1:
+            cause = "holds several structures, and lies among masks of one each"
+            raise InputError(path, cause, "Keep either this file or the others")
+        codes = _codes(scan, grid, options)
         canvas.add(cropped(_inside(scan, codes), 1), SegmentLabel(name, int(codes.max())))
     codes, mask = canvas.finished()
     if case.may_be_versions and mask.segments:
         for code, count in zip(mask.values, mask.counts, strict=True):
             shared = mask.overlaps.get(code, ())
-            if shared and count > 0.7 * max(mask.segments[each].size for each in shared):
+            if shared and count > 0.6 * max(mask.segments[each].size for each in shared):
                 raise _two_versions(case, *(case.masks[each - 1] for each in shared[:2]))
     return codes, mask
 
@@ -168,7 +171,8 @@ def _united(case: CaseFiles, grid: Scan, options: DataOptions) -> Mask:
 
 def _two_versions(case: CaseFiles, one: Path, other: Path) -> InputError:
     cause = f"has more than one mask: {one.name} and {other.name} outline much the same"
-    return InputError(case.subject, cause, "Keep only one of them")
+    choose = f", or choose with --labels {case.structures[0]}" if case.structures else ""
+    return InputError(case.subject, cause, f"Keep only one of them{choose}")
 
 
 def _outlined(case: CaseFiles, grid: Scan, options: DataOptions) -> Mask:
