@@ -272,3 +272,12 @@ def test_outlines_on_both_sides_need_their_images(put):
     with pytest.raises(InputError, match="--images"):
         open_mask_pairs(outlines, outlines)
     assert open_mask_pairs(outlines, outlines, images=put("a.png")).load("a").predicted.any()
+
+
+def test_values_beside_predicted_objects_could_be_objects_too(put, objects):
+    files = put("p.json", labelme(("cell", "rectangle", [[0, 0], [5, 5]]))), put("a.png", objects(3))
+    with pytest.raises(InputError, match="--instances"):
+        open_mask_pairs(*files)
+    assert np.array_equal(
+        open_mask_pairs(*files, DataOptions(instances=True)).load("a").reference_objects, objects(3)
+    )

@@ -16,7 +16,7 @@ from nestseg.datasets.layouts.listing import CaseFiles, Listing, some
 from nestseg.datasets.layouts.pairing import match_names
 from nestseg.datasets.layouts.references import is_coco
 from nestseg.datasets.masks.coding import Coding
-from nestseg.datasets.masks.matching import code_predictions, in_common, with_absent_labels
+from nestseg.datasets.masks.matching import ask_if_objects, code_predictions, in_common, with_absent_labels
 from nestseg.datasets.masks.meaning import decide_coding
 from nestseg.datasets.masks.reading import Mask, own_grid, read_codes
 from nestseg.datasets.options import NO_OPTIONS, DataOptions, folded
@@ -127,6 +127,7 @@ def open_mask_pairs(
     truth_coding = settle(whole, listing, reference, strict=False)
     raise_together(listing.problems)
     guess_coding = code_predictions(guesses, predicted, whole, options, found.declared)
+    ask_if_objects(whole, guess_coding, reference, options)
     return MaskPairs(
         spacings,
         listing,

@@ -9,9 +9,9 @@ import numpy as np
 
 from nestseg.datasets.layouts.listing import CaseFiles
 from nestseg.datasets.options import folded
+from nestseg.errors import InputError
 from nestseg.outlines import is_outline_file, outline_name
 from nestseg.scans import is_dicom_folder, is_scan_file, read_mask, scan_name
-from nestseg.errors import InputError
 from nestseg.scans.affixes import MASK_AFFIX, MASK_WORDS, SUPERPIXELS
 from nestseg.scans.names import ending, entries
 

@@ -38,7 +38,10 @@ from nestseg.scans.affixes import MASK_SUFFIX
 from nestseg.scans.names import format_of
 from nestseg.scans.reading import KNOWN_FORMATS
 
-LAYOUT_REMEDY = "Put them in images/ and masks/ under matching names, or list them in a CSV file"
+LAYOUT_REMEDY = (
+    "Put them in images/ and masks/ under matching names, name the masks' folder with --mask-folder, or list "
+    "them in a CSV file. To draw masks, use `nestseg label`"
+)
 
 
 def list_dataset(path: Path, options: DataOptions) -> Listing:
@@ -61,8 +64,7 @@ def list_dataset(path: Path, options: DataOptions) -> Listing:
             cause = f"holds no images with masks in a folder called {options.mask_folder}"
             listing.refuse(path, cause, "Give --mask-folder the name of a folder beside the images")
         else:
-            remedy = f"{LAYOUT_REMEDY}. To draw masks, use `nestseg label`"
-            listing.refuse(path, f"holds no images with masks in {KNOWN_FORMATS}", remedy)
+            listing.refuse(path, f"holds no images with masks in {KNOWN_FORMATS}", LAYOUT_REMEDY)
     return _checked(listing)
 
 

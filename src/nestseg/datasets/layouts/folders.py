@@ -3,19 +3,21 @@
 import re
 import shlex
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from nestseg.datasets.layouts.files import contents, holds_scans, is_model_output, looks_like_mask, mask_contents
+from nestseg.datasets.layouts.files import (
+    contents,
+    holds_scans,
+    is_model_output,
+    looks_like_mask,
+    mask_contents,
+)
 from nestseg.datasets.layouts.listing import SPLITS, Listing, split_in, words_of
 from nestseg.datasets.layouts.pairing import match_names
 from nestseg.datasets.options import folded
 from nestseg.errors import InputError
-from nestseg.outlines import is_outline_file
-from nestseg.scans import read_mask, scan_name
+from nestseg.scans import scan_name
 from nestseg.scans.affixes import IMAGE_WORDS, MASK_WORDS
 
 ROLES = {

@@ -1,7 +1,7 @@
 """Masks that say which images they are for: COCO by file names, a DICOM SEG or structure set by UIDs."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path, PurePosixPath

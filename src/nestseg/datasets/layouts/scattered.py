@@ -22,7 +22,9 @@ def pair_anywhere(folder: Path, listing: Listing) -> list[CaseFiles]:
         is_drawn = any(role_of(part, listing.options.mask_folder) == "masks" for part in trail)
         own = [file for file in own if format_of(file) != "dicom"]
         files += own
-        masks += [file for file in own if is_drawn or (is_named_as_mask(file) and not listing.options.mask_folder)]
+        masks += [
+            file for file in own if is_drawn or (is_named_as_mask(file) and not listing.options.mask_folder)
+        ]
     if not masks and not listing.options.mask_folder:
         stem_of = stem_among(map(scan_name, files))
         masks = [file for file in files if stem_of(file) != NO_NAME]

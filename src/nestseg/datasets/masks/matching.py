@@ -11,6 +11,7 @@ from nestseg.datasets.masks.meaning import decide_coding, same_class
 from nestseg.datasets.masks.terms import Terms, code_of, labelled_values, select_classes
 from nestseg.datasets.masks.values import DIM, MaskValues, totals
 from nestseg.datasets.options import DataOptions
+from nestseg.errors import InputError
 from nestseg.scans import MaskClass
 
 
@@ -45,6 +46,17 @@ def code_predictions(
         unlabelled=",".join(str(code) for code in unlabelled if code > 0 and not instances),
     )
     return decide_coding(masks, subject, said, replace(declared, names={}, values=frozenset(codes[1:])))
+
+
+def ask_if_objects(reference: Coding, predicted: Coding, subject: Path, options: DataOptions) -> None:
+    """Beside predicted objects of one class, a reference's several values may well number objects too."""
+    is_open = options.instances is None and not options.labels and not any(c.name for c in reference.classes)
+    if is_open and predicted.numbered and len(predicted.classes) == 2 < len(reference.classes):
+        raise InputError(
+            subject,
+            f"holds {len(reference.classes) - 1} values, and the predictions are objects of one class",
+            "Pass --instances if the values number objects, or --no-instances if they are classes",
+        )
 
 
 def in_common(
