@@ -50,7 +50,8 @@ def test_a_picture_is_measured_in_millimetres_where_it_has_spacing():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_many_objects_agree_with_scikit_image(seed):
+def test_many_objects_agree_with_scikit_image(seed, monkeypatch):
+    monkeypatch.setattr("nestseg.measuring.chords.CACHED_CHORDS", 10**seed * 20)
     image = np.random.default_rng(seed).random((90, 120, 3))
     labels = (ndimage.gaussian_filter(image[..., 0], 1.5) > 0.54).astype(np.uint8)
     regions = regionprops(ndimage.label(labels, np.ones((3, 3)))[0], image)

@@ -13,6 +13,8 @@ import numpy as np
 from nestseg.metrics.geometry import indices
 
 CALIPER_ANGLES = np.radians(np.arange(180))  # half a degree off shortens a diameter by 0.004%
+CACHED_CHORDS = 2**14
+"""The caliper goes over this many at a time, since they fit the processor's cache."""
 SAMPLED_DIRECTIONS = 4000
 
 
@@ -77,11 +79,10 @@ class Chords:
         sections = np.flatnonzero(np.diff(self.owners, prepend=-1) | np.diff(self.firsts[:, 0], prepend=-1))
         ends = np.stack([self.firsts[:, 1:], self.lasts[:, 1:]], axis=1).reshape(-1, 2).astype(float)
         flat_steps = np.linalg.qr(steps[:, -2:], mode="r")  # the same lengths and angle, within the plane
-        widest = np.zeros(len(sections))
-        for reach in np.stack([np.cos(CALIPER_ANGLES), np.sin(CALIPER_ANGLES)], axis=1) @ flat_steps:
-            along = ends @ reach
-            width = np.maximum.reduceat(along, 2 * sections) - np.minimum.reduceat(along, 2 * sections)
-            widest = np.maximum(widest, width + abs(reach).max())
+        reaches = np.stack([np.cos(CALIPER_ANGLES), np.sin(CALIPER_ANGLES)], axis=1) @ flat_steps
+        cuts = np.flatnonzero(np.diff(sections // CACHED_CHORDS)) + 1
+        parts = zip(np.split(ends, 2 * sections[cuts]), np.split(2 * sections, cuts), strict=True)
+        widest = np.concatenate([_widest(points, starts - starts[0], reaches) for points, starts in parts])
         return np.maximum.reduceat(widest, np.searchsorted(sections, self.starts))
 
     def boundaries(self, steps: np.ndarray) -> np.ndarray:
@@ -109,6 +110,16 @@ class Chords:
 
         moved = (places + shift for shift in shifts @ strides)
         return np.array([self.total(voxels_before(at + self.lengths) - voxels_before(at)) for at in moved])
+
+
+def _widest(points: np.ndarray, starts: np.ndarray, reaches: np.ndarray) -> np.ndarray:
+    """The greatest width of each group of pixels, from edge to edge, along any of the directions."""
+    widest = np.zeros(len(starts))
+    for reach in reaches:
+        along = points @ reach
+        width = np.maximum.reduceat(along, starts) - np.minimum.reduceat(along, starts)
+        widest = np.maximum(widest, width + abs(reach).max())
+    return widest
 
 
 def _shares_of_directions(lines: np.ndarray) -> np.ndarray:
