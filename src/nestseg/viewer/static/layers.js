@@ -3,6 +3,7 @@
 // Cool colours, against which the outlines stand out.
 export const RAMP = [[10, 5, 35], [55, 45, 140], [35, 115, 190], [45, 190, 195], [200, 250, 235]];
 
+const MOST_EDGES = 150_000;
 export const BACKGROUND = [70, 150, 255];
 export const STROKE_OPACITY = 0.75;
 
@@ -58,10 +59,13 @@ export function stroked(strokes, shape, classes) {
   return coloured(strokes, shape, (value) => (colours[value] ? [...colours[value], 255] : [0, 0, 0, 0]));
 }
 
-/** For each class, a path along the pixel edges of its objects, which stays sharp at any zoom. */
+/** For each class, a path along the pixel edges of its objects, which stays sharp at any zoom.
+ *  Null for a mask so speckled that its outlines would hide the scan, and hold up the brush. */
 export function outlines(codes, [rows, columns], classes) {
   const paths = classes.map(() => new Path2D());
+  let edges = 0;
   const edge = (one, other, x, y, across, down) => {
+    edges++;
     const path = paths[Math.max(one & 255, other & 255) - 1];
     path?.moveTo(x, y);
     path?.lineTo(x + across, y + down);
@@ -76,6 +80,7 @@ export function outlines(codes, [rows, columns], classes) {
       if (here[x] !== above[x]) edge(here[x], above[x], x, y, 1, 0);
     }
     if (left) edge(left, 0, columns, y, 0, 1);
+    if (edges > MOST_EDGES) return null;
   }
   return paths;
 }

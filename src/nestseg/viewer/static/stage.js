@@ -78,10 +78,12 @@ export class Stage {
     if (slice.shares) paint(this.#once(heat, slice.shares, slice.shape, ...slice.ramp));
     if (slice.codes && look.showMask) {
       context.imageSmoothingEnabled = false;
-      context.globalAlpha = slice.shares ? 0 : look.opacity; // a fill would falsify the map's colours
+      const paths = this.#once(outlines, slice.codes, slice.shape, slice.classes);
+      // A fill would falsify the map's colours.
+      context.globalAlpha = !paths ? Math.max(look.opacity, 0.5) : slice.shares ? 0 : look.opacity;
       paint(this.#once(filled, slice.codes, slice.shape, slice.classes));
       context.globalAlpha = 1;
-      this.#outline(context, box);
+      if (paths) this.#outline(context, paths, box);
     }
     if (slice.strokes && look.showStrokes) {
       Object.assign(context, { imageSmoothingEnabled: false, globalAlpha: STROKE_OPACITY });
@@ -99,11 +101,11 @@ export class Stage {
     return this.#made[make.name].result;
   }
 
-  #outline(context, { x, y, width, height }) {
-    const { codes, shape, classes } = this.slice;
+  #outline(context, paths, { x, y, width, height }) {
+    const { shape, classes } = this.slice;
     const place = new DOMMatrix([width / shape[1], 0, 0, height / shape[0], x, y]);
     Object.assign(context, { lineWidth: 1.5, lineCap: "square" });
-    this.#once(outlines, codes, shape, classes).forEach((path, index) => {
+    paths.forEach((path, index) => {
       const placed = new Path2D();
       placed.addPath(path, place);
       context.strokeStyle = `rgb(${classes[index].colour})`;
