@@ -43,6 +43,3 @@ def objects_in(mask: np.ndarray, numbered: np.ndarray | None = None) -> np.ndarr
     if numbered is not None:
         return np.where(mask, numbered, 0)
     return ndimage.label(mask, np.ones((3,) * mask.ndim))[0]
-
-
-number_objects = objects_in
