@@ -1,4 +1,4 @@
-"""A run that is killed at 20 random moments must resume each time, and end with an unbroken run's weights.
+"""A cross-validation that is killed at 20 random moments must end with an unbroken one's weights.
 
     python benchmarks/kill_resume.py
 
@@ -26,6 +26,7 @@ from nestseg.files import PARTIAL_PREFIX
 STAGES = ("start-up", "training", "saving", "finish")
 PLAN = {"network": "ra-unet++", "width": 8, "depth": 2, "stride": 2, "dropout": 0.2, "patch": (32, 32)}
 IMPORTS = ["nestseg.workflows.train", "nestseg.datasets.synthetic", "torch._dynamo"]
+FOLDS = 2
 CHECKPOINT_STEPS = 4
 STEPS_PER_KILL = 6
 
@@ -33,21 +34,24 @@ STEPS_PER_KILL = 6
 def train(data, out, steps, pipe, is_doomed):
     """The process that is killed. It tells its stages, and each step."""
     workflow, *_ = map(importlib.import_module, IMPORTS)
-    from nestseg.training.loop import Training
-
     from nestseg.training.budget import Budget
+    from nestseg.training.run import Fit
+    from nestseg.workflows import run_results
 
-    def announced(training, watch, until_done=Training.until_done):
+    def announced(fit, train=Fit.train):
         pipe.send("training")
-        until_done(training, watch)
-        pipe.send("finish")
+        train(fit)
+        if not fit.budget.later_fits:
+            pipe.send("finish")
 
-    Training.until_done = announced
-    Budget.checkpoint_is_due = lambda _, done, *__: round(done * steps) % CHECKPOINT_STEPS == 0
+    Fit.train = announced
+    Budget.checkpoint_is_due = lambda _, done, *__: round(done * steps / FOLDS) % CHECKPOINT_STEPS == 0
     if is_doomed:  # it waits before the file that marks a finished run, so that no kill comes too late
-        workflow.write_text = lambda *_: pipe.recv()
+        run_results.write_text = lambda *_: pipe.recv()
     pipe.send("start-up")
-    workflow.train(data, out, resume=True, steps=steps, callback=lambda _: pipe.send("step"), **PLAN)
+    workflow.train(
+        data, out, resume=True, steps=steps, folds=FOLDS, callback=lambda _: pipe.send("step"), **PLAN
+    )
     pipe.send("end")
 
 
@@ -95,7 +99,7 @@ def wait_for_a_moment(stage, attempt, out, seconds, chance):
     if stage != "saving":
         time.sleep(chance.uniform(0, seconds[stage]))
         return
-    pattern = f"{PARTIAL_PREFIX}*-{chance.choice(['checkpoint', 'weights'])}.safetensors"
+    pattern = f"{PARTIAL_PREFIX}*-{chance.choice(['checkpoint', 'weights'])}*.safetensors"
     latest = time.monotonic() + 2 * CHECKPOINT_STEPS * seconds["training"]
     while time.monotonic() < latest and not any(out.glob(pattern)):
         time.sleep(1e-4)

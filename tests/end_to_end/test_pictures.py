@@ -31,7 +31,7 @@ def test_colour_masks_come_back_in_their_colours(journey, tmp_path):
     assert journey(write(tmp_path / "data", [COLOURS[LABELS]] * 3)) == ["#0000ff", "#00ff00", "#ff0000"]
     mask = np.array(Image.open(tmp_path / "out/a.png"))
     assert mask.shape == (37, 53, 3)
-    assert set(map(tuple, mask.reshape(-1, 3))) <= set(map(tuple, COLOURS))
+    assert set(map(tuple, mask.reshape(-1, 3))) == set(map(tuple, COLOURS))
 
 
 def test_palette_masks_keep_their_palette_and_their_left_and_right(journey, tmp_path):
@@ -78,6 +78,7 @@ def test_a_lists_test_cases_are_scored_and_never_trained_on(journey, tmp_path):
     assert journey(data / "list.csv", data / "images/c.png", data / "images/d.png") == [255]
     split = json.loads((tmp_path / "run/data.json").read_text())
     assert (sorted(split["train"] + split["validation"]), split["test"]) == (["a", "b"], ["c", "d"])
+    assert json.loads((tmp_path / "run/test.json").read_text())["cases"] == 2
 
 
 def test_one_case_is_refused_before_anything_is_written(cli, train, tmp_path):

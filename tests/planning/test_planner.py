@@ -4,9 +4,12 @@ import nibabel
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
+from training.synthetic_cases import ball
 
-from nestseg import InputError
+from nestseg import Cases, InputError, Scan
 from nestseg.datasets import open_dataset
+from nestseg.model.preprocessing import working_labels
 from nestseg.networks.complexity import count_parameters
 from nestseg.networks.device import Device
 from nestseg.planning import planner, pretrained
@@ -62,8 +65,8 @@ def volumes(folder, shape, spacing, radius, *, hounsfield):
 
 
 def planned(folder, spent=0, **options):
-    dataset = open_dataset(folder)
     request = requested_plan(gather_choices(None, options))
+    dataset = open_dataset(folder, request)
     plan = planner.make_plan(request, dataset, dataset.cases, Device.select("cpu"), spent)
     return plan, planner.describe_model(plan, dataset, dataset.cases)
 
@@ -164,3 +167,47 @@ def test_bad_choices_name_their_remedy(assignments, message):
 @pytest.mark.parametrize("preset", preset_names())
 def test_an_option_replaces_a_preset_s_budget(preset):
     assert gather_choices(preset, {"time": "2m"}).keys() & {"time", "steps", "epochs"} == {"time"}
+
+
+def test_small_objects_beside_a_large_one_survive_the_working_resolution():
+    mask = ball((512, 512), 220, 170)
+    for number in range(10):
+        mask |= ball(mask.shape, (40 + 45 * number, 470), 3.5)
+    plan, model = planned(Cases([np.float32(mask) + seed for seed in range(2)], [mask] * 2))
+    working = working_labels(np.uint8(mask), Scan(mask), model.preprocessing)
+    assert plan.scale < 1
+    assert ndimage.label(working)[1] == 11
+
+
+def head(seed, tissue, air=0):
+    body, organ = (ball((32, 32, 24), (16, 16, 12), radius) for radius in (14, 6))
+    return np.where(body, np.random.default_rng(seed).normal(tissue * (1 + organ), tissue / 5), air), organ
+
+
+def test_8_bit_mri_is_standardised_and_padded_ct_is_windowed_unless_that_is_switched_off():
+    def cases(images):
+        return Cases([Scan(image, np.eye(4)) for image in images], [head(0, 1)[1]] * 3)
+
+    assert planned(cases(np.uint8(head(n, 60 + 40 * n)[0].clip(0, 255)) for n in range(3)))[0].window is None
+    padded = cases(np.int16(np.where(np.arange(24) < 2, -8192, head(n, 40, -1000)[0])) for n in range(3))
+    plan = planned(padded)[0]
+    assert (plan.window_unit, plan.window[0] < 80 < plan.window[1] < 300) == ("hounsfield", True)
+    assert planned(padded, window="none")[1].preprocessing.windows == (None,)
+
+
+@pytest.mark.parametrize("millimetres", [4e-6, 2.5e-4, 100])
+def test_a_spacing_keeps_its_digits_at_any_scale(millimetres):
+    scans = [Scan(head(n, 50)[0], np.diag([millimetres] * 3 + [1])) for n in range(2)]
+    assert planned(Cases(scans, [head(0, 1)[1]] * 2))[0].spacing == (millimetres,) * 3
+
+
+@pytest.mark.parametrize(("radius", "is_large"), [(6, False), (100, True)])
+def test_an_object_s_size_is_read_from_the_image_around_its_stroke(radius, is_large):
+    strokes = np.full((300, 300), 255, np.uint8)
+    strokes[150, 147:153], strokes[5, 20:200] = 1, 0
+    images = [
+        ball(strokes.shape, 150, radius) + np.random.default_rng(n).normal(0, 0.2, strokes.shape)
+        for n in (0, 1)
+    ]
+    plan = planned(Cases(images, [strokes] * 2), unlabelled=255)[0]
+    assert (bool(plan.size), bool(plan.probe), plan.scale) == (is_large, is_large, 1)

@@ -1,0 +1,83 @@
+"""`Trainer` alone: no folder, no clock and no process group."""
+
+import numpy as np
+import pytest
+import torch
+from training.synthetic_cases import ball, dice, discs
+
+import nestseg
+from nestseg.inference.predictor import Predictor, predict_scan
+from nestseg.inference.torch_engine import TorchEngine, untrained_network
+from nestseg.model.description import ModelDescription, Preprocessing, Tiling
+from nestseg.networks.device import Device
+from nestseg.scans import UNLABELLED, MaskClass, Scan
+from nestseg.training.cases import CaseStore
+from nestseg.training.trainer import Trainer
+
+DESCRIPTION = ModelDescription(
+    network="lean-unet++",
+    settings={"width": 8, "depth": 1, "stride": 2},
+    classes=[MaskClass(value=value) for value in range(3)],
+    preprocessing=Preprocessing(volume=False, channels=1, windows=[None]),
+    tiling=Tiling(size=(32, 32), multiple=(4, 4)),
+)
+DEVICE = Device.select("cpu", "float32")
+
+
+def trainer_for(**fields):
+    torch.manual_seed(0)
+    plan = nestseg.Plan(patch=(32, 32), batch=2, learning_rate=0.02, warmup=5, **fields)
+    return Trainer(untrained_network(DESCRIPTION), plan, CaseStore(DESCRIPTION), DEVICE)
+
+
+def predicted(trainer, image):
+    predictor = Predictor(DESCRIPTION, TorchEngine(trainer.network.eval(), DEVICE))
+    return predict_scan([predictor], Scan(image)).labels
+
+
+def test_a_case_that_is_added_in_mid_run_is_learned():
+    trainer, ((bright, dark), (first, second)) = trainer_for(), discs(2)
+    trainer.cases.put("bright", Scan(bright), first)
+    for _ in range(25):
+        trainer.step()
+    assert dice(predicted(trainer, bright), first, 3) > 0.8
+    assert dice(predicted(trainer, -dark), 2 * second, 3) < 0.1
+    before = trainer.snapshot()
+    trainer.cases.put("dark", Scan(-dark), 2 * second)
+    for _ in range(50):
+        trainer.step()
+    assert dice(predicted(trainer, bright), first, 3) > 0.8
+    assert dice(predicted(trainer, -dark), 2 * second, 3) > 0.8
+    trainer.network.load_state_dict(before)
+    assert not (predicted(trainer, -dark) == 2).any()
+
+
+@pytest.mark.parametrize("loss", ["ce+dice", "bce+dice"])
+def test_unlabelled_objects_are_not_learned_as_background(loss):
+    trainer, (images, masks) = trainer_for(partial_labels=True, loss=loss), discs(5)
+    for at, (image, mask) in enumerate(zip(images, masks, strict=True)):
+        trainer.cases.put(str(at), Scan(image), mask if at == 0 else np.where(mask, UNLABELLED, mask))
+    for _ in range(50):
+        trainer.step()
+    assert dice(predicted(trainer, images[-1]), masks[-1]) > 0.8
+
+
+def test_a_structure_that_was_not_drawn_is_not_learned_as_background():
+    trainer, (images, masks) = trainer_for(partial_labels=True), discs(5)
+    for at, (image, mask) in enumerate(zip(images, masks, strict=True)):
+        trainer.cases.put(name := str(at), Scan(image), mask * (at == 0))
+        trainer.cases.by_name[name] = trainer.cases.by_name[name]._replace(undrawn=(1,) if at else ())
+    for _ in range(60):
+        trainer.step()
+    assert dice(predicted(trainer, images[-1]), masks[-1]) > 0.8
+
+
+def test_a_thin_stroke_survives_a_coarse_working_resolution():
+    recipe = DESCRIPTION.preprocessing.model_copy(update={"scale": 0.1})
+    store = CaseStore(DESCRIPTION.model_copy(update={"preprocessing": recipe}))
+    labels = np.full((200, 200), UNLABELLED, np.uint8)
+    labels[101, 50:150], labels[20:80, 12] = 1, 0
+    store.put("case", Scan(np.float32(ball((200, 200), 100, 60))), labels)
+    working = store.by_name["case"].labels[0]
+    assert (working[10, 5:15] == 1).all()
+    assert np.count_nonzero(working != UNLABELLED) == 10 + 6
