@@ -18,8 +18,9 @@ FIRST_SEGMENT_BYTES, LARGEST_SEGMENT_BYTES = 2**24, 2**30
 class ArrayStore:
     """The system deletes a segment once its arrays are gone, however the process ends."""
 
-    def __init__(self, folder: Path | None = None) -> None:
-        self._folder = folder or Path(tempfile.gettempdir())
+    def __init__(self, folder: Path | None = None, segment_bytes: int = LARGEST_SEGMENT_BYTES) -> None:
+        """Small segments suit arrays that are often replaced."""
+        self._folder, self._segment_bytes = folder or Path(tempfile.gettempdir()), segment_bytes
         self._segment: _Segment | None = None
         self._turn = threading.Lock()
 
@@ -29,7 +30,7 @@ class ArrayStore:
             with self._turn:
                 if not self._segment or self._segment.room < array.nbytes:
                     last = len(self._segment.mapped) if self._segment else 0
-                    usual = min(max(2 * last, FIRST_SEGMENT_BYTES), LARGEST_SEGMENT_BYTES)
+                    usual = min(max(2 * last, FIRST_SEGMENT_BYTES), self._segment_bytes)
                     self._segment = _Segment(self._folder, max(usual, array.nbytes))
                 return self._segment.append(array)
         except OSError as error:

@@ -45,7 +45,8 @@ def test_every_link_between_pages_leads_somewhere():
         for file, anchor in re.findall(
             r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
         ):
-            assert (target := page.parent / (file or page.name)).exists(), (page.name, file)
+            target = page.parent / (file or page.name)
+            assert target.exists(), (page.name, file)
             if anchor:
                 titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8").lower(), re.M)
                 assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles], (

@@ -15,7 +15,7 @@ from nestseg.model.run_folder import RunFolder
 from nestseg.training import outcome
 
 IMAGES, MASKS = discs(8)
-CASES = Cases(IMAGES, MASKS, patients="aabbccdd")
+CASES = Cases(IMAGES, MASKS, patients=[*"aabbccdd"])
 
 
 def methods(run):
@@ -60,7 +60,7 @@ def test_no_case_is_scored_with_a_threshold_that_it_chose(tmp_path, monkeypatch)
 def test_fine_tuning_never_validates_on_what_the_earlier_runs_learned(tmp_path):
     first = train(Cases(IMAGES[:3], MASKS[:3]), tmp_path / "first", all_cases=True)
     second = train(Cases(IMAGES[3:6], MASKS[3:6]), tmp_path / "second", init=first, all_cases=True)
-    renamed = Cases(IMAGES, MASKS, names="stuvwxyz")
+    renamed = Cases(IMAGES, MASKS, names=[*"stuvwxyz"])
     third = train(renamed, tmp_path / "third", init=second, validation_share=0.9)
     assert set(RunFolder(third.path).read_data().validation) <= {"y", "z"}
     with pytest.raises(InputError, match="have not learned"):

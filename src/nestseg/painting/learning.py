@@ -19,11 +19,13 @@ from nestseg.model.description import Finish, ModelDescription
 from nestseg.model.inputs import check_kind
 from nestseg.model.run_folder import RunFolder, write_record
 from nestseg.networks.device import Device
+from nestseg.networks.encoders import BACKBONES, DEFAULT_BACKBONE
 from nestseg.painting.hints import hints_for
 from nestseg.painting.planning import PaintedCase, PaintedData, suits
 from nestseg.planning.plan import Plan
+from nestseg.planning.pretrained import find_weights
 from nestseg.scans import UNLABELLED, MaskClass, Scan
-from nestseg.store import ArrayStore
+from nestseg.store import FIRST_SEGMENT_BYTES, ArrayStore
 from nestseg.training.cases import CaseStore, spread
 from nestseg.training.checkpoint import Weights, write_weights
 from nestseg.training.starting_weights import carry_over, starting_network
@@ -33,7 +35,7 @@ AVERAGED_STEPS, LONGEST_AVERAGE = 8, 60
 """The model is a moving average of the weights: short after a change, so that it shows, and then longer."""
 FOCUSED_STEPS = 40
 SETTLING_STEPS = 600
-CATCHING_UP_STEPS = 250
+CATCHING_UP_STEPS = 150
 """A network that learns from a starting model's masks is not shown before this."""
 UNPAINTED_PICTURES = 64
 HINTING_SHARE = 0.15
@@ -52,7 +54,7 @@ class Learning:
         device: Device | None = None,
     ) -> None:
         self._run, self._start, self._device = RunFolder(folder), start, device or Device.select()
-        self._arrays, self._cases = ArrayStore(folder), dict[str, PaintedCase]()
+        self._arrays, self._cases = ArrayStore(folder, FIRST_SEGMENT_BYTES), dict[str, PaintedCase]()
         self._given: dict[str, weakref.ref[Scan]] = {}
         self._unpainted = list(unpainted[:: len(unpainted) // UNPAINTED_PICTURES + 1])
         self._to_hint: list[str | Callable[[], Scan]] = []
@@ -70,7 +72,9 @@ class Learning:
         elif start:
             self._shown_from = CATCHING_UP_STEPS
         self.set_classes(classes)
-        torch.optim.AdamW([torch.zeros(1)])  # a process's first optimiser takes seconds to import
+        # These take seconds the first time, and now the user is still looking.
+        torch.optim.AdamW([torch.zeros(1)])
+        self._is_offline = not find_weights(BACKBONES[DEFAULT_BACKBONE].weights)
 
     @property
     def is_settled(self) -> bool:
@@ -87,7 +91,7 @@ class Learning:
         earlier = self._cases.get(name)
         is_same = earlier and (self._given[name]() is scan or _are_equal(earlier.scan, scan))
         kept = earlier.scan if earlier and is_same else replace(scan, array=self._arrays.put(scan.array))
-        known = labels[labels != UNLABELLED]
+        known = labels.ravel("K")[labels.ravel("K") != UNLABELLED]
         case = PaintedCase(
             kept,
             self._arrays.put(labels),
@@ -170,7 +174,7 @@ class Learning:
         if not data.cases or not (like or any(any(case.class_counts[1:]) for case in data.cases)):
             return None
         if self._stage != (stage := data.stage):
-            self._begin(*data.plan(self._device, like), data.cases[-1].scan)
+            self._begin(*data.plan(self._device, like, self._is_offline), data.cases[-1].scan)
             self._stage = stage
         return self._trainer
 

@@ -67,9 +67,14 @@ class PaintedData:
     def load(self, case: PaintedCase) -> tuple[Scan, np.ndarray]:
         return case.scan, case.labels
 
-    def plan(self, device: Device, like: ModelDescription | None) -> tuple[Plan, ModelDescription]:
+    def plan(
+        self, device: Device, like: ModelDescription | None, is_offline: bool
+    ) -> tuple[Plan, ModelDescription]:
         """`like` is a model whose resolution is to be kept. Only with one may no class be painted yet."""
-        request = requested_plan(ALWAYS | {"dims": 2} | (_resolution(like.preprocessing) if like else {}))
+        without_weights = {"pretrained": None, "probe": None} if is_offline else {}
+        request = requested_plan(
+            ALWAYS | {"dims": 2} | without_weights | (_resolution(like.preprocessing) if like else {})
+        )
         cases = [self._padded(case) for case in self.cases]
         if like and not any(any(case.class_counts[1:]) for case in cases):
             cases = [_with_placeholder(cases[-1])]

@@ -36,6 +36,11 @@ def choose_augmentation(draft: Draft, profile: Profile) -> None:
             else "no class keeps to one side"
         )
         draft.choose(reason, flips=flips, transpose=len(flips) == 2 and plan.patch[0] == plan.patch[1])
+        if profile.is_painted:
+            turn = {"rotation": 180} if len(flips) == 2 else {}
+            draft.choose(
+                "a few strokes must stand for many views", zoom=1.3, warp_share=0.6, contrast=0.3, **turn
+            )
         if plan.size and len(flips) == 2:
             draft.choose("a framed object may lie at any angle", rotation=45)
         draft.choose("views differ by about this much", rotation=20, zoom=1.2, warp_share=0.5)

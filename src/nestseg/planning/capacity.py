@@ -56,7 +56,7 @@ def choose_capacity(draft: Draft, designed: bool, seconds: float | None, timed: 
 
 
 def _ladder(plan: Plan, designed: bool) -> list[dict[str, Any]]:
-    batch = max(round(STEP_PIXELS / math.prod(plan.patch)), 4 if plan.dims == 2 else 2)
+    batch = max(round(STEP_PIXELS / math.prod(plan.patch)), 4 if plan.dims == 2 and not plan.probe else 2)
     if plan.network == OWN:
         return [{"batch": batch}]
     if not designed:

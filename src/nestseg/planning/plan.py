@@ -75,6 +75,8 @@ class Plan(DataOptions, Record):
     warp_share: Share = 1.0
     rotation: Annotated[float, Field(ge=0, le=180)] = 0.0
     zoom: Annotated[float, Field(ge=1, le=4)] = 1.0
+    elastic: Annotated[float, Field(ge=0, le=0.25)] = 0.0
+    bias_field: Share = 0.0
     contrast: Share = 0.0
     tone: Share = 0.0
     object_contrast: Annotated[float, Field(ge=0, le=3)] = 0.0

@@ -20,6 +20,7 @@ SAMPLED_VALUES = 5_000
 CRUMB_SIDE = 3
 """An object with fewer voxels than a square or cube of this side may be a slip of the pen."""
 SMALL_QUANTILE = 0.1
+STROKE_OFFSET = 0.1
 
 
 class LabelledCase(Protocol):
@@ -102,6 +103,7 @@ def profile_cases(dataset: LabelledData, cases: Sequence[LabelledCase]) -> Profi
     thickness = np.array([each.thickness for each in measured])
     trained = ~np.isnan(thickness).all(0)
     objects = [value for each in measured for value in each.object_thickness]
+    is_painted = any(each.is_painted for each in measured)
     is_colour = dataset.channels == 3 and not dataset.is_volume
     return Profile(
         extent=np.median(spacings * [case.shape for case in cases], 0),
@@ -109,13 +111,13 @@ def profile_cases(dataset: LabelledData, cases: Sequence[LabelledCase]) -> Profi
         thickness=np.nanmedian(thickness[:, trained], 0),
         small_objects=float(np.quantile(objects, SMALL_QUANTILE, method="lower")) if objects else np.inf,
         pieces=float(np.median([each.pieces for each in measured])),
-        sided_axes=_sided_axes(np.array([each.centres[trained] for each in measured])),
+        sided_axes=_sided_axes(np.array([each.centres[trained] for each in measured]), is_painted),
         units=tuple(
             None if is_colour else calibrated_unit((dataset.load(cases[at])[0] for at in sample), channel)
             for channel in range(dataset.channels)
         ),
         labelled_values=np.concatenate([each.values for each in measured]),
-        is_painted=any(each.is_painted for each in measured),
+        is_painted=is_painted,
         lesions=find_lesions([each.surroundings for each in measured]),
     )
 
@@ -173,9 +175,8 @@ def _measure(dataset: LabelledData, case: LabelledCase, spacing: np.ndarray) -> 
     # Grey pictures may lie among colour ones.
     values = np.broadcast_to(np.where(np.isfinite(values), values, np.nan), (len(values), dataset.channels))
     pieces = ndimage.label(foreground, np.ones((3,) * labels.ndim))[1]
-    return _Measured(
-        thickness, objects, centres, pieces, values, around, any(each.is_stroke for each in found)
-    )
+    guessed = max(each.lookalikes for each in found)
+    return _Measured(thickness, objects, centres, max(pieces, guessed), values, around, bool(guessed))
 
 
 def _contents_and_boundaries(inside: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -190,10 +191,11 @@ def _contents_and_boundaries(inside: np.ndarray, spacing: np.ndarray) -> tuple[n
     return np.bincount(objects[inside])[1:], boundary[1:] / (1.5 if inside.ndim == 3 else 4 / np.pi)
 
 
-def _sided_axes(centres: np.ndarray) -> tuple[int, ...]:
+def _sided_axes(centres: np.ndarray, is_painted: bool) -> tuple[int, ...]:
     """`centres` is (cases, classes, axes), with NaN where a case lacks a class."""
     classes, axes = centres.shape[1:]
-    gaps = [centres[:, row] for row in range(classes)]
+    # A stroke may lie anywhere in its object.
+    gaps = [centres[:, row] * (abs(centres[:, row]) > STROKE_OFFSET * is_painted) for row in range(classes)]
     gaps += [centres[:, a] - centres[:, b] for a, b in itertools.combinations(range(classes), 2)]
     sided = np.zeros(axes, bool)
     for gap in gaps:

@@ -67,8 +67,8 @@ def _choose_picture_resolution(draft: Draft, profile: Profile) -> None:
     thinnest, long_side = profile.thickness.min(), profile.extent.max()
     scale = min(WORKING_THICKNESS / thinnest, 1)
     reason = f"the thinnest class is about {thinnest:.0f} pixels across"
-    is_framed = profile.pieces <= 2 and thinnest > long_side / 10
-    if (least := min(LEAST_OBJECT_PIXELS / profile.small_objects, 1)) > scale:
+    is_framed = profile.pieces <= (4 if profile.is_painted else 2) and thinnest > long_side / 10
+    if not profile.is_painted and (least := min(LEAST_OBJECT_PIXELS / profile.small_objects, 1)) > scale:
         reason = f"the small objects are about {profile.small_objects:.0f} pixels across"
         scale, is_framed = least, False
     if "scale" not in draft and is_framed:
@@ -117,6 +117,12 @@ def _choose_patch(draft: Draft, profile: Profile) -> None:
         while patch.prod() > VOLUME_PATCH_VOXELS:
             patch[np.argmax(patch * steps)] *= 0.9
         draft.choose("as much of a volume as a quick step allows", patch=_rounded(patch, multiple))
+    elif profile.is_painted and not profile.is_volume:
+        side = ORIENTING_PATCH if plan.size else SMALL_PATCH
+        draft.choose(
+            "strokes are best learned from many small patches",
+            patch=_rounded(np.minimum(sizes, side), multiple),
+        )
     elif plan.size:
         draft.choose("the whole picture", patch=_rounded(sizes, multiple))
     else:

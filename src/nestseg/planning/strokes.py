@@ -8,7 +8,8 @@ from scipy import ndimage
 
 from nestseg.scans import UNLABELLED
 
-LEAST_MARGIN = 48
+LEAST_MARGIN = 128
+LOOKALIKE_SHARE = 0.2
 RINGS_PER_OCTAVE = 3
 EDGE_SHARE = 0.4
 """An object ends where the rings around its stroke have gone this far towards the most unlike ring."""
@@ -20,8 +21,8 @@ class Section(NamedTuple):
     index: int
     inside: np.ndarray
     axes: tuple[int, ...]
-    is_stroke: bool = False
-    """Whether most of the plane around it is unlabelled."""
+    lookalikes: int = 0
+    """Around a stroke, the objects that seem to be there. It is 0 for an outline."""
 
 
 def sections(image: np.ndarray, labels: np.ndarray, classes: int) -> Iterator[Section]:
@@ -36,10 +37,19 @@ def sections(image: np.ndarray, labels: np.ndarray, classes: int) -> Iterator[Se
         around: list[slice | int] = [slice(max(side.start - margin, 0), side.stop + margin) for side in box]
         if across is not None:
             around[across] = box[across].start + int((labels[box] == index).sum(others[across]).argmax())
-        inside = _grown(np.nan_to_num(image[*around]), labels[*around], index)
-        yield Section(
-            index, inside, (0, 1) if across is None else others[across], bool(known[*around].mean() < 0.5)
-        )
+        plane = np.nan_to_num(image[*around].astype(np.float32))
+        inside, axes = _grown(plane, labels[*around], index), (0, 1) if across is None else others[across]
+        yield Section(index, inside, axes, _lookalikes(plane, inside) if known[*around].mean() < 0.5 else 0)
+
+
+def _lookalikes(image: np.ndarray, inside: np.ndarray) -> int:
+    """How many pieces of about an object's size are more like it than like the rest, counting itself."""
+    if inside.all():
+        return 1
+    own, rest = image[inside].mean(0), np.median(image[~inside], 0)
+    pieces = ndimage.label((image - (own + rest) / 2) @ (own - rest) > 0)[0]
+    size = inside.sum() / ndimage.label(inside)[1]
+    return max(int((np.bincount(pieces.ravel())[1:] > LOOKALIKE_SHARE * size).sum()), 1)
 
 
 def _grown(image: np.ndarray, labels: np.ndarray, index: int) -> np.ndarray:

@@ -16,7 +16,10 @@ def choose_window(draft: Draft, profile: Profile) -> None:
     if unit and ("window" not in draft or (asked and asked[0] < 0 and unit == "8-bit")):
         low, high = np.nanpercentile(profile.labelled_values[:, channels], [0.5, 99.5])
         # The margin keeps an object's surroundings apart from the object.
-        margin = max((high - low) / 2, 50 if unit == "hounsfield" else 16)
+        # Strokes show little of an object's range.
+        margin = max(
+            (high - low) / 2, (50 if unit == "hounsfield" else 16) * (4 if profile.is_painted else 1)
+        )
         window = round(low - margin), round(high + margin)
         draft.overrule("CT is windowed around the labelled tissue", window=window)
     plan = draft.choose("the values are not calibrated, so each case is standardised", window=None)

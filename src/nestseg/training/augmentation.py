@@ -11,6 +11,8 @@ from torch import Tensor
 from nestseg.planning.plan import Plan
 from nestseg.training.lesions import paint_lesions
 
+KNOTS = 4
+
 
 def augment(
     images: Tensor,
@@ -29,6 +31,12 @@ def augment(
     matrices = np.stack([_warp(plan, random) for _ in images]) * plan.patch / window[:, None]
     theta = np.pad(matrices[:, ::-1, ::-1], [(0, 0), (0, 0), (0, 1)])
     grid = F.affine_grid(_on(images, theta), [len(images), 1, *plan.patch], align_corners=False)
+    if plan.elastic:
+        # Slices bend only within their plane.
+        shifts = _smooth_field(images, 2, plan, random).movedim(1, -1) * _on(
+            images, plan.patch[:-3:-1] / window[:-3:-1]
+        )
+        grid[..., :2] += 2 * plan.elastic * shifts
     # Where every pixel is labelled, the background is what the classes leave, and need not be warped.
     classes = torch.arange(int(hints is None), outputs, device=labels.device).view(-1, *[1] * plan.dims)
     one_hots = [each[:, None] == classes for each in (labels, hints) if each is not None]
@@ -40,6 +48,11 @@ def augment(
     target = torch.cat([1 - foreground, shares] if hints is None else [shares, _blurred(patches)], 1)
     if plan.object_contrast:
         patches = _shift_objects(patches, foreground, plan.object_contrast, random)
+    if plan.bias_field:
+        darkest = patches.flatten(2).amin(2).view(*patches.shape[:2], *[1] * plan.dims)
+        patches = (
+            darkest + (patches - darkest) * (plan.bias_field * _smooth_field(patches, 1, plan, random)).exp()
+        )
     if plan.tone:
         patches = _bend_tones(patches, plan.tone, random)
     patches = _relight(patches, plan, random)
@@ -63,6 +76,15 @@ def _warp(plan: Plan, random: np.random.Generator) -> np.ndarray:
     if plan.transpose and random.random() < 0.5:
         matrix[-2:] = matrix[-2:][::-1].copy()
     return matrix
+
+
+def _smooth_field(like: Tensor, channels: int, plan: Plan, random: np.random.Generator) -> Tensor:
+    """Values in −1…1 that vary slowly over a patch, and are 0 in half of the samples."""
+    knots = random.uniform(-1, 1, (len(like), channels, *[KNOTS] * plan.dims))
+    knots[random.random(len(like)) < 0.5] = 0
+    return F.interpolate(
+        _on(like, knots), plan.patch, mode="bilinear" if plan.dims == 2 else "trilinear", align_corners=True
+    )
 
 
 def _shift_objects(patches: Tensor, foreground: Tensor, most: float, random: np.random.Generator) -> Tensor:
