@@ -63,7 +63,7 @@ def test_fine_tuning_never_validates_on_what_the_earlier_runs_learned(tmp_path):
     renamed = Cases(IMAGES, MASKS, names=[*"stuvwxyz"])
     third = train(renamed, tmp_path / "third", init=second, validation_share=0.9)
     assert set(RunFolder(third.path).read_data().validation) <= {"y", "z"}
-    with pytest.raises(InputError, match="have not learned"):
+    with pytest.raises(InputError, match="too few to validate on"):
         train(Cases(IMAGES[:6], MASKS[:6]), tmp_path / "fourth", init=second)
 
 

@@ -30,6 +30,11 @@ def trainer_for(**fields):
     return Trainer(untrained_network(DESCRIPTION), plan, CaseStore(DESCRIPTION), DEVICE)
 
 
+def learn(trainer, steps):
+    for step in range(steps):
+        trainer.step(done=step / steps)
+
+
 def predicted(trainer, image):
     predictor = Predictor(DESCRIPTION, TorchEngine(trainer.network.eval(), DEVICE))
     return predict_scan([predictor], Scan(image)).labels
@@ -38,14 +43,12 @@ def predicted(trainer, image):
 def test_a_case_that_is_added_in_mid_run_is_learned():
     trainer, ((bright, dark), (first, second)) = trainer_for(), discs(2)
     trainer.cases.put("bright", Scan(bright), first)
-    for _ in range(25):
-        trainer.step()
+    learn(trainer, 40)
     assert dice(predicted(trainer, bright), first, 3) > 0.8
     assert dice(predicted(trainer, -dark), 2 * second, 3) < 0.1
     before = trainer.snapshot()
     trainer.cases.put("dark", Scan(-dark), 2 * second)
-    for _ in range(50):
-        trainer.step()
+    learn(trainer, 50)
     assert dice(predicted(trainer, bright), first, 3) > 0.8
     assert dice(predicted(trainer, -dark), 2 * second, 3) > 0.8
     trainer.network.load_state_dict(before)
@@ -57,8 +60,7 @@ def test_unlabelled_objects_are_not_learned_as_background(loss):
     trainer, (images, masks) = trainer_for(partial_labels=True, loss=loss), discs(5)
     for at, (image, mask) in enumerate(zip(images, masks, strict=True)):
         trainer.cases.put(str(at), Scan(image), mask if at == 0 else np.where(mask, UNLABELLED, mask))
-    for _ in range(50):
-        trainer.step()
+    learn(trainer, 50)
     assert dice(predicted(trainer, images[-1]), masks[-1]) > 0.8
 
 
@@ -67,8 +69,7 @@ def test_a_structure_that_was_not_drawn_is_not_learned_as_background():
     for at, (image, mask) in enumerate(zip(images, masks, strict=True)):
         trainer.cases.put(name := str(at), Scan(image), mask * (at == 0))
         trainer.cases.by_name[name] = trainer.cases.by_name[name]._replace(undrawn=(1,) if at else ())
-    for _ in range(60):
-        trainer.step()
+    learn(trainer, 60)
     assert dice(predicted(trainer, images[-1]), masks[-1]) > 0.8
 
 

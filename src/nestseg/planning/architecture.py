@@ -33,7 +33,10 @@ def design_network(draft: Draft, profile: Profile) -> None:
         return
     plan = draft.choose("it comes pretrained", encoder=DEFAULT_BACKBONE)
     thickest = profile.thickness.max() / working_steps(plan, profile).mean()
-    if (thickest >= LARGE_OBJECT_PIXELS and max(plan.patch) > 64) or max(plan.patch) > 96:
+    is_large = (
+        bool(plan.size) if profile.is_painted and not profile.is_volume else thickest >= LARGE_OBJECT_PIXELS
+    )
+    if is_large or max(plan.patch) > 96:
         plan = draft.choose(f"objects {thickest:.0f} pixels across need reach more than detail", stride=4)
     else:
         plan = draft.choose(f"objects {thickest:.0f} pixels across need detail more than reach", stride=2)
