@@ -175,3 +175,9 @@ def test_a_ready_made_model_gives_the_first_masks(quick, pictures, tmp_path):
     again = Project(None, tmp_path / "project")
     assert np.array_equal(again.predict("a") > 0, nestseg.load("nuclei").predict(pictures / "a.png") > 0)
     assert again.predict("a").max() == 1 and again.folder.settings().start == "nuclei"
+
+
+def test_a_model_for_another_kind_of_scan_is_refused_at_once(volumes, tmp_path):
+    with pytest.raises(InputError, match="is a volume, but the model learned from pictures"):
+        Project(volumes, tmp_path / "project", model="nuclei")
+    assert not (tmp_path / "project").exists()

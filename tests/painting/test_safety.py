@@ -127,6 +127,7 @@ def test_a_damaged_file_spoils_only_its_case_and_is_not_written_over(project):
     with pytest.raises(InputError, match=r"a\.npz: is missing or damaged"):
         project.paint("a", dot(2, 2))
     assert project.folder.labels_file("a").read_bytes() == b"PK" and project.cases["b"] == "painted"
+    assert "a.npz: is missing or damaged" in project.teacher.problems[0]
 
 
 def test_version_1_opens_and_a_newer_one_is_refused(tmp_path):

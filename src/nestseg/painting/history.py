@@ -32,7 +32,7 @@ class NotSavedError(InputError):
 
 
 @dataclass(frozen=True)
-class Image:
+class Fingerprint:
     """What ties labels to the image that they were painted on."""
 
     shape: tuple[int, ...]
@@ -48,6 +48,8 @@ class History:
 
     def __init__(self, folder: ProjectFolder) -> None:
         self.folder = folder
+        self.damage: list[str] = []
+        """What is wrong with the files that `records` last left out."""
         self._threads, self._processes = threading.RLock(), FileLock(folder.path / ".writing")
         self._records: dict[str, tuple[tuple[int, ...], CaseRecord]] = {}
 
@@ -61,35 +63,38 @@ class History:
             return self.folder.record(case) if self.folder.labels_file(case).exists() else None
 
     def records(self) -> dict[str, CaseRecord]:
-        """Of the edited cases, the latest first. A damaged file is reported when it is read."""
+        """Of the edited cases, the latest first."""
         with self._threads:
-            known, self._records = self._records, {}
+            known, self._records, damage = self._records, {}, []
             for case in self.folder.cases():
-                with suppress(OSError, InputError):
+                try:
                     stat = self.folder.labels_file(case).stat()
                     stamp = stat.st_mtime_ns, stat.st_ino, stat.st_size
                     is_known = case in known and known[case][0] == stamp
                     self._records[case] = known[case] if is_known else (stamp, self.folder.record(case))
+                except (OSError, InputError) as error:
+                    damage.append(str(error))
+            self.damage = damage
             latest_first = sorted(self._records.items(), key=lambda item: item[1][0], reverse=True)
         return {case: record for case, (_, record) in latest_first}
 
-    def read(self, case: str, image: Image) -> tuple[CaseRecord, Layers]:
+    def read(self, case: str, image: Fingerprint) -> tuple[CaseRecord, Layers]:
         """Refuses labels that were painted on another image."""
         with self._threads:
             if not self.folder.labels_file(case).exists():
                 return _record(Layers(image.shape, {}), image, 0), Layers(image.shape, {})
             record, layers = self.folder.read(case)
-        if Image(record.shape, record.checksum) != image:
+        if Fingerprint(record.shape, record.checksum) != image:
             raise ImageChangedError(case)
         return record, layers
 
-    def begin(self, case: str, image: Image, layers: dict[str, Runs]) -> None:
+    def begin(self, case: str, image: Fingerprint, layers: dict[str, Runs]) -> None:
         """Give a case that has no file yet the layers that its history starts from."""
         with self.locked():
             if not self.folder.labels_file(case).exists():
                 self._write(case, image, layers, 0)
 
-    def edit(self, case: str, image: Image, change: Callable[[Layers], Mapping[str, Runs]]) -> None:
+    def edit(self, case: str, image: Fingerprint, change: Callable[[Layers], Mapping[str, Runs]]) -> None:
         """`change` gives the layers that are to be replaced. An edit that changes nothing is no step."""
         with self.locked():
             record, layers = self.read(case, image)
@@ -103,7 +108,7 @@ class History:
             write_durably(self.folder.edit_file(case, record.step + 1), _packed(flips))
             self._commit(case, image, layers, flips, record.step + 1)
 
-    def move(self, case: str, image: Image, forwards: bool) -> bool:
+    def move(self, case: str, image: Fingerprint, forwards: bool) -> bool:
         """Undo or redo one edit, if there is one."""
         with self.locked():
             record, layers = self.read(case, image)
@@ -116,7 +121,7 @@ class History:
     def can_redo(self, case: str, step: int) -> bool:
         return self.folder.edit_file(case, step + 1).exists()
 
-    def adopt(self, case: str, image: Image) -> None:
+    def adopt(self, case: str, image: Fingerprint) -> None:
         """Take the labels for those of a changed image."""
         with self.locked():
             record, layers = self.folder.read(case)
@@ -142,11 +147,13 @@ class History:
                 for left in self.folder.path.glob(f"{folder}{PARTIAL_PREFIX}*"):
                     left.unlink(missing_ok=True)
 
-    def _commit(self, case: str, image: Image, before: Layers, flips: dict[str, Runs], step: int) -> None:
+    def _commit(
+        self, case: str, image: Fingerprint, before: Layers, flips: dict[str, Runs], step: int
+    ) -> None:
         flipped = {name: combined(layer(before, name), flips[name], np.bitwise_xor) for name in flips}
         self._write(case, image, before.runs | flipped, step)
 
-    def _write(self, case: str, image: Image, layers: dict[str, Runs], step: int) -> None:
+    def _write(self, case: str, image: Fingerprint, layers: dict[str, Runs], step: int) -> None:
         layers = {name: runs for name, runs in layers.items() if (runs.values != BLANKS[name]).any()}
         record = _record(Layers(image.shape, layers), image, step).model_dump_json()
         write_durably(self.folder.labels_file(case), _packed(layers, record=np.array(record)))
@@ -190,7 +197,7 @@ def _packed(layers: Mapping[str, Runs], **arrays: np.ndarray) -> bytes:
     return packed.getvalue()
 
 
-def _record(layers: Layers, image: Image, step: int) -> CaseRecord:
+def _record(layers: Layers, image: Fingerprint, step: int) -> CaseRecord:
     state: State = "painted" if layers.runs.keys() & {"strokes", "accepted"} else "imported"
     if UNLABELLED not in layer(layers, "accepted").values:
         state = "accepted"

@@ -7,7 +7,7 @@ from pathlib import Path
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from nestseg.errors import InputError
-from nestseg.painting.history import Image
+from nestseg.painting.history import Fingerprint
 from nestseg.project_folder import ProjectFolder, checksum
 from nestseg.scans import Scan, ScanSource
 
@@ -19,7 +19,7 @@ class Images:
     def __init__(self, folder: ProjectFolder, sources: dict[str, ScanSource]) -> None:
         self.folder, self.sources = folder, sources
         self._read: WeakValueDictionary[object, Scan] = WeakValueDictionary()
-        self._identities: WeakKeyDictionary[Scan, Image] = WeakKeyDictionary()
+        self._fingerprints: WeakKeyDictionary[Scan, Fingerprint] = WeakKeyDictionary()
         self._kept: deque[Scan] = deque(maxlen=KEPT)
 
     def source(self, case: str) -> ScanSource:
@@ -47,10 +47,10 @@ class Images:
             self._kept.append(scan)
         return scan
 
-    def identity(self, scan: Scan) -> Image:
-        if scan not in self._identities:
-            self._identities[scan] = Image(scan.shape, checksum(scan))
-        return self._identities[scan]
+    def fingerprint(self, scan: Scan) -> Fingerprint:
+        if scan not in self._fingerprints:
+            self._fingerprints[scan] = Fingerprint(scan.shape, checksum(scan))
+        return self._fingerprints[scan]
 
     def stamp(self, case: str) -> tuple[object, ...]:
         """Changes when the case's files do."""

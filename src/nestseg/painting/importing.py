@@ -50,7 +50,7 @@ class ImportedMasks:
             layers = {self.layer: Runs.of(self.numbers[self.dataset.load(case)[1]])}
             if (objects := self.dataset.load_objects(case)) is not None:
                 layers["objects"] = Runs.of(objects.astype(np.uint32))
-            history.begin(case.name, images.identity(images.scan(case.name, keep=False)), layers)
+            history.begin(case.name, images.fingerprint(images.scan(case.name, keep=False)), layers)
 
 
 def _matched(

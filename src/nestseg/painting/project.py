@@ -16,7 +16,7 @@ from nestseg.files import refusing_unwritable
 from nestseg.inference.predictor import Prediction
 from nestseg.painting import edits, settings
 from nestseg.painting.guesses import guess, is_by_frame
-from nestseg.painting.history import History, Image
+from nestseg.painting.history import Fingerprint, History
 from nestseg.painting.images import Images
 from nestseg.painting.importing import ImportedMasks
 from nestseg.painting.masks import Guesses, Mask
@@ -69,6 +69,8 @@ class Project:
         else:
             chosen = Settings(images=link, class_names=names, channels=channels, pixel_size=pixel_size)
         chosen, start = settings.with_start(folder, chosen, Path(model) if model else None, device)
+        if model and start:
+            settings.check_start(start, sources.values(), chosen)
         options = DataOptions(**mask_options or {}, channels=chosen.channels, pixel_size=chosen.pixel_size)
         imported = ImportedMasks.open(Path(masks), Path(link.absolute), chosen, options) if masks else None
         names = (imported.names if imported else chosen.class_names) or (FIRST_CLASS,)
@@ -141,14 +143,14 @@ class Project:
 
     def undo(self, case: str) -> bool:
         """Take back the case's last edit. Returns whether there was one."""
-        return self.history.move(case, self._image(case), forwards=False)
+        return self.history.move(case, self._fingerprint(case), forwards=False)
 
     def redo(self, case: str) -> bool:
-        return self.history.move(case, self._image(case), forwards=True)
+        return self.history.move(case, self._fingerprint(case), forwards=True)
 
     def keep_strokes(self, case: str) -> None:
         """Say that the labels still hold, though the image has changed."""
-        self.history.adopt(case, self._image(case))
+        self.history.adopt(case, self._fingerprint(case))
 
     def set_aside(self, case: str) -> Path:
         """Begin the case anew. Returns the folder that its labels and their history have been moved to."""
@@ -162,7 +164,7 @@ class Project:
         self.teacher.prepare()
         deadline = time.monotonic() + seconds
         self.teacher.catch_up()
-        problems = list(self.teacher.problems.values())
+        problems = self.teacher.problems
         if lacking := self.teacher.lacks():
             error = InputError(self.folder.path, "has nothing to learn from yet", LACKING[lacking])
             error.problems = problems or error.problems
@@ -183,7 +185,7 @@ class Project:
     def mask(self, case: str, box: Box = (), *, wait: bool = True) -> Mask:
         """Labels and objects. Without `wait`, the network does not run, and its last guess stands in."""
         scan = self.images.scan(case)
-        layers, key = self.layers(case), (case, self.images.identity(scan), box)
+        layers, key = self.layers(case), (case, self.images.fingerprint(scan), box)
         if layers.is_full or not self.teacher.has_model:
             return Mask(within(layers, box), None)
         version, guessed = self._guesses.get(*key)
@@ -192,7 +194,7 @@ class Project:
         return Mask(within(layers, box), guessed)
 
     def layers(self, case: str) -> Layers:
-        return self.history.read(case, self._image(case))[1]
+        return self.history.read(case, self._fingerprint(case))[1]
 
     def suggest(self) -> str | None:
         """The case that is most worth painting next, or None once all are accepted."""
@@ -212,14 +214,14 @@ class Project:
                 self._guesses.put(self.teacher.version, guessed, *key)
         return guessed
 
-    def _image(self, case: str) -> Image:
-        return self.images.identity(self.images.scan(case))
+    def _fingerprint(self, case: str) -> Fingerprint:
+        return self.images.fingerprint(self.images.scan(case))
 
     def _on_grid(self, case: str, array: np.ndarray, box: Box) -> np.ndarray:
         return edits.checked_array(case, array, self.images.scan(case).shape, box)
 
     def _edit(self, case: str, change: Callable[[Layers], edits.Change]) -> None:
-        self.history.edit(case, self._image(case), change)
+        self.history.edit(case, self._fingerprint(case), change)
 
     def _touched(self, case: str, gesture: np.ndarray, box: Box) -> edits.Touched:
         """An object reaches through a volume's slices, unless the model takes them as separate pictures."""

@@ -1,13 +1,16 @@
 """Making a project, opening it again, and changing its classes."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 
 from nestseg.errors import InputError
 from nestseg.files import check_writable
+from nestseg.inference.frames import goes_frame_by_frame
 from nestseg.inference.loading import find_model, open_predictor, ready_made
 from nestseg.inference.predictor import Predictor
+from nestseg.model.inputs import check_kind, with_model_channels
 from nestseg.model.run_folder import RunFolder
 from nestseg.painting.history import write_durably
 from nestseg.project_folder import Link, ProjectFolder, Settings
@@ -18,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 MOST_CLASSES = UNLABELLED // 2
 """Each may need a second output for its objects' rims."""
+TRIED_SCANS = 3
 LONGEST_NAME = 64
 """As in DICOM."""
 
@@ -55,6 +59,9 @@ def with_start(
             cause = f"cannot be the start of {folder.path}, which has learned already"
             raise InputError(f"--model {model}", cause, "Leave it out, or give a new --out")
         return settings, None
+    if model is None and earlier and not (earlier.exists() or str(earlier) in ready_made()):
+        logger.warning("%s is gone, so learning starts without it. --model names another.", earlier)
+        return settings.model_copy(update={"start": None}), None
     if (model := model or earlier) is None:
         return settings, None
     found = find_model(model)
@@ -65,6 +72,18 @@ def with_start(
     if not folder.exists():
         update["channels"] = settings.channels or start.model.preprocessing.channel_choice
     return settings.model_copy(update=update), start
+
+
+def check_start(start: Predictor, sources: Iterable[ScanSource], settings: Settings) -> None:
+    """Refuse a model that suits none of the first few scans."""
+    recipe, errors = start.model.preprocessing, []
+    for source in islice(sources, TRIED_SCANS):
+        try:
+            scan = with_model_channels(source.read(settings.channels, settings.pixel_size), recipe)
+            return check_kind(scan.frame(0) if goes_frame_by_frame(scan, start.model) else scan, recipe)
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def extended(names: Sequence[str], classes: Sequence[MaskClass], source: str) -> tuple[str, ...]:

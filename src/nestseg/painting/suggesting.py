@@ -51,7 +51,7 @@ def suggest(teacher: Teacher, shown: Place | None) -> Place | None:
 
 def _weighed(teacher: Teacher, model: Predictor, case: str) -> Iterator[tuple[float, Place]]:
     scan = teacher.images.scan(case, keep=False)
-    layers = teacher.history.read(case, teacher.images.identity(scan))[1]
+    layers = teacher.history.read(case, teacher.images.fingerprint(scan))[1]
     for box in _slices(scan, model, teacher.version) if scan.is_volume else [()]:
         part = within(layers, box)
         if (unchecked := (part["strokes"] == UNLABELLED) & (part["accepted"] == UNLABELLED)).any():

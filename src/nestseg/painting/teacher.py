@@ -45,8 +45,7 @@ class Teacher:
         self.history, self.images, self.folder, self.device = history, images, history.folder, device
         self.version = 0
         """Counts the changes of the model."""
-        self.problems: dict[str, str] = {}
-        """Why a case is not learned from."""
+        self._refusals: dict[str, str] = {}
         self._run = RunFolder(self.folder.path)
         self._start, self._model = start, None if self._run.description.exists() else start
         self._learning: Learning | None = None
@@ -65,6 +64,11 @@ class Teacher:
             yield
         finally:
             self._turn.release()
+
+    @property
+    def problems(self) -> list[str]:
+        """Why some cases are not learned from."""
+        return [*self.history.damage, *list(self._refusals.values())]
 
     @property
     def has_model(self) -> bool:
@@ -105,7 +109,7 @@ class Teacher:
         for case, record in wanted.items():
             stamp = record.revision, predicted and "predicted" in record.layers
             # A case that was refused is tried again once its image has been mended.
-            if self._given.get(case) == (stamp, case in self.problems and self.images.stamp(case)):
+            if self._given.get(case) == (stamp, case in self._refusals and self.images.stamp(case)):
                 continue
             if time.monotonic() > deadline:
                 return False
@@ -113,8 +117,8 @@ class Teacher:
                 self._hand_over(case, predicted)
             except InputError as error:
                 self._forget(case)
-                self.problems[case] = str(error)
-            self._given[case] = stamp, case in self.problems and self.images.stamp(case)
+                self._refusals[case] = str(error)
+            self._given[case] = stamp, case in self._refusals and self.images.stamp(case)
         return True
 
     def learn(self, seconds: float) -> None:
@@ -166,18 +170,18 @@ class Teacher:
 
     def _hand_over(self, case: str, predicted: bool) -> None:
         scan = self.images.scan(case, keep=False)
-        layers = self.history.read(case, self.images.identity(scan))[1]
+        layers = self.history.read(case, self.images.fingerprint(scan))[1]
         labels = layers.labels(predicted=predicted)
         objects = layers.objects(labels) if len(self._names) == 1 else None
         with self.turn():
             self.prepare().set_case(case, scan, labels, objects)
         used = [runs.values for name, runs in layers.runs.items() if name != "objects"]
         self._values[case] = {int(value) for values in used for value in np.unique(values)} - {UNLABELLED}
-        self.problems.pop(case, None)
+        self._refusals.pop(case, None)
 
     def _forget(self, case: str) -> None:
         self._given.pop(case, None)
-        self.problems.pop(case, None)
+        self._refusals.pop(case, None)
         if self._values.pop(case, None) is not None:
             with self.turn():
                 self.prepare().remove_case(case)

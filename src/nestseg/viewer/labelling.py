@@ -68,7 +68,7 @@ def progress() -> Json:
     return {
         "learning": session.live.state,
         "problem": session.live.problem,
-        "unused": list(project.teacher.problems.values()),
+        "unused": project.teacher.problems,
         "version": project.teacher.version if project.teacher.has_model else None,
         "classes": legend(project.folder.settings().classes),
         "cases": {
@@ -126,7 +126,7 @@ def suggestion() -> Json:
 @routes.get("/cases/<int:number>/record")
 def record(number: int) -> Json:
     project, case = _session().project, _case(number)
-    image, found = project.images.identity(project.images.scan(case)), project.history.record(case)
+    image, found = project.images.fingerprint(project.images.scan(case)), project.history.record(case)
     if found is None:
         return {"image": image.checksum, "revision": "", "state": "untouched"}
     return {

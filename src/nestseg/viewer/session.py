@@ -28,7 +28,7 @@ REMEMBERED = 2
 
 
 @dataclass(frozen=True)
-class Case:
+class OpenScan:
     source: ScanSource
     upload: int | None = None
 
@@ -38,10 +38,10 @@ class Session:
         """`folder` takes the temporary files. A bad model or a missing input is refused at once."""
         self.folder, self.uploads = folder, Uploads(folder)
         self.models, self.has_model = offered_models(model), model is not None
-        self.cases: dict[int, Case] = {}
+        self.cases: dict[int, OpenScan] = {}
         self._numbers = count(1)
         self._network = threading.Lock()
-        self._doubts: dict[tuple[Case, Path], tuple[float, bool]] = {}
+        self._doubts: dict[tuple[OpenScan, Path], tuple[float, bool]] = {}
 
         self.model = cache(load)
         self.gates = cache(lambda path: open_gates(path, self.model(path).description))
@@ -72,7 +72,7 @@ class Session:
         if all(case.upload != upload for case in list(self.cases.values())):
             self.uploads.discard(upload)
 
-    def doubt(self, case: Case, model: Path) -> tuple[float, bool]:
+    def doubt(self, case: OpenScan, model: Path) -> tuple[float, bool]:
         """And whether the scan is unlike the training data. The scan on the screen stays in memory."""
         if (case, model) not in self._doubts:
             scan = case.source.read()
@@ -81,12 +81,12 @@ class Session:
             self._doubts[case, model] = prediction.doubt, bool(prediction.differences)
         return self._doubts[case, model]
 
-    def measured(self, case: Case, model: Path, threshold: float) -> list[ObjectMeasurement]:
+    def measured(self, case: OpenScan, model: Path, threshold: float) -> list[ObjectMeasurement]:
         found, scan = self.thresholded(case, model, threshold), self.display(case).scan
         description = self.model(model).description
         return measure_objects(scan, found.labels, description.classes, found.objects, found.is_by_frame)
 
-    def download(self, case: Case, model: Path, threshold: float, table: bool) -> tuple[str, bytes]:
+    def download(self, case: OpenScan, model: Path, threshold: float, table: bool) -> tuple[str, bytes]:
         """The name and content of the mask or the table, written by the code that `predict` writes with."""
         prediction = replace(self.thresholded(case, model, threshold), probabilities=None)
         writer, scan = CaseWriter(self.model(model).description), self.display(case).scan
@@ -98,20 +98,20 @@ class Session:
             return f"{case.source.name}-{OBJECTS.name}", Path(out, OBJECTS.name).read_bytes()
 
     def _list(self, sources: Sequence[ScanSource], upload: int | None = None) -> list[int]:
-        added = {next(self._numbers): Case(source, upload) for source in sources}
+        added = {next(self._numbers): OpenScan(source, upload) for source in sources}
         self.cases |= added
         return list(added)
 
-    def _display(self, case: Case) -> Display:
+    def _display(self, case: OpenScan) -> Display:
         return Display(case.source.read())
 
-    def _prediction(self, case: Case, model: Path) -> Prediction:
+    def _prediction(self, case: OpenScan, model: Path) -> Prediction:
         with self._network:
             return self.model(model).analyse(self.display(case).scan, probabilities=True)
 
-    def _thresholded(self, case: Case, model: Path, threshold: float) -> Prediction:
+    def _thresholded(self, case: OpenScan, model: Path, threshold: float) -> Prediction:
         return at_threshold(self.prediction(case, model), self.model(model).description, threshold)
 
-    def _gate_map(self, case: Case, gates: Gates, gate: int) -> np.ndarray:
+    def _gate_map(self, case: OpenScan, gates: Gates, gate: int) -> np.ndarray:
         with self._network:
             return gates.map(self.display(case).scan, gate)

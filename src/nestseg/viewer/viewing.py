@@ -11,7 +11,7 @@ from nestseg.errors import InputError
 from nestseg.inference.thresholds import own_threshold
 from nestseg.viewer.arguments import Json, as_bytes, as_codes, asked_slice, legend, one_of, served, whole
 from nestseg.viewer.display import Display
-from nestseg.viewer.session import Case, Session
+from nestseg.viewer.session import OpenScan, Session
 
 routes = Blueprint("viewing", __name__)
 
@@ -118,7 +118,7 @@ def _session() -> Viewing:
     return cast(Viewing, served())
 
 
-def _case(number: int) -> Case:
+def _case(number: int) -> OpenScan:
     if not (case := _session().cases.get(number)):
         abort(404, "That scan has been closed, perhaps in another tab.")
     return case

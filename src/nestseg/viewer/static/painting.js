@@ -36,7 +36,7 @@ export async function start({ project, formats }) {
 }
 
 function closed() {
-  [record, profiles, ink.isReady] = [null, [], false];
+  [record, guessed, profiles, ink.isReady] = [null, null, [], false];
   ink.reset();
 }
 
@@ -107,11 +107,9 @@ const follow = oneAtATime(async () => {
   const wanted = `${where} ${progress.version} ${record.state}`;
   if (wanted === guessed) return;
   guessed = wanted;
-  $("stage").toggleAttribute("data-guessing", true);
   await ask("POST", where).catch((error) => scan === of && complain(error.message));
   guesses++;
   await showSlice();
-  $("stage").toggleAttribute("data-guessing", false);
 });
 
 /** Called once an edit has been saved, or refused for good. */
