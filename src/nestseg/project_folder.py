@@ -48,7 +48,7 @@ class Link(Stored):
         return beside if beside.exists() else Path(self.absolute)
 
 
-class Settings(Stored):
+class ProjectSettings(Stored):
     format_version: int = FORMAT_VERSION
     images: Link
     class_names: tuple[str, ...]
@@ -102,7 +102,7 @@ class ImageChangedError(InputError):
 
 
 @dataclass(frozen=True, eq=False)
-class Runs:
+class RunLengths:
     """An array in C order as runs of equal values. Even a large volume is quickly saved this way."""
 
     values: np.ndarray
@@ -124,7 +124,7 @@ class Layers:
     """What has been said about one case, on its scan's grid. Blank layers are left out."""
 
     shape: tuple[int, ...]
-    runs: dict[str, Runs]
+    runs: dict[str, RunLengths]
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.runs[name].array() if name in self.runs else np.full(self.shape, BLANKS[name])
@@ -171,13 +171,13 @@ class ProjectFolder:
     def exists(self) -> bool:
         return self.settings_file.is_file()
 
-    def settings(self) -> Settings:
+    def settings(self) -> ProjectSettings:
         with _refusing_damage(self.settings_file):
             stored = json.loads(self.settings_file.read_bytes())
             if stored["format_version"] > FORMAT_VERSION:
                 cause = f"has format version {stored['format_version']}, newer than {FORMAT_VERSION}"
                 raise InputError(self.settings_file, cause, "Upgrade nestseg")
-            return Settings.model_validate(stored)
+            return ProjectSettings.model_validate(stored)
 
     def start(self) -> Path | None:
         start = self.settings().start
@@ -212,7 +212,7 @@ class ProjectFolder:
             record = CaseRecord.model_validate_json(stored["record"].item())
             return record, Layers(record.shape, _runs(stored, record.shape))
 
-    def read_edit(self, case: str, step: int, shape: tuple[int, ...]) -> dict[str, Runs]:
+    def read_edit(self, case: str, step: int, shape: tuple[int, ...]) -> dict[str, RunLengths]:
         with _refusing_damage(self.edit_file(case, step)), np.load(self.edit_file(case, step)) as stored:
             return _runs(stored, shape)
 
@@ -225,8 +225,10 @@ def checksum(scan: Scan) -> int:
     return total
 
 
-def _runs(stored: np.lib.npyio.NpzFile, shape: tuple[int, ...]) -> dict[str, Runs]:
-    return {name: Runs(stored[name], stored[f"{name}_lengths"], shape) for name in BLANKS if name in stored}
+def _runs(stored: np.lib.npyio.NpzFile, shape: tuple[int, ...]) -> dict[str, RunLengths]:
+    return {
+        name: RunLengths(stored[name], stored[f"{name}_lengths"], shape) for name in BLANKS if name in stored
+    }
 
 
 @contextmanager
@@ -235,3 +237,6 @@ def _refusing_damage(file: Path) -> Iterator[None]:
         yield
     except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(file, "is missing or damaged", "Restore it from a copy of the project") from error
+
+
+Settings = ProjectSettings

@@ -12,7 +12,7 @@ from nestseg.errors import InputError
 from nestseg.painting import shapes
 from nestseg.painting.guesses import slice_box
 from nestseg.painting.project import Project
-from nestseg.painting.runs import labelled_slices
+from nestseg.painting.run_lengths import labelled_slices
 
 SAVED = Path(__file__).parent / "saved"
 

@@ -8,11 +8,11 @@ from scipy import ndimage
 from nestseg.errors import InputError
 from nestseg.painting.masks import Mask
 from nestseg.painting.objects import cut_apart
-from nestseg.painting.runs import Box, layer, overwritten, shape_of
-from nestseg.project_folder import BLANKS, Layers, Runs
+from nestseg.painting.run_lengths import Box, layer, overwritten, shape_of
+from nestseg.project_folder import BLANKS, Layers, RunLengths
 from nestseg.scans import UNLABELLED
 
-Change = dict[str, Runs]
+Change = dict[str, RunLengths]
 
 
 def painted(layers: Layers, box: Box, strokes: np.ndarray) -> Change:
@@ -28,8 +28,8 @@ def accepted(layers: Layers, box: Box, mask: Mask) -> Change:
     if mask.labels.shape != layers.shape:
         everywhere = np.ones(mask.labels.shape, bool)
         return {"accepted": overwritten(layer(layers, "accepted"), box, everywhere, mask.labels)}
-    objects = {"objects": Runs.of(mask.objects.view(np.uint32))} if mask.separates_objects else {}
-    return {"accepted": Runs.of(mask.labels), **objects}
+    objects = {"objects": RunLengths.of(mask.objects.view(np.uint32))} if mask.separates_objects else {}
+    return {"accepted": RunLengths.of(mask.labels), **objects}
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from nestseg.inference.predictor import Prediction, Predictor, predict_scan
 from nestseg.model.description import Preprocessing
 from nestseg.model.inputs import with_model_channels
 from nestseg.model.preprocessing import orient, oriented_shape, working_shape
-from nestseg.painting.runs import Box
+from nestseg.painting.run_lengths import Box
 from nestseg.scans import Scan
 
 CONTEXT = 16

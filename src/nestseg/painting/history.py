@@ -15,8 +15,16 @@ from filelock import FileLock
 
 from nestseg.errors import InputError
 from nestseg.files import PARTIAL_PREFIX
-from nestseg.painting.runs import combined, layer
-from nestseg.project_folder import BLANKS, CaseRecord, ImageChangedError, Layers, ProjectFolder, Runs, State
+from nestseg.painting.run_lengths import combined, layer
+from nestseg.project_folder import (
+    BLANKS,
+    CaseRecord,
+    ImageChangedError,
+    Layers,
+    ProjectFolder,
+    RunLengths,
+    State,
+)
 from nestseg.scans import UNLABELLED
 
 ORIGINS = {
@@ -39,7 +47,7 @@ class Fingerprint:
     checksum: int
 
 
-class History:
+class EditHistory:
     """An edit is stored as the exclusive or of the layers before and after, which both undoes and redoes it.
 
     Renaming the file of labels into place commits it. Each edit starts from what is on disk, under a lock,
@@ -88,13 +96,15 @@ class History:
             raise ImageChangedError(case)
         return record, layers
 
-    def begin(self, case: str, image: Fingerprint, layers: dict[str, Runs]) -> None:
+    def begin(self, case: str, image: Fingerprint, layers: dict[str, RunLengths]) -> None:
         """Give a case that has no file yet the layers that its history starts from."""
         with self.locked():
             if not self.folder.labels_file(case).exists():
                 self._write(case, image, layers, 0)
 
-    def edit(self, case: str, image: Fingerprint, change: Callable[[Layers], Mapping[str, Runs]]) -> None:
+    def edit(
+        self, case: str, image: Fingerprint, change: Callable[[Layers], Mapping[str, RunLengths]]
+    ) -> None:
         """`change` gives the layers that are to be replaced. An edit that changes nothing is no step."""
         with self.locked():
             record, layers = self.read(case, image)
@@ -148,12 +158,12 @@ class History:
                     left.unlink(missing_ok=True)
 
     def _commit(
-        self, case: str, image: Fingerprint, before: Layers, flips: dict[str, Runs], step: int
+        self, case: str, image: Fingerprint, before: Layers, flips: dict[str, RunLengths], step: int
     ) -> None:
         flipped = {name: combined(layer(before, name), flips[name], np.bitwise_xor) for name in flips}
         self._write(case, image, before.runs | flipped, step)
 
-    def _write(self, case: str, image: Fingerprint, layers: dict[str, Runs], step: int) -> None:
+    def _write(self, case: str, image: Fingerprint, layers: dict[str, RunLengths], step: int) -> None:
         layers = {name: runs for name, runs in layers.items() if (runs.values != BLANKS[name]).any()}
         record = _record(Layers(image.shape, layers), image, step).model_dump_json()
         write_durably(self.folder.labels_file(case), _packed(layers, record=np.array(record)))
@@ -189,7 +199,7 @@ def write_durably(target: Path, content: bytes) -> None:
             os.close(folder)
 
 
-def _packed(layers: Mapping[str, Runs], **arrays: np.ndarray) -> bytes:
+def _packed(layers: Mapping[str, RunLengths], **arrays: np.ndarray) -> bytes:
     for name, runs in layers.items():
         arrays |= {name: runs.values, f"{name}_lengths": runs.lengths}
     packed = io.BytesIO()

@@ -10,10 +10,10 @@ import numpy as np
 from nestseg.datasets import DataOptions, Dataset, open_masks
 from nestseg.errors import InputError
 from nestseg.outputs import OutputFolder
-from nestseg.painting.history import History
+from nestseg.painting.history import EditHistory
 from nestseg.painting.images import Images
 from nestseg.painting.settings import checked_names, name_of
-from nestseg.project_folder import Runs, Settings
+from nestseg.project_folder import ProjectSettings, RunLengths
 from nestseg.scans import UNLABELLED, MaskClass
 
 logger = logging.getLogger(__name__)
@@ -29,7 +29,9 @@ class ImportedMasks:
     layer: str
 
     @classmethod
-    def open(cls, masks: Path, images: Path, settings: Settings, options: DataOptions) -> "ImportedMasks":
+    def open(
+        cls, masks: Path, images: Path, settings: ProjectSettings, options: DataOptions
+    ) -> "ImportedMasks":
         dataset = open_masks(images, masks, options, every_image=False)
         names, numbers = _matched(settings, dataset.classes[1:], masks)
         table = np.full(UNLABELLED + 1, UNLABELLED, np.uint8)
@@ -38,7 +40,7 @@ class ImportedMasks:
         is_predicted = any(output.command == "predict" for output in written)
         return cls(dataset, names, table, "predicted" if is_predicted else "imported")
 
-    def copy_into(self, history: History, images: Images) -> None:
+    def copy_into(self, history: EditHistory, images: Images) -> None:
         """A case that has been edited is left alone, so the same command can be run again."""
         edited = set(history.folder.cases())
         cases = [
@@ -47,14 +49,14 @@ class ImportedMasks:
         if cases:
             logger.info("Importing %d mask(s).", len(cases))
         for case in cases:
-            layers = {self.layer: Runs.of(self.numbers[self.dataset.load(case)[1]])}
+            layers = {self.layer: RunLengths.of(self.numbers[self.dataset.load(case)[1]])}
             if (objects := self.dataset.load_objects(case)) is not None:
-                layers["objects"] = Runs.of(objects.astype(np.uint32))
+                layers["objects"] = RunLengths.of(objects.astype(np.uint32))
             history.begin(case.name, images.fingerprint(images.scan(case.name, keep=False)), layers)
 
 
 def _matched(
-    settings: Settings, classes: Sequence[MaskClass], masks: Path
+    settings: ProjectSettings, classes: Sequence[MaskClass], masks: Path
 ) -> tuple[tuple[str, ...], list[int]]:
     """By name, then by value, and then in order. What is left over is a new class."""
     names = list(settings.class_names)

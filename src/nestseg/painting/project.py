@@ -16,14 +16,14 @@ from nestseg.files import refusing_unwritable
 from nestseg.inference.predictor import Prediction
 from nestseg.painting import edits, settings
 from nestseg.painting.guesses import guess, is_by_frame
-from nestseg.painting.history import Fingerprint, History
+from nestseg.painting.history import EditHistory, Fingerprint
 from nestseg.painting.images import Images
 from nestseg.painting.importing import ImportedMasks
 from nestseg.painting.masks import Guesses, Mask
-from nestseg.painting.runs import Box, within
+from nestseg.painting.run_lengths import Box, within
 from nestseg.painting.suggesting import Place, suggest
 from nestseg.painting.teacher import Teacher
-from nestseg.project_folder import Layers, Link, ProjectFolder, Settings, State
+from nestseg.project_folder import Layers, Link, ProjectFolder, ProjectSettings, State
 from nestseg.scans import Scan, ScanSource
 
 logger = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ class Project:
         if stored:
             chosen = settings.reopened(stored, names, channels=channels, pixel_size=pixel_size)
         else:
-            chosen = Settings(images=link, class_names=names, channels=channels, pixel_size=pixel_size)
+            chosen = ProjectSettings(images=link, class_names=names, channels=channels, pixel_size=pixel_size)
         chosen, start = settings.with_start(folder, chosen, Path(model) if model else None, device)
         if model and start:
             settings.check_start(start, sources.values(), chosen)
@@ -77,7 +77,7 @@ class Project:
 
         with refusing_unwritable(folder.path):
             folder.path.mkdir(parents=True, exist_ok=True)
-        self.history, self.images = History(folder), Images(folder, sources)
+        self.history, self.images = EditHistory(folder), Images(folder, sources)
         with self.history.locked():
             self.history.sweep()
             settings.save(folder, settings.with_classes(chosen, names).model_copy(update={"images": link}))

@@ -13,7 +13,7 @@ from nestseg.inference.predictor import Predictor
 from nestseg.model.inputs import check_kind, with_model_channels
 from nestseg.model.run_folder import RunFolder
 from nestseg.painting.history import write_durably
-from nestseg.project_folder import Link, ProjectFolder, Settings
+from nestseg.project_folder import Link, ProjectFolder, ProjectSettings
 from nestseg.scans import UNLABELLED, MaskClass, ScanSource
 from nestseg.scans.names import entries
 
@@ -49,8 +49,8 @@ def find_cases(folder: ProjectFolder, images: Path | None) -> dict[str, ScanSour
 
 
 def with_start(
-    folder: ProjectFolder, settings: Settings, model: Path | None, device: str | None
-) -> tuple[Settings, Predictor | None]:
+    folder: ProjectFolder, settings: ProjectSettings, model: Path | None, device: str | None
+) -> tuple[ProjectSettings, Predictor | None]:
     """The model to start from, which names the classes that have no name yet. It is not needed once the
     project has a model of its own."""
     earlier = folder.start() if folder.exists() else None
@@ -74,7 +74,7 @@ def with_start(
     return settings.model_copy(update=update), start
 
 
-def check_start(start: Predictor, sources: Iterable[ScanSource], settings: Settings) -> None:
+def check_start(start: Predictor, sources: Iterable[ScanSource], settings: ProjectSettings) -> None:
     """Refuse a model that suits none of the first few scans."""
     recipe, errors = start.model.preprocessing, []
     for source in islice(sources, TRIED_SCANS):
@@ -100,7 +100,7 @@ def name_of(mask_class: MaskClass) -> str:
     return (mask_class.name or f"class {mask_class.key}")[:LONGEST_NAME]
 
 
-def reopened(settings: Settings, names: Sequence[str], **given: object) -> Settings:
+def reopened(settings: ProjectSettings, names: Sequence[str], **given: object) -> ProjectSettings:
     """Classes may be added. What would change the meaning of the strokes so far is refused."""
     for number, (name, stored) in enumerate(zip(names, settings.class_names, strict=False), start=1):
         if name != stored and (number, name) not in settings.former_names:
@@ -115,7 +115,7 @@ def reopened(settings: Settings, names: Sequence[str], **given: object) -> Setti
     return with_classes(settings, [*settings.class_names, *names[len(settings.class_names) :]])
 
 
-def with_classes(settings: Settings, names: Sequence[str]) -> Settings:
+def with_classes(settings: ProjectSettings, names: Sequence[str]) -> ProjectSettings:
     names = checked_names(names)
     pairs = enumerate(zip(settings.class_names, names, strict=False), start=1)
     former = [(number, old) for number, (old, new) in pairs if old != new]
@@ -139,6 +139,6 @@ def checked_names(names: str | Sequence[str]) -> tuple[str, ...]:
     return tuple(names)
 
 
-def save(folder: ProjectFolder, settings: Settings) -> None:
+def save(folder: ProjectFolder, settings: ProjectSettings) -> None:
     if not folder.exists() or folder.settings() != settings:
         write_durably(folder.settings_file, f"{settings.model_dump_json(indent=2)}\n".encode())

@@ -11,7 +11,7 @@ import numpy as np
 from nestseg.errors import InputError
 from nestseg.inference.predictor import Predictor
 from nestseg.painting.guesses import guess, slice_box, working_axis, worth
-from nestseg.painting.runs import Box, within
+from nestseg.painting.run_lengths import Box, within
 from nestseg.painting.teacher import Teacher
 from nestseg.scans import UNLABELLED, Scan
 

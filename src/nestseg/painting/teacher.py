@@ -14,7 +14,7 @@ from nestseg.errors import InputError
 from nestseg.inference.loading import open_predictor
 from nestseg.inference.predictor import Predictor
 from nestseg.model.run_folder import RunFolder, write_record
-from nestseg.painting.history import History
+from nestseg.painting.history import EditHistory
 from nestseg.painting.images import Images
 from nestseg.project_folder import CaseRecord
 from nestseg.scans import UNLABELLED
@@ -41,7 +41,9 @@ def new_learning(teacher: "Teacher", start: Predictor | None) -> "Learning":
 
 
 class Teacher:
-    def __init__(self, history: History, images: Images, start: Predictor | None, device: str | None) -> None:
+    def __init__(
+        self, history: EditHistory, images: Images, start: Predictor | None, device: str | None
+    ) -> None:
         self.history, self.images, self.folder, self.device = history, images, history.folder, device
         self.version = 0
         """Counts the changes of the model."""

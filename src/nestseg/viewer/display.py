@@ -10,7 +10,7 @@ from nestseg.metrics.geometry import steps_of
 from nestseg.model.intensities import in_hounsfield_units
 from nestseg.model.resampling import resample_labels, resize_plane
 from nestseg.painting.guesses import slice_box
-from nestseg.painting.runs import Box
+from nestseg.painting.run_lengths import Box
 from nestseg.scans import Scan, to_canonical
 from nestseg.scans.units import MILLIMETRES
 

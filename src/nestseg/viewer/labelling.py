@@ -12,7 +12,7 @@ from nestseg.errors import InputError
 from nestseg.painting import shapes
 from nestseg.painting.live import LiveLearning
 from nestseg.painting.project import Project
-from nestseg.painting.runs import Box, labelled_slices, shape_of, within
+from nestseg.painting.run_lengths import Box, labelled_slices, shape_of, within
 from nestseg.painting.suggesting import Place
 from nestseg.scans import UNLABELLED
 from nestseg.viewer.arguments import Json, as_bytes, as_codes, asked_slice, legend, one_of, served, whole

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nestseg.project_folder import BLANKS, Layers, Runs
+from nestseg.project_folder import BLANKS, Layers, RunLengths
 from nestseg.scans import UNLABELLED
 
 Box = tuple[slice, ...]
@@ -16,8 +16,8 @@ def shape_of(box: Box, shape: tuple[int, ...]) -> tuple[int, ...]:
     return np.broadcast_to(False, shape)[box].shape
 
 
-def layer(layers: Layers, name: str) -> Runs:
-    blank = Runs(np.array([BLANKS[name]]), np.array([math.prod(layers.shape)]), layers.shape)
+def layer(layers: Layers, name: str) -> RunLengths:
+    blank = RunLengths(np.array([BLANKS[name]]), np.array([math.prod(layers.shape)]), layers.shape)
     return layers.runs.get(name, blank)
 
 
@@ -26,15 +26,15 @@ def within(layers: Layers, box: Box) -> Layers:
     if shape == layers.shape:
         return layers
     places = _places(box, layers.shape)
-    return Layers(shape, {name: Runs.of(_at(runs, places)) for name, runs in layers.runs.items()})
+    return Layers(shape, {name: RunLengths.of(_at(runs, places)) for name, runs in layers.runs.items()})
 
 
-def overwritten(runs: Runs, box: Box, where: np.ndarray, values: np.ndarray | int) -> Runs:
+def overwritten(runs: RunLengths, box: Box, where: np.ndarray, values: np.ndarray | int) -> RunLengths:
     """With `values` in those voxels of the box where `where` holds."""
     if where.shape == runs.shape:
         array = runs.array()
         np.copyto(array, values, casting="unsafe", where=where)
-        return Runs.of(array)
+        return RunLengths.of(array)
     places = _places(box, runs.shape)[where]
     starts = _union(_starts(runs), places, places[places + 1 < math.prod(runs.shape)] + 1)
     merged = _at(runs, starts)
@@ -42,7 +42,9 @@ def overwritten(runs: Runs, box: Box, where: np.ndarray, values: np.ndarray | in
     return _from_starts(starts, merged, runs.shape)
 
 
-def combined(one: Runs, other: Runs, operation: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Runs:
+def combined(
+    one: RunLengths, other: RunLengths, operation: Callable[[np.ndarray, np.ndarray], np.ndarray]
+) -> RunLengths:
     starts = _union(_starts(one), _starts(other))
     return _from_starts(starts, operation(_at(one, starts), _at(other, starts)), one.shape)
 
@@ -67,11 +69,11 @@ def _places(box: Box, shape: tuple[int, ...]) -> np.ndarray:
     return np.ravel_multi_index(np.ix_(*ranges), shape)
 
 
-def _starts(runs: Runs) -> np.ndarray:
+def _starts(runs: RunLengths) -> np.ndarray:
     return np.cumsum(runs.lengths) - runs.lengths
 
 
-def _at(runs: Runs, places: np.ndarray) -> np.ndarray:
+def _at(runs: RunLengths, places: np.ndarray) -> np.ndarray:
     return runs.values[np.searchsorted(np.cumsum(runs.lengths), places, "right")]
 
 
@@ -81,6 +83,6 @@ def _union(*ascending: np.ndarray) -> np.ndarray:
     return merged[np.append(True, merged[1:] != merged[:-1])]
 
 
-def _from_starts(starts: np.ndarray, values: np.ndarray, shape: tuple[int, ...]) -> Runs:
+def _from_starts(starts: np.ndarray, values: np.ndarray, shape: tuple[int, ...]) -> RunLengths:
     differs = np.append(True, values[1:] != values[:-1])
-    return Runs(values[differs], np.diff(starts[differs], append=math.prod(shape)), shape)
+    return RunLengths(values[differs], np.diff(starts[differs], append=math.prod(shape)), shape)
