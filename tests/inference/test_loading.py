@@ -16,7 +16,7 @@ from nestseg.inference.torch_engine import untrained_network
 from nestseg.model.description import OWN
 from nestseg.model.digests import DIGEST_METADATA, with_digest
 from nestseg.model.run_folder import RunFolder, write_record
-from nestseg.project_folder import Link, ProjectFolder, Settings
+from nestseg.project_folder import Link, ProjectFolder, ProjectSettings
 
 VERSION_1 = Path(__file__).parents[1] / "end_to_end/saved/version-1"
 
@@ -52,7 +52,7 @@ def test_a_run_of_the_users_own_module_opens_from_its_graph(tmp_path):
 
 def test_a_project_that_has_learned_nothing_is_the_model_that_it_began_from(tmp_path, model):
     project = ProjectFolder(tmp_path)
-    settings = Settings(images=Link.to(tmp_path, tmp_path), class_names=("lesion",))
+    settings = ProjectSettings(images=Link.to(tmp_path, tmp_path), class_names=("lesion",))
     project.settings_file.write_text(settings.model_dump_json())
     with pytest.raises(nestseg.InputError, match="has learned nothing yet"):
         nestseg.load(tmp_path)
