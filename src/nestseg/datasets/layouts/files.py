@@ -52,7 +52,7 @@ def mask_contents(folder: Path) -> tuple[list[Path], list[Path]]:
 
 def mask_name(path: Path) -> str:
     """A mask's name without the ending of its format, be that one of scans or of outlines."""
-    return scan_name(path) if path.is_dir() else outline_name(path)
+    return scan_name(path) if ending(path) or path.is_dir() else outline_name(path)
 
 
 def is_named_as_mask(path: Path) -> bool:

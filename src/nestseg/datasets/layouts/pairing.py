@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,6 +32,7 @@ NO_NAME = "/"
 T = TypeVar("T")
 
 
+@lru_cache(maxsize=1 << 16)
 def _spellings(name: str) -> tuple[str, ...]:
     """A name with ever more of its decoration taken off."""
     name = folded(name)

@@ -53,7 +53,7 @@ def drawn_values(masks: Sequence[MaskValues], background: int, known: Collection
         drawn += lines
     # Small objects in label numbers lie close to black, but ringing would have left many other values.
     rest = [value for value in values if value not in drawn]
-    if not smeared and len(rest) <= 2:
+    if not smeared and (len(rest) <= 2 or max(rest) == len(rest)):
         drawn += [value for value in rest if 0 < value <= near and _recurs(value, masks)]
     return drawn
 

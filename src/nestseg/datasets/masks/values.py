@@ -4,13 +4,14 @@ A mask's pixels are held as codes: a grey value or palette index as itself, a co
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from nestseg.datasets.masks.slices import Slices
+from nestseg.scans.segments import cropped
 
 LOSSY_TOLERANCE = 12
 """How far JPEG moves the values inside a flat region."""
@@ -112,12 +113,12 @@ def count_values(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(counts), counts[counts > 0]
 
 
-def measure_values(codes: np.ndarray, *, lossy: bool = False, zero_may_be_drawn: bool = False) -> MaskValues:
+def measure_values(codes: np.ndarray, *, lossy: bool = False, zero_may_be_drawn: bool = False, unlabelled: Collection[int] = ()) -> MaskValues:
     """Zero is passed over as the background, unless it may be a class, as in a palette."""
     values, counts = count_values(codes)
-    foreground = np.count_nonzero(values)
+    drawn = [value for value in values.tolist() if value and value not in unlabelled]
     is_volume = codes.ndim == 3
-    if (values[-1] < 255 and is_volume) or (foreground <= 1 and values[-1] != 1):
+    if (is_volume and max(drawn, default=0) < WHITE) or (np.count_nonzero(values) <= 1 and values[-1] != 1):
         joined, solid = counts, values[counts >= PATCH]
     elif lossy and values[0] >= 0 and values[-1] <= LOSSY_TOLERANCE:
         joined, solid = counts, _solid_in_blocks(codes)
@@ -134,10 +135,8 @@ def measure_values(codes: np.ndarray, *, lossy: bool = False, zero_may_be_drawn:
         leaders, inner, total = _pooled(values, inner, counts) if lossy else (values, inner, counts)
         solid = leaders[(inner >= PATCH) & (inner >= 0.3 * total)]
     one_piece_each = False
-    if foreground >= 3 and not lossy and np.median(joined[values != 0]) >= 4:
-        from skimage.measure import label  # slow to import, and few data sets get here
-
-        one_piece_each = label(codes, return_num=True)[1] <= 1.25 * foreground
+    if len(drawn) >= 3 and not lossy and np.median(joined[values != 0]) >= 4:
+        one_piece_each = _count_pieces(codes, unlabelled) <= 1.25 * len(drawn)
     return MaskValues(
         values.tolist(),
         counts.tolist(),
@@ -150,6 +149,16 @@ def measure_values(codes: np.ndarray, *, lossy: bool = False, zero_may_be_drawn:
     )
 
 
+def _count_pieces(codes: np.ndarray, unlabelled: Collection[int]) -> int:
+    from skimage.measure import label  # slow to import, and few data sets get here
+
+    codes, inside = (codes.T, codes.T != 0) if np.isfortran(codes) else (codes, codes != 0)
+    for value in unlabelled:
+        inside &= codes != value
+    drawn = cropped(inside, 1)
+    return label(codes[drawn.box] * drawn.inside, return_num=True)[1]
+
+
 def measure_segments(codes: np.ndarray, segments: dict[int, SegmentLabel]) -> MaskValues:
     """Segments are exact, so there is nothing to tell from accident."""
     values, counts = (part.tolist() for part in count_values(codes))
@@ -158,10 +167,8 @@ def measure_segments(codes: np.ndarray, segments: dict[int, SegmentLabel]) -> Ma
 
 def _border_shares(codes: np.ndarray) -> dict[int, float]:
     """A volume's faces would not do: organs reach the first and the last slice."""
-    lines = [
-        np.moveaxis(codes, axis, -1)[np.ix_(*[[0, -1]] * (codes.ndim - 1))].ravel()
-        for axis in range(codes.ndim)
-    ]
+    ends = [slice(None, None, max(length - 1, 1)) for length in codes.shape]
+    lines = [codes[(*ends[:axis], ..., *ends[axis + 1 :])].ravel() for axis in range(codes.ndim)]
     values, counts = count_values(np.concatenate(lines))
     return dict(zip(values.tolist(), (counts / counts.sum()).tolist(), strict=True))
 
