@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nestseg.datasets import DataOptions, open_dataset, split_cases
+from nestseg.datasets import DataOptions, open_dataset, open_mask_pairs, split_cases
 from nestseg.errors import InputError
 from nestseg.painting.project import Project
 from nestseg.scans import UNLABELLED
@@ -63,3 +63,10 @@ def test_an_image_that_has_changed_or_gone_is_named(project, put, tmp_path):
     (tmp_path / "images/b.png").unlink()
     with pytest.raises(InputError, match=r"b\.npz: has lost its image.*\n.*a\.png: has changed"):
         open_dataset(tmp_path / "project")
+
+
+def test_exported_masks_stay_a_models(folder_of, put, square):
+    folder = folder_of([square] * 3)
+    put("masks/origins.csv", "case,state,made_by\n")
+    assert split_cases(open_dataset(folder), seed=0).validation == ()
+    assert "agreement, not accuracy" in open_mask_pairs(folder / "masks", folder / "masks").notes[0]

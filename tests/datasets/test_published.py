@@ -159,3 +159,11 @@ def test_structures_beside_their_image(put, tmp_path, opened, labels):
     classes, found = opened(tmp_path)
     assert classes == ["liver", "tumour"]
     assert (found == labels).all()
+
+
+def test_mirrored_subfolders_hold_cases_and_not_structures(put, tmp_path, labels):
+    for name, value in (("a", 1), ("b", 2)):
+        put(f"images/day1/{name}.png")
+        put(f"masks/day1/{name}.png", labels == value)
+    dataset = open_masks(tmp_path / "images", tmp_path / "masks")
+    assert [(case.name, case.class_counts[1:]) for case in dataset.cases] == [("day1_a", (460,)), ("day1_b", (238,))]

@@ -7,6 +7,7 @@ from pathlib import Path
 from nestseg.datasets.layouts.folders import rival_folders, which_folder
 from nestseg.datasets.layouts.listing import Listing, some
 from nestseg.datasets.masks.coding import Coding
+from nestseg.datasets.masks.declared import Declared
 from nestseg.datasets.masks.meaning import apply_options, called
 from nestseg.datasets.masks.questions import (
     ask_about_gaps,
@@ -30,7 +31,7 @@ def settle(whole: Coding, listing: Listing, subject: Path | str, *, strict: bool
             *ask_about_splits(coding, cases, options),
             *ask_about_gaps(coding, cases, subject, options),
         ]
-    return coding.noting(*_notes(coding, [case.name for case in cases]))
+    return coding.noting(*_notes(coding, [case.name for case in cases], listing.declared))
 
 
 def _which_folder(coding: Coding, listing: Listing) -> Iterator[InputError]:
@@ -44,7 +45,7 @@ def _which_folder(coding: Coding, listing: Listing) -> Iterator[InputError]:
         yield which_folder([masks, *rivals], f", as {masks.name} looks like a field of view")
 
 
-def _notes(coding: Coding, names: Sequence[str]) -> Iterator[str]:
+def _notes(coding: Coding, names: Sequence[str], declared: Declared) -> Iterator[str]:
     masks, total = coding.masks, len(names)
     if pairs := [
         " over ".join(called(coding.classes[i]) for i in pair) for pair in coding.overlapping_classes()
@@ -64,8 +65,10 @@ def _notes(coding: Coding, names: Sequence[str]) -> Iterator[str]:
             f"The EXIF rotation tag of {some(turned)} was applied, and the masks have none, so they may not "
             "follow it. Check the overlays of `nestseg inspect --out`, and remove the tag if they are turned."
         )
-    if assisted := sum(mask.is_assisted for mask in masks):
+    if assisted := sum(mask.is_assisted or declared.is_assisted for mask in masks):
         yield (
             f"{assisted} of {total} masks were accepted from a model or imported, so a score against them "
             "shows agreement, not accuracy. They are never validated on."
         )
+    elif declared.classes:
+        yield "The masks are a model's predictions, so a score against them shows agreement, not accuracy."

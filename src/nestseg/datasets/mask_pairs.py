@@ -11,7 +11,8 @@ import numpy as np
 from nestseg.datasets.decoding import read_image
 from nestseg.datasets.interpreting import settle
 from nestseg.datasets.layouts.files import mask_name
-from nestseg.datasets.layouts.finding import list_apart, list_dataset, list_masks
+from nestseg.datasets.layouts.apart import list_apart, list_masks
+from nestseg.datasets.layouts.finding import list_dataset
 from nestseg.datasets.layouts.listing import CaseFiles, Listing, some
 from nestseg.datasets.layouts.pairing import match_names
 from nestseg.datasets.layouts.references import is_coco

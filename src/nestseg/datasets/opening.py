@@ -12,7 +12,8 @@ from nestseg.datasets.dataset import Case, Dataset
 from nestseg.datasets.decoding import CaseSummary, decode_all
 from nestseg.datasets.in_memory import Cases
 from nestseg.datasets.interpreting import settle
-from nestseg.datasets.layouts.finding import list_apart, list_dataset
+from nestseg.datasets.layouts.apart import list_apart
+from nestseg.datasets.layouts.finding import list_dataset
 from nestseg.datasets.layouts.listing import Listing, some
 from nestseg.datasets.masks.coding import Coding
 from nestseg.datasets.masks.meaning import decide_coding
@@ -133,7 +134,7 @@ def _assemble(
                 intensity=own.intensity,
                 digest=own.digest,
                 undrawn=coding.undrawn(at),
-                is_assisted=own.mask.is_assisted,
+                is_assisted=own.mask.is_assisted or listing.declared.is_assisted,
                 has_nominal_spacing=own.has_nominal_spacing,
             )
         )

@@ -53,7 +53,8 @@ def split_cases(
     if folds is not None or not validate or not pool + kept:
         pool, held = pool + held, []
     test = _in_order(case for group in sides["test"] for case in group)
-    if dataset.is_project and folds is None and not any(_can_go(pool + kept, at) for at in range(len(pool))):
+    is_painted = dataset.is_project or any(case.is_assisted for case in dataset.cases)
+    if is_painted and folds is None and not any(_can_go(pool + kept, at) for at in range(len(pool))):
         validate = False
     if not validate and pool + kept:
         return Split(_in_order(case for group in pool + kept for case in group), (), test)

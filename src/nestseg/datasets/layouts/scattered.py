@@ -28,6 +28,8 @@ def pair_anywhere(folder: Path, listing: Listing) -> list[CaseFiles]:
     if not masks and not listing.options.mask_folder:
         stem_of = stem_among(map(scan_name, files))
         masks = [file for file in files if stem_of(file) != NO_NAME]
-        masks = masks if all(map(looks_like_mask, masks[:3])) else []
+        plain = [file for file in files if stem_of(file) == NO_NAME]
+        if not (masks and looks_like_mask(masks[0]) and not looks_like_mask(plain[0])):
+            return []
     images = set(files) - set(masks)
     return split_by_folders(pair_files(images, masks, listing), folder) if masks and images else []

@@ -12,6 +12,8 @@ from nestseg.files import write_text
 from nestseg.scans import MaskClass
 
 LEGEND = Path(".nestseg", "legend.json")
+ORIGINS = "origins.csv"
+"""`label` writes it beside the masks that it exports."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Declared:
     """Whether the masks number objects, where the layout says."""
     classes: tuple[MaskClass, ...] = ()
     """Where the masks are a model's, its classes."""
+    is_assisted: bool = False
+    """Whether they are those of a painting project."""
 
 
 class Legend(BaseModel):
@@ -40,13 +44,14 @@ def write_legend(folder: Path, classes: Sequence[MaskClass], numbers_objects: bo
 def with_legend(declared: Declared, masks: Sequence[Path]) -> Declared:
     """A legend counts only if every mask lies beside it."""
     folders = {mask.parent for mask in masks}
+    is_assisted = any((folder / ORIGINS).is_file() for folder in folders)
     if len(folders) != 1 or not (path := folders.pop() / LEGEND).is_file():
-        return declared
+        return replace(declared, is_assisted=is_assisted)
     try:
         legend = Legend.model_validate_json(path.read_bytes())
     except (OSError, ValidationError) as error:
         raise InputError(path, "is damaged", "Delete it") from error
-    return replace(declared, classes=legend.classes, instances=legend.numbers_objects)
+    return replace(declared, classes=legend.classes, instances=legend.numbers_objects, is_assisted=is_assisted)
 
 
 def with_dataset_json(declared: Declared, folder: Path) -> Declared:

@@ -1,6 +1,6 @@
 """Two sets of masks in one list of classes: predictions and references, or test and training data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -90,7 +90,19 @@ def in_common(
         moved[item] = index_of.get(same, 0) if same else 0
     if len(classes) == 1:
         classes.append(MaskClass(value=1))
-    return replace(reference, classes=tuple(classes)), predicted.regrouped(classes, moved)
+    notes = list(_notes(reference, classes, moved))
+    return replace(reference, classes=tuple(classes)), predicted.regrouped(classes, moved).noting(*notes)
+
+
+def _notes(
+    reference: Coding, classes: list[MaskClass], moved: dict[MaskClass, int]
+) -> Iterator[str]:
+    named = {item: classes[index].name for item, index in moved.items() if not item.name}
+    guessed = [f"{item.key} for {name}" for item, name in named.items() if name]
+    if guessed and not reference.has_own_values and len(classes) > 2:
+        yield f"They have no names, so {', '.join(guessed)} is assumed. --labels gives another order."
+    if others := [item.name for item in classes[len(reference.classes) :] if item.name]:
+        yield f"No reference has {', '.join(others)}. To match another name, give --labels THIS=THAT."
 
 
 def _is_respelling(
