@@ -276,6 +276,13 @@ def test_nothing_in_a_list_is_passed_over_in_silence(folder_of, put, square):
         open_dataset(folder)
 
 
+def test_a_column_that_names_only_the_test_cases_is_not_passed_over(folder_of, put, square):
+    folder_of([square] * 3)
+    rows = [f"images/{at}.png,masks/{at}.png,{arm}" for at, arm in enumerate(["own", "own", "test"])]
+    with pytest.raises(InputError, match="unknown split 'own'"):
+        open_dataset(put("cases.csv", "\n".join(["image,mask,arm", *rows])))
+
+
 def test_images_that_share_a_mask_are_one_patient(folder_of, put, square):
     folder_of([square] * 2)
     text = "image,mask\nimages/0.png,masks/0.png\nimages/1.png,masks/0.png"

@@ -166,4 +166,7 @@ def test_mirrored_subfolders_hold_cases_and_not_structures(put, tmp_path, labels
         put(f"images/day1/{name}.png")
         put(f"masks/day1/{name}.png", labels == value)
     dataset = open_masks(tmp_path / "images", tmp_path / "masks")
-    assert [(case.name, case.class_counts[1:]) for case in dataset.cases] == [("day1_a", (460,)), ("day1_b", (238,))]
+    assert [(case.name, case.class_counts[1:]) for case in dataset.cases] == [
+        ("day1_a", (460,)),
+        ("day1_b", (238,)),
+    ]

@@ -31,7 +31,7 @@ def settle(whole: Coding, listing: Listing, subject: Path | str, *, strict: bool
             *ask_about_splits(coding, cases, options),
             *ask_about_gaps(coding, cases, subject, options),
         ]
-    return coding.noting(*_notes(coding, [case.name for case in cases], listing.declared))
+    return coding.noting(*_notes(coding, [case.name for case in cases]))
 
 
 def _which_folder(coding: Coding, listing: Listing) -> Iterator[InputError]:
@@ -45,12 +45,8 @@ def _which_folder(coding: Coding, listing: Listing) -> Iterator[InputError]:
         yield which_folder([masks, *rivals], f", as {masks.name} looks like a field of view")
 
 
-def _notes(coding: Coding, names: Sequence[str], declared: Declared) -> Iterator[str]:
+def _notes(coding: Coding, names: Sequence[str]) -> Iterator[str]:
     masks, total = coding.masks, len(names)
-    if pairs := [
-        " over ".join(called(coding.classes[i]) for i in pair) for pair in coding.overlapping_classes()
-    ]:
-        yield f"Where classes overlap, the smaller wins in training and scores: {some(pairs)}."
     undrawn = Counter(index for at in range(total) for index in coding.undrawn(at))
     if gaps := [f"{called(coding.classes[index])} in {count}" for index, count in sorted(undrawn.items())]:
         yield f"Of {total} cases, some lack a structure, which is unlabelled there: {some(gaps)}."
@@ -65,6 +61,15 @@ def _notes(coding: Coding, names: Sequence[str], declared: Declared) -> Iterator
             f"The EXIF rotation tag of {some(turned)} was applied, and the masks have none, so they may not "
             "follow it. Check the overlays of `nestseg inspect --out`, and remove the tag if they are turned."
         )
+
+
+def scoring_notes(coding: Coding, declared: Declared) -> Iterator[str]:
+    """What bears on training and scores, and not on measurements."""
+    masks, total = coding.masks, len(coding.masks)
+    if pairs := [
+        " over ".join(called(coding.classes[i]) for i in pair) for pair in coding.overlapping_classes()
+    ]:
+        yield f"Where classes overlap, the smaller wins: {some(pairs)}."
     if assisted := sum(mask.is_assisted or declared.is_assisted for mask in masks):
         yield (
             f"{assisted} of {total} masks were accepted from a model or imported, so a score against them "

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from nestseg.datasets.decoding import read_image
-from nestseg.datasets.interpreting import settle
-from nestseg.datasets.layouts.files import mask_name
+from nestseg.datasets.interpreting import scoring_notes, settle
 from nestseg.datasets.layouts.apart import list_apart, list_masks
+from nestseg.datasets.layouts.files import mask_name
 from nestseg.datasets.layouts.finding import list_dataset
 from nestseg.datasets.layouts.listing import CaseFiles, Listing, some
 from nestseg.datasets.layouts.pairing import match_names
@@ -127,6 +127,7 @@ def open_mask_pairs(
     whole = with_absent_labels(decide_coding(truths, reference, options, listing.declared), options.labels)
     truth_coding = settle(whole, listing, reference, strict=False)
     raise_together(listing.problems)
+    truth_coding = truth_coding.noting(*scoring_notes(truth_coding, listing.declared))
     guess_coding = code_predictions(guesses, predicted, whole, options, found.declared)
     ask_if_objects(whole, guess_coding, reference, options)
     return MaskPairs(

@@ -11,7 +11,7 @@ import numpy as np
 from nestseg.datasets.dataset import Case, Dataset
 from nestseg.datasets.decoding import CaseSummary, decode_all
 from nestseg.datasets.in_memory import Cases
-from nestseg.datasets.interpreting import settle
+from nestseg.datasets.interpreting import scoring_notes, settle
 from nestseg.datasets.layouts.apart import list_apart
 from nestseg.datasets.layouts.finding import list_dataset
 from nestseg.datasets.layouts.listing import Listing, some
@@ -53,6 +53,7 @@ def survey(data: Path | Cases, options: DataOptions = NO_OPTIONS, store: ArraySt
         listing.refuse(
             path or "Cases", "every mask is empty", "Check that the masks were saved with their labels"
         )
+    coding = coding.noting(*scoring_notes(coding, listing.declared))
     dataset = _assemble(path, listing, summaries, coding, stored)
     check_stated_splits(listing, [case.group for case in dataset.cases])
     return dataset

@@ -1,12 +1,10 @@
 """Masks that are given apart from their images, or without any."""
 
 from collections import Counter
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
-from nestseg.datasets.layouts.case_list import own_case_list, read_case_list
+from nestseg.datasets.layouts.checking import checked
 from nestseg.datasets.layouts.files import (
     FURTHER_MASK,
     contents,
@@ -15,31 +13,22 @@ from nestseg.datasets.layouts.files import (
     outline_files,
     with_mask_folder,
 )
-from nestseg.datasets.layouts.listing import CaseFiles, Listing, named_apart, some
-from nestseg.datasets.layouts.metadata import apply_metadata
+from nestseg.datasets.layouts.finding import list_dataset
+from nestseg.datasets.layouts.listing import CaseFiles, Listing, some
 from nestseg.datasets.layouts.pairing import as_sources, match_names, pair
 from nestseg.datasets.layouts.references import (
-    coco_files,
     dicom_labels,
     is_coco,
     pair_coco,
     pair_dicom,
-    split_by_folders,
 )
-from nestseg.datasets.layouts.scattered import pair_anywhere
-from nestseg.datasets.layouts.walking import walk
-from nestseg.datasets.masks.declared import with_dataset_json, with_legend
+from nestseg.datasets.masks.declared import with_dataset_json
 from nestseg.datasets.options import DataOptions, folded
 from nestseg.errors import InputError
 from nestseg.outlines import read_outlines
-from nestseg.project_folder import MOST_CHANNEL_FILES, ProjectFolder
+from nestseg.project_folder import MOST_CHANNEL_FILES
 from nestseg.scans import ScanSource, find_scans, is_dicom_folder, scan_name
 from nestseg.scans.affixes import MASK_SUFFIX
-from nestseg.scans.names import format_of
-from nestseg.scans.reading import KNOWN_FORMATS
-
-from nestseg.datasets.layouts.checking import checked
-from nestseg.datasets.layouts.finding import list_dataset
 
 
 def list_apart(images: Path, masks: Path, options: DataOptions, *, every_image: bool) -> Listing:
@@ -121,10 +110,12 @@ def _are_coco(files: list[Path]) -> bool:
 def _pair_by_names(
     images: Path, sources: list[ScanSource], masks: list[Path], listing: Listing, every_image: bool
 ) -> tuple[list[CaseFiles], list[Path]]:
-    """Where `masks/p1/` mirrors `images/p1/`, its files are those images' masks and not one case's structures."""
+    """Where `masks/p1/` mirrors `images/p1/`, it holds those images' masks, not one case's structures."""
     cases, unmatched = [], []
     for folder in [mask for mask in masks if mask.is_dir()]:
-        own = {source.paths[0]: source for source in sources if source.paths[0].parent == images / folder.name}
+        own = {
+            source.paths[0]: source for source in sources if source.paths[0].parent == images / folder.name
+        }
         files = mask_contents(folder)[0]
         if len(match_names(map(scan_name, own), files)[1]) < len(files):
             found, rest = pair(as_sources(own), files, listing, every_image=every_image)
@@ -157,5 +148,3 @@ def _as_named(sources: list[ScanSource], masks: list[Path]) -> list[ScanSource]:
         for source in sources
         for folder in [source.paths[0].parent]
     ]
-
-

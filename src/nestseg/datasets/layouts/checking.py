@@ -1,42 +1,13 @@
 """What is settled and checked across all cases, whichever layout they came from."""
 
 from collections import Counter
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 
-from nestseg.datasets.layouts.case_list import own_case_list, read_case_list
-from nestseg.datasets.layouts.files import (
-    FURTHER_MASK,
-    contents,
-    mask_contents,
-    mask_name,
-    outline_files,
-    with_mask_folder,
-)
-from nestseg.datasets.layouts.listing import CaseFiles, Listing, named_apart, some
-from nestseg.datasets.layouts.metadata import apply_metadata
-from nestseg.datasets.layouts.pairing import pair, sequences_of
-from nestseg.datasets.layouts.references import (
-    coco_files,
-    dicom_labels,
-    is_coco,
-    pair_coco,
-    pair_dicom,
-    split_by_folders,
-)
-from nestseg.datasets.layouts.scattered import pair_anywhere
-from nestseg.datasets.layouts.walking import walk
-from nestseg.datasets.masks.declared import with_dataset_json, with_legend
-from nestseg.datasets.options import DataOptions, folded
-from nestseg.errors import InputError
-from nestseg.outlines import read_outlines
-from nestseg.project_folder import MOST_CHANNEL_FILES, ProjectFolder
-from nestseg.scans import ScanSource, find_scans, is_dicom_folder, scan_name
-from nestseg.scans.affixes import MASK_SUFFIX
-from nestseg.scans.names import format_of
-from nestseg.scans.reading import KNOWN_FORMATS
+from nestseg.datasets.layouts.listing import CaseFiles, Listing
+from nestseg.datasets.layouts.pairing import sequences_of
+from nestseg.datasets.masks.declared import with_legend
+from nestseg.datasets.options import folded
+
 
 def checked(listing: Listing) -> Listing:
     listing.cases.sort(key=lambda case: case.name)

@@ -1,6 +1,5 @@
 """From what the user names to the files of each case. Faults of single cases are collected, not raised."""
 
-from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -8,17 +7,8 @@ from pathlib import Path
 
 from nestseg.datasets.layouts.case_list import own_case_list, read_case_list
 from nestseg.datasets.layouts.checking import checked
-from nestseg.datasets.layouts.files import (
-    FURTHER_MASK,
-    contents,
-    mask_contents,
-    mask_name,
-    outline_files,
-    with_mask_folder,
-)
-from nestseg.datasets.layouts.listing import CaseFiles, Listing, named_apart, some
+from nestseg.datasets.layouts.listing import CaseFiles, Listing, named_apart
 from nestseg.datasets.layouts.metadata import apply_metadata
-from nestseg.datasets.layouts.pairing import pair, sequences_of
 from nestseg.datasets.layouts.references import (
     coco_files,
     dicom_labels,
@@ -29,13 +19,10 @@ from nestseg.datasets.layouts.references import (
 )
 from nestseg.datasets.layouts.scattered import pair_anywhere
 from nestseg.datasets.layouts.walking import walk
-from nestseg.datasets.masks.declared import with_dataset_json, with_legend
 from nestseg.datasets.options import DataOptions, folded
 from nestseg.errors import InputError
-from nestseg.outlines import read_outlines
-from nestseg.project_folder import MOST_CHANNEL_FILES, ProjectFolder
-from nestseg.scans import ScanSource, find_scans, is_dicom_folder, scan_name
-from nestseg.scans.affixes import MASK_SUFFIX
+from nestseg.project_folder import ProjectFolder
+from nestseg.scans import find_scans, scan_name
 from nestseg.scans.names import format_of
 from nestseg.scans.reading import KNOWN_FORMATS
 
@@ -126,5 +113,3 @@ def _list_project(project: ProjectFolder, options: DataOptions) -> Listing:
     if not listing.cases and not listing.problems:
         listing.refuse(project.path, "has no painted case", "Paint some with `nestseg label`")
     return listing
-
-

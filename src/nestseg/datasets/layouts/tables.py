@@ -82,6 +82,12 @@ def _columns(header: list[str]) -> dict[str, int]:
     return found
 
 
+def _are_splits(cells: list[str]) -> bool:
+    """Most are, or one of a few words is, as in `derivation` and `test`."""
+    known = sum(split_of(cell) is not None for cell in cells)
+    return known > 0 and (2 * known >= len(cells) or len(set(cells)) <= 3)
+
+
 def _with_split_column(table: Table) -> Table:
     """Whatever it is called, the column that says `train` and `test` states the split, as does `is_test`."""
     for at, name in enumerate(table.header):
@@ -93,7 +99,7 @@ def _with_split_column(table: Table) -> Table:
             for _, row in table.rows:
                 is_test = FLAGS.get(row[at].casefold(), False) == (flagged == "test")
                 row[at] = ("test" if is_test else "train") if any(row) else ""
-        elif 2 * sum(split_of(cell) is not None for cell in cells) < max(len(cells), 1):
+        elif not _are_splits(cells):
             continue
         table.columns["split"] = at
     return table

@@ -51,7 +51,9 @@ def with_legend(declared: Declared, masks: Sequence[Path]) -> Declared:
         legend = Legend.model_validate_json(path.read_bytes())
     except (OSError, ValidationError) as error:
         raise InputError(path, "is damaged", "Delete it") from error
-    return replace(declared, classes=legend.classes, instances=legend.numbers_objects, is_assisted=is_assisted)
+    return replace(
+        declared, classes=legend.classes, instances=legend.numbers_objects, is_assisted=is_assisted
+    )
 
 
 def with_dataset_json(declared: Declared, folder: Path) -> Declared:

@@ -94,9 +94,7 @@ def in_common(
     return replace(reference, classes=tuple(classes)), predicted.regrouped(classes, moved).noting(*notes)
 
 
-def _notes(
-    reference: Coding, classes: list[MaskClass], moved: dict[MaskClass, int]
-) -> Iterator[str]:
+def _notes(reference: Coding, classes: list[MaskClass], moved: dict[MaskClass, int]) -> Iterator[str]:
     named = {item: classes[index].name for item, index in moved.items() if not item.name}
     guessed = [f"{item.key} for {name}" for item, name in named.items() if name]
     if guessed and not reference.has_own_values and len(classes) > 2:

@@ -86,7 +86,12 @@ def _raster(scan: Scan, grid: Scan, options: DataOptions) -> Mask:
 
 def _measured(codes: np.ndarray, scan: Scan, options: DataOptions) -> MaskValues:
     zero_may_be_drawn = scan.palette is not None or any(Terms.of(options.background).codes[:1])
-    mask = measure_values(codes, lossy=scan.lossy, zero_may_be_drawn=zero_may_be_drawn, unlabelled=Terms.of(options.unlabelled).codes)
+    mask = measure_values(
+        codes,
+        lossy=scan.lossy,
+        zero_may_be_drawn=zero_may_be_drawn,
+        unlabelled=Terms.of(options.unlabelled).codes,
+    )
     mask.is_stack = scan.is_stack
     if scan.palette is not None:
         colours = colour_codes(np.asarray(scan.palette)).tolist()

@@ -113,7 +113,13 @@ def count_values(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(counts), counts[counts > 0]
 
 
-def measure_values(codes: np.ndarray, *, lossy: bool = False, zero_may_be_drawn: bool = False, unlabelled: Collection[int] = ()) -> MaskValues:
+def measure_values(
+    codes: np.ndarray,
+    *,
+    lossy: bool = False,
+    zero_may_be_drawn: bool = False,
+    unlabelled: Collection[int] = (),
+) -> MaskValues:
     """Zero is passed over as the background, unless it may be a class, as in a palette."""
     values, counts = count_values(codes)
     drawn = [value for value in values.tolist() if value and value not in unlabelled]
