@@ -23,14 +23,10 @@ def settle(whole: Coding, listing: Listing, subject: Path | str, *, strict: bool
     cases, options = listing.cases, listing.options
     coding = apply_options(whole, subject, options, strict=strict)
     if not listing.declared.classes:  # a model's masks mean what its legend says
-        listing.problems += [
-            *(
-                list(_which_folder(whole, listing))
-                or ask_about_values(whole, cases, subject, options, listing.declared)
-            ),
-            *ask_about_splits(coding, cases, options),
-            *ask_about_gaps(coding, cases, subject, options),
-        ]
+        of_values = ask_about_values(whole, cases, subject, options, listing.declared)
+        listing.problems += list(_which_folder(whole, listing)) or of_values
+        listing.problems += ask_about_splits(coding, cases, options)
+        listing.problems += ask_about_gaps(coding, cases, subject, options)
     return coding.noting(*_notes(coding, [case.name for case in cases]))
 
 

@@ -1,5 +1,6 @@
 """Setting cases aside for validation, without a patient on both sides."""
 
+import logging
 import random
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -8,6 +9,8 @@ from typing import NamedTuple
 from nestseg.datasets.dataset import Case, Dataset
 from nestseg.datasets.patients import PATIENT_NAME, Tie, sources_in
 from nestseg.errors import InputError, raise_together
+
+logger = logging.getLogger(__name__)
 
 Group = list[Case]
 
@@ -49,13 +52,17 @@ def split_cases(
             sides[side].append(group)
         elif side != "test":
             sides["learned"].append(group)
+        elif not fold:
+            logger.warning(
+                "The test case %s is not scored: a model has learned or labelled its patient.", group[0].name
+            )
     pool, held, kept = sides["train"], sides["validation"], sides["learned"]
     if folds is not None or not validate or not pool + kept:
         pool, held = pool + held, []
     test = _in_order(case for group in sides["test"] for case in group)
     is_painted = dataset.is_project or any(case.is_assisted for case in dataset.cases)
-    if is_painted and folds is None and not any(_can_go(pool + kept, at) for at in range(len(pool))):
-        validate = False
+    if is_painted and folds is None and not held:
+        validate = validate and any(_can_go(pool + kept, at) for at in range(len(pool)))
     if not validate and pool + kept:
         return Split(_in_order(case for group in pool + kept for case in group), (), test)
     if kept and not held and len(pool) < (folds or 1):

@@ -91,8 +91,8 @@ def _split_listed_in(path: Path) -> str | None:
 def _statements(path: Path, positions: dict[str, list[int]], listing: Listing) -> Iterator[Statement]:
     if split := _split_listed_in(path):
         for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines():
-            keys = map(_key, (line.strip(), re.split(r"[\s,;]", line.strip())[0]))
-            if found := next((key for key in keys if key in positions), None):
+            names = map(_key, (line.strip(), re.split(r"[\s,;]", line.strip())[0]))
+            if found := next((key for key in names if key in positions), None):
                 yield found, {"split": split}
     for table in read_tables(path):
         if (grouping := table.position(listing.options.group)) is not None:

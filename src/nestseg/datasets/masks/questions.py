@@ -25,7 +25,7 @@ def ask_about_values(
     coding: Coding, cases: Sequence[CaseFiles], subject: Path | str, options: DataOptions, declared: Declared
 ) -> Iterator[InputError]:
     """Of the coding before `--labels`, which itself says which values are classes."""
-    if declared.classes or any(mask.segments is not None for mask in coding.masks):
+    if any(mask.segments is not None for mask in coding.masks):
         return
     background = Terms.of(options.background)
     if not (options.labels or coding.numbered or background.codes or 0 in declared.names) and (

@@ -174,7 +174,10 @@ def measure_segments(codes: np.ndarray, segments: dict[int, SegmentLabel]) -> Ma
 def _border_shares(codes: np.ndarray) -> dict[int, float]:
     """A volume's faces would not do: organs reach the first and the last slice."""
     ends = [slice(None, None, max(length - 1, 1)) for length in codes.shape]
-    lines = [codes[(*ends[:axis], ..., *ends[axis + 1 :])].ravel() for axis in range(codes.ndim)]
+    lines = [
+        codes[tuple(slice(None) if at == axis else end for at, end in enumerate(ends))].ravel()
+        for axis in range(codes.ndim)
+    ]
     values, counts = count_values(np.concatenate(lines))
     return dict(zip(values.tolist(), (counts / counts.sum()).tolist(), strict=True))
 
