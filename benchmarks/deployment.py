@@ -29,7 +29,7 @@ from scipy.stats import spearmanr
 import nestseg
 from nestseg.datasets import open_dataset
 from nestseg.deployment.graphs import Graph
-from nestseg.deployment.quantising import Quantiser
+from nestseg.deployment.quantising import quantised
 from nestseg.inference.onnx_engine import OnnxRuntimeEngine
 from nestseg.inference.openvino_engine import OpenVinoEngine
 from nestseg.metrics.overlap import dice_per_class
@@ -74,8 +74,7 @@ def in_int8(name, network, images):
         tiling=Tiling(size=(512, 512), multiple=(32, 32)),
     )
     graph = Graph.of(network, model)
-    quantiser = Quantiser(graph.proto, [images])
-    return graph.in_int8(quantiser.quantised(quantiser.layers))
+    return graph.in_int8(quantised(graph.proto, [images]))
 
 
 def networks(options):

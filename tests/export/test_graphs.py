@@ -9,7 +9,7 @@ from torch import nn
 
 from nestseg.deployment.graphs import Graph
 from nestseg.deployment.int8 import most_sensitive_first
-from nestseg.deployment.quantising import Quantiser
+from nestseg.deployment.quantising import convolutions, quantised
 from nestseg.deployment.tracing import agrees, samples_of, trace
 from nestseg.errors import InputError
 from nestseg.inference import exported
@@ -57,20 +57,16 @@ def test_every_network_exports_with_free_size_and_quantises(name, settings):
     proto = trace(network, model)
     assert agrees(engine_of(proto), samples_of(network, model))
     images = noise(2, 1, *(19, 34, 12)[:dims])
-    quantiser = Quantiser(proto, [images])
-    exact, rounded = (engine_of(each)(images) for each in (proto, quantiser.quantised(quantiser.layers)))
+    exact, rounded = (engine_of(each)(images) for each in (proto, quantised(proto, [images])))
     assert abs(rounded - exact).mean() < 0.1 * abs(exact).mean()
 
 
 def test_batch_norm_is_folded_and_int8_weights_are_stored_as_int8(pretrained_kind):
     proto = pretrained_kind.proto
     assert "BatchNormalization" not in {node.op_type for node in proto.graph.node}
-    quantiser = Quantiser(proto, [noise(1, 1, 32, 32)])
-    quantised = quantiser.quantised(quantiser.layers)
-    assert {each.data_type for each in quantised.graph.initializer if len(each.dims) > 1} == {
-        TensorProto.INT8
-    }
-    assert quantised.ByteSize() < 0.35 * proto.ByteSize()
+    rounded = quantised(proto, [noise(1, 1, 32, 32)])
+    assert {each.data_type for each in rounded.graph.initializer if len(each.dims) > 1} == {TensorProto.INT8}
+    assert rounded.ByteSize() < 0.35 * proto.ByteSize()
 
 
 def test_a_graph_that_differs_from_pytorch_is_not_kept():
@@ -100,31 +96,27 @@ def test_weights_that_are_shared_or_computed_do_not_upset_int8():
 
     network, images = Tangled(nn.Conv2d(1, 2, 1), shared, nn.ReLU(), shared), noise(1, 1, 16, 16)
     proto = trace(network, description())
-    quantiser = Quantiser(proto, [images])
-    exact, rounded = (engine_of(each)(images) for each in (proto, quantiser.quantised(quantiser.layers)))
-    assert len(quantiser.layers) == 3 and abs(rounded - exact).mean() < 0.1 * abs(exact).mean()
+    exact, rounded = (engine_of(each)(images) for each in (proto, quantised(proto, [images])))
+    assert len(convolutions(proto)) == 3 and abs(rounded - exact).mean() < 0.1 * abs(exact).mean()
 
 
-def test_the_layer_that_int8_harms_most_is_found():
-    """The second layer's input holds a channel so large that eight bits lose the one that matters."""
+def test_the_layers_that_int8_harms_most_are_found():
+    """Between the first two lies a channel so large that eight bits lose the one that matters."""
     network = nn.Sequential(*(nn.Conv2d(*pair, 1, bias=False) for pair in [(1, 2), (2, 2), (2, 2)]))
     for layer, weights in zip(network, ([1, 1000], [1, 0, -1, 0], [1, 0, 0, 1]), strict=True):
         layer.weight.data = torch.tensor(weights).float().view_as(layer.weight)
-    crops = [noise(1, 1, 16, 16)]
-    quantiser = Quantiser(trace(network.eval(), description()), crops)
-    ranked = most_sensitive_first(quantiser, crops)
-    assert ranked[0] == quantiser.layers[1]
-    np.testing.assert_allclose(
-        engine_of(quantiser.quantised(ranked[1:]))(crops[0])[:, :1], crops[0], atol=0.05
-    )
+    crops, proto = [noise(1, 1, 16, 16)], trace(network.eval(), description())
+    ranked = most_sensitive_first(proto, crops)
+    assert ranked[2] == convolutions(proto)[2]
+    spared = engine_of(quantised(proto, crops, ranked[2:]))
+    np.testing.assert_allclose(spared(crops[0])[:, :1], crops[0], atol=0.05)
 
 
 @pytest.mark.skipif(not exported.has_openvino(), reason="OpenVINO is not installed")
 @pytest.mark.parametrize(("agreed", "chosen"), [(True, "OpenVinoEngine"), (False, "OnnxRuntimeEngine")])
 def test_openvino_runs_int8_graphs_to_the_same_result(pretrained_kind, agreed, chosen):
     images = noise(2, 1, 21, 30)
-    quantiser = Quantiser(pretrained_kind.proto, [images])
-    proto = quantiser.quantised(quantiser.layers)
+    proto = quantised(pretrained_kind.proto, [images])
     facts = GraphFacts(precision="int8", openvino_agrees=agreed)
     engine = fastest_engine(proto.SerializeToString(), facts)
     assert type(engine).__name__ == chosen

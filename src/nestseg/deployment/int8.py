@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import onnx
 from scipy.special import softmax
 
 from nestseg.deployment.cases import RunCases
 from nestseg.deployment.graphs import Graph
-from nestseg.deployment.quantising import Quantiser
+from nestseg.deployment.quantising import convolutions, quantised
 from nestseg.inference.onnx_engine import OnnxRuntimeEngine
 
 logger = logging.getLogger(__name__)
@@ -28,12 +29,11 @@ class Scored(NamedTuple):
 
 def quantise(graph: Graph, cases: RunCases, least_dice: float) -> Scored:
     """The first attempt that reaches `least_dice`, or else the one that came closest."""
-    quantiser = Quantiser(graph.proto, cases.calibration)
-    closest = None
-    for layers in _attempts(quantiser, cases.calibration[:SENSITIVITY_CROPS]):
-        quantised = graph.in_int8(quantiser.quantised(layers))
-        attempt = Scored(quantised, cases.dice(quantised.engine).mean)
-        logger.info("INT8 in %d of %d layers: Dice %.4f", len(layers), len(quantiser.layers), attempt.dice)
+    closest, count = None, len(convolutions(graph.proto))
+    for layers in _attempts(graph.proto, cases.calibration[:SENSITIVITY_CROPS]):
+        rounded = graph.in_int8(quantised(graph.proto, cases.calibration, layers))
+        attempt = Scored(rounded, cases.dice(rounded.engine).mean)
+        logger.info("INT8 in %d of %d layers: Dice %.4f", len(layers), count, attempt.dice)
         if attempt.dice >= least_dice:
             return attempt
         closest = attempt if closest is None or attempt.dice > closest.dice else closest
@@ -41,20 +41,23 @@ def quantise(graph: Graph, cases: RunCases, least_dice: float) -> Scored:
     return closest
 
 
-def _attempts(quantiser: Quantiser, crops: Sequence[np.ndarray]) -> Iterator[list[str]]:
-    yield quantiser.layers
+def _attempts(graph: onnx.ModelProto, crops: Sequence[np.ndarray]) -> Iterator[list[str]]:
+    yield convolutions(graph)
     logger.info("Looking for the layers that INT8 harms most")
-    ranked = most_sensitive_first(quantiser, crops)
+    ranked = most_sensitive_first(graph, crops)
     for spared in sorted({math.ceil(share * len(ranked)) for share in FLOAT_SHARES}):
         yield ranked[spared:]
 
 
-def most_sensitive_first(quantiser: Quantiser, crops: Sequence[np.ndarray]) -> list[str]:
+def most_sensitive_first(graph: onnx.ModelProto, crops: Sequence[np.ndarray]) -> list[str]:
     """By how far the probabilities move when that layer alone is quantised."""
 
-    def chances(layers: list[str]) -> np.ndarray:
-        engine = OnnxRuntimeEngine(quantiser.quantised(layers).SerializeToString())
+    def chances(proto: onnx.ModelProto) -> np.ndarray:
+        engine = OnnxRuntimeEngine(proto.SerializeToString())
         return np.concatenate([softmax(engine(crop), 1).ravel() for crop in crops])
 
-    exact = chances([])
-    return sorted(quantiser.layers, key=lambda layer: -np.square(chances([layer]) - exact).sum())
+    def harm(layer: str) -> float:
+        return float(np.square(chances(quantised(graph, crops, [layer])) - exact).sum())
+
+    exact = chances(graph)
+    return sorted(convolutions(graph), key=harm, reverse=True)

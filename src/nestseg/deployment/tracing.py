@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import onnx
+import onnxscript.optimizer
 import torch
 from torch import nn
 
@@ -32,7 +33,7 @@ def trace(network: nn.Module, model: ModelDescription, fixed: bool = False) -> o
     grid = tiling.size if fixed else _padded(np.maximum(tiling.size, TRACED_SIDE), model)
     names = {0: "batch"} | ({} if fixed else dict(enumerate(AXES[-dims:], start=2)))
     example = torch.empty(2, model.preprocessing.network_channels, *grid)
-    with _quietly(), torch.no_grad():
+    with quietly(), torch.no_grad():
         free = dict.fromkeys(names, torch.export.Dim.AUTO)
         captured = torch.export.export(network, (example,), dynamic_shapes=(free,))
         program = torch.onnx.export(
@@ -46,6 +47,7 @@ def trace(network: nn.Module, model: ModelDescription, fixed: bool = False) -> o
                 size.dim_param = name
     _pool_means(proto.graph, dims)
     _keep_only_module_paths(proto.graph)
+    onnxscript.optimizer.remove_unused_nodes(proto)
     return proto
 
 
@@ -77,14 +79,16 @@ def _padded(grid: Sequence[int], model: ModelDescription) -> list[int]:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
-    """The exporter warns of its own internals, and of packages that the network does not use."""
+def quietly() -> Iterator[None]:
+    """The exporter and the quantiser warn of their own internals."""
     earlier = logging.root.manager.disable
     logging.disable(logging.ERROR)
+    logging.root.addHandler(handler := logging.NullHandler())  # or `logging.warning` installs one for good
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
+        logging.root.removeHandler(handler)
         logging.disable(earlier)
 
 

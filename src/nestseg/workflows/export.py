@@ -11,6 +11,7 @@ from nestseg.deployment.cases import Data, RunCases
 from nestseg.deployment.graphs import Graph
 from nestseg.deployment.int8 import MOST_DICE_LOST, Scored, quantise
 from nestseg.deployment.levels import levels_of
+from nestseg.deployment.quantising import convolutions
 from nestseg.errors import InputError
 from nestseg.files import check_writable, refusing_unwritable, write_bytes
 from nestseg.inference.exported import MODEL_KEY
@@ -61,6 +62,8 @@ def export(
         remedy = "Give the run's folder, or leave out --int8 and --within"
         raise InputError(run, "is a model without cases to measure Dice on", remedy)
     cases, graph = RunCases.open(RunFolder(source), data), _graph(source, level)
+    if not convolutions(graph.proto):
+        raise InputError(run, "has no convolutions to quantise", "Leave out --int8 and --within")
     if within is None:
         graph, lost = _in_int8(source, graph, cases)
     else:
