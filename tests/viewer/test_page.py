@@ -120,14 +120,14 @@ def test_the_good_scans_of_a_drop_open_and_the_rest_are_named(view, picture, tmp
         (folder / name).parent.mkdir(exist_ok=True)
         Image.open(picture).save(folder / name, "JPEG" if name.endswith("jpg") else "PNG")
     (folder / "letters/a.txt").write_text("words")
+    (folder / "0.png").write_bytes(picture.read_bytes()[:99])
     (folder / "cut.mha").write_bytes(b"\xff" * 9)
     (folder / "set/lone.nhdr").write_text("NRRD0004\ntype: uchar\ndimension: 1\nsizes: 2\ndata file: x.raw\n")
-    page = view(None)
-    drop(page, *(folder / name for name in ("a.png", "a.jpg", "cut.mha", "set", "letters", "other/a.png")))
-    page.locator("#counter", has_text="1 of").wait_for()
-    assert page.inner_text("#counter") == "1 of 5"
+    page, dropped = view(None), ("0.png", "a.png", "a.jpg", "cut.mha", "set", "letters", "other/a.png")
+    drop(page, *(folder / name for name in dropped))
+    page.get_by_text("2 of 6").wait_for()
     named = [line.partition(":")[0] for line in settled(page).get_by_role("alert").inner_text().splitlines()]
-    assert sorted(named) == ["cut.mha", "letters", "set/lone.nhdr"]
+    assert sorted(named) == ["0.png", "cut.mha", "letters", "set/lone.nhdr"]
     assert canvas(page)[..., :3].max() > 200
 
 

@@ -9,6 +9,7 @@ import { $, busy, className, complain, numbered, offer, recall, remember } from 
 import { address, ask, download, layer, oneAtATime } from "./server.js";
 import { forgetClosed, goTo, inPlane, isPlaced, openCase, plane, scan, showProfile, showSlice, sliceIndex, stage } from "./slices.js";
 
+const MOST_TRIED = 20;
 const GATE_HINT = "How much of a skip connection this gate lets through. It does not explain the mask.";
 
 let result = null;
@@ -25,7 +26,15 @@ export function start({ models, hasModel }) {
   startDoubts();
   acceptFiles(async ({ cases, problems }) => {
     await listCases();
-    if (cases.length) choose(cases[0]);
+    // Damage past a file's header shows only when it is read.
+    for (const number of cases.slice(0, MOST_TRIED)) {
+      const failure = await ask("GET", `cases/${number}`).then(() => null, (error) => error.message);
+      if (!failure) {
+        choose(number);
+        break;
+      }
+      problems.push(failure);
+    }
     complain(problems.join("\n"));
     surveyDoubts();
   });
