@@ -5,7 +5,9 @@ python benchmarks/step_speed.py
 
 import argparse
 import statistics
-from time import perf_counter
+from functools import cache, partial
+from multiprocessing import get_context
+from time import perf_counter, process_time
 
 import torch
 from measuring import hardware, print_table
@@ -19,7 +21,7 @@ from nestseg.training.learner import Learner
 from nestseg.training.losses import LOSSES, supervised_loss
 
 RATE = 3e-4
-ROUNDS = 5
+ROUNDS = 3
 
 
 def plain_step(plan, channels, where):
@@ -45,41 +47,55 @@ def nestseg_step(plan, channels, device):
     return lambda images, target: learner.step(images, target, RATE)
 
 
-def compare(network, shape, device):
-    """A row of the table. The two take turns, so that both meet the same machine."""
-    plan = Plan(network=network, optimiser="adam", weight_decay=0, loss="bce+dice")
+@cache
+def prepared(is_plain, network, shape):
+    device, plan = Device.select(), Plan(network=network, optimiser="adam", weight_decay=0, loss="bce+dice")
     images = torch.randn(shape, device=device.where)
     target = torch.cat([images[:, :1] < 0, images[:, :1] >= 0], 1).float()
-    count = 2 if device.where.type == "cpu" else 20
+    step = plain_step(plan, shape[1], device.where) if is_plain else nestseg_step(plan, shape[1], device)
+    return partial(step, images, target), 3 if device.where.type == "cpu" else 10
 
-    def seconds(step):
-        began = perf_counter()
-        losses = [step(images, target) for _ in range(count)]
-        assert losses[-1].isfinite()  # waits for a GPU
-        return (perf_counter() - began) / count
 
-    steps = plain_step(plan, shape[1], device.where), nestseg_step(plan, shape[1], device)
-    _warm_up, *rounds = [[seconds(step) for step in steps] for _ in range(1 + ROUNDS)]
+def seconds(clock, *which):
+    step, count = prepared(*which)
+    began = clock()
+    losses = [step() for _ in range(count)]
+    assert losses[-1].isfinite()  # waits for a GPU
+    return (clock() - began) / count
+
+
+def compare(network, shape, clock):
+    """A row of the table. The two take turns, each in a process of its own, as nestseg tunes the allocator."""
+    spawn = get_context("spawn")
+    with spawn.Pool(1) as first, spawn.Pool(1) as second:
+        sides = [(first, (clock, True, network, shape)), (second, (clock, False, network, shape))]
+        for warming in [process.apply_async(seconds, arguments) for process, arguments in sides]:
+            warming.get()
+        rounds = [[process.apply(seconds, arguments) for process, arguments in sides] for _ in range(ROUNDS)]
     plain, ours = map(statistics.median, zip(*rounds, strict=True))
     return (
         network,
         "×".join(map(str, shape)),
-        f"{1e3 * plain:.0f}",
-        f"{1e3 * ours:.0f}",
+        f"{1e3 * plain:.1f}",
+        f"{1e3 * ours:.1f}",
         f"{plain / ours:.2f}×",
     )
 
 
-def report(shapes):
+def report(shapes, clock=perf_counter):
     device = Device.select()
     print(f"{torch.cuda.get_device_name() if device.is_cuda else hardware()}; nestseg on {device}\n")
     header = ["Network", "Batch", "Plain float32, ms", "nestseg, ms", "Speed-up"]
-    print_table(header, (compare(network, shape, device) for network, shape in shapes.items()))
+    print_table(header, (compare(network, shape, clock) for network, shape in shapes.items()))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--network", default="ra-unet++")
+    parser.add_argument("--network", nargs="+", default=["ra-unet++", "seu2net"])
     parser.add_argument("--shape", type=int, nargs=4, default=(4, 3, 96, 96), metavar="N")
+    parser.add_argument("--cpu-time", action="store_true", help="in place of the clock, on a busy machine")
     options = parser.parse_args()
-    report({options.network: options.shape})
+    report(
+        dict.fromkeys(options.network, tuple(options.shape)),
+        process_time if options.cpu_time else perf_counter,
+    )

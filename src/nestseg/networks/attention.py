@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from nestseg.networks.layers import conv, conv_norm, conv_norm_relu, norm
 
 
-def spatial_axes(x: Tensor) -> tuple[int, ...]:
-    return tuple(range(2, x.ndim))
+def channel_means(x: Tensor) -> Tensor:
+    """Taken with the channels last, so that the gradient comes back in that layout too."""
+    return x.movedim(1, -1).mean(tuple(range(1, x.ndim - 1)), keepdim=True).movedim(-1, 1)
 
 
 def _channel_scores(dims: int, channels: int, hidden: int, bias: bool = True) -> nn.Sequential:
@@ -27,7 +28,7 @@ class SqueezeExcitation(nn.Module):
         self.channel = _channel_scores(dims, channels, hidden)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * (1 + self.channel(x.mean(spatial_axes(x), keepdim=True)).sigmoid())
+        return x * (1 + self.channel(channel_means(x)).sigmoid())
 
 
 class Cbam(nn.Module):
@@ -39,8 +40,7 @@ class Cbam(nn.Module):
         self.spatial = conv_norm(dims, 2, 1, 7)
 
     def forward(self, x: Tensor) -> Tensor:
-        axes = spatial_axes(x)
-        scores = self.channel(x.mean(axes, keepdim=True)) + self.channel(x.amax(axes, keepdim=True))
+        scores = self.channel(channel_means(x)) + self.channel(x.amax(tuple(range(2, x.ndim)), keepdim=True))
         y = x * scores.sigmoid()
         summary = torch.cat([y.mean(1, keepdim=True), y.amax(1, keepdim=True)], 1)
         return x + y * self.spatial(summary).sigmoid()
@@ -60,7 +60,7 @@ class Bam(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * (1 + (self.channel(x.mean(spatial_axes(x), keepdim=True)) + self.spatial(x)).sigmoid())
+        return x * (1 + (self.channel(channel_means(x)) + self.spatial(x)).sigmoid())
 
 
 ATTENTION: dict[str, Callable[[int, int, int], nn.Module]] = {

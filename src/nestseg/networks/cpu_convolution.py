@@ -1,6 +1,7 @@
 """Convolutions in 16 bits on a processor, where PyTorch's own kernels are wrong or slow on small grids."""
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -8,6 +9,22 @@ from torch import Tensor, nn
 
 MOST_POSITIONS, LEAST_FILTERS = 600, 128
 """With so few pixels in a batch and so many filters, rearranging the weights costs more than using them."""
+
+
+class Gather(torch.autograd.Function):
+    """Concatenates slices of a tensor. Autograd would fill a whole tensor for each slice's gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, slices: list[Any]) -> Tensor:
+        ctx.shape, ctx.slices = x.shape, slices
+        return torch.cat([x[each] for each in slices], -1)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        total = gradient.new_zeros(ctx.shape)
+        for each, part in zip(ctx.slices, gradient.chunk(len(ctx.slices), -1), strict=True):
+            total[each].add_(part)
+        return total, None
 
 
 class SmallGridConvolution(nn.modules.conv._ConvNd):
@@ -35,11 +52,16 @@ class SmallGridConvolution(nn.modules.conv._ConvNd):
         (height, width), (down, across) = x.shape[2:], self.dilation
         padded = F.pad(x.movedim(1, -1), (0, 0, across, across, down, down))
         taps = [
-            padded[:, top : top + height : self.stride[0], left : left + width : self.stride[1]]
+            (
+                ...,
+                slice(top, top + height, self.stride[0]),
+                slice(left, left + width, self.stride[1]),
+                slice(None),
+            )
             for top in (0, down, 2 * down)
             for left in (0, across, 2 * across)
         ]
-        result = F.linear(torch.cat(taps, -1), weight.movedim(1, -1).flatten(1), bias).movedim(-1, 1)
+        result = F.linear(Gather.apply(padded, taps), weight.movedim(1, -1).flatten(1), bias).movedim(-1, 1)
         # As a convolution does, keep the layout that the network was given.
         return result.contiguous() if weight.is_contiguous() else result
 

@@ -40,4 +40,8 @@ def pool(x: Tensor, factors: int | Sequence[int] = 2) -> Tensor:
 
 def resize(x: Tensor, like: Tensor) -> Tensor:
     """Interpolate linearly to the grid of `like`."""
-    return F.interpolate(x, like.shape[2:], mode="bilinear" if x.ndim == 4 else "trilinear")
+    resized = F.interpolate(x, like.shape[2:], mode="bilinear" if x.ndim == 4 else "trilinear")
+    if resized.requires_grad and resized.is_cpu and resized.stride(1) == 1:
+        # A concatenation hands back a slice, which would take a kernel that is ten times slower.
+        resized.register_hook(lambda gradient: gradient.movedim(1, -1).contiguous().movedim(-1, 1))
+    return resized

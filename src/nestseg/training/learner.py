@@ -12,7 +12,7 @@ from torch.optim import Optimizer
 
 from nestseg.errors import InputError
 from nestseg.networks.base import SegmentationNetwork
-from nestseg.networks.device import Device, is_out_of_memory
+from nestseg.networks.device import Device, is_out_of_memory, keep_freed_memory
 from nestseg.planning.plan import Plan
 from nestseg.training.cuda import STEPS_AHEAD, Recording, keep_pace, tuned_convolutions
 from nestseg.training.losses import LOSSES, Loss, supervised_loss
@@ -31,6 +31,8 @@ class Learner:
     ) -> None:
         """`loss` is the user's own, in place of the one that the plan names."""
         self.network, self.plan, self.device = device.place(network), plan, device
+        if device.where.type == "cpu":
+            keep_freed_memory()
         self.share: Callable[[Tensor], None] | None = None
         """Averages a flat tensor of gradients, in place, over the processes that train together."""
         self.optimisers = build_optimisers(network, plan, device)

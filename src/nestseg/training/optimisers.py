@@ -20,17 +20,13 @@ STEADY_SHARE = 0.3
 
 
 class InMemoryOrder:
-    """Shows a fused optimiser channels-last tensors as contiguous views. On a processor it would copy them."""
+    """Shows fused Adam channels-last tensors as contiguous views. On a processor it would copy them."""
 
     def _init_group(self, group: dict[str, Any], *lists: list[Tensor]) -> Any:
         result = super()._init_group(group, *lists)  # type: ignore[misc]
         for tensors in lists:
             tensors[:] = [t if t.is_contiguous() or not t.is_cpu else t.movedim(1, -1) for t in tensors]
         return result
-
-
-class SGD(InMemoryOrder, torch.optim.SGD):
-    pass
 
 
 class Adam(InMemoryOrder, torch.optim.Adam):
@@ -57,7 +53,7 @@ def learning_rate(plan: Plan, step: int, done: float) -> float:
 def build_optimisers(network: SegmentationNetwork, plan: Plan, device: Device) -> list[Optimizer]:
     parameters, decay = [p for p in network.parameters() if p.requires_grad], plan.weight_decay
     if plan.optimiser == "sgd":
-        sgd = SGD(parameters, momentum=0.9, nesterov=True, weight_decay=decay, fused=True)
+        sgd = torch.optim.SGD(parameters, momentum=0.9, nesterov=True, weight_decay=decay, fused=True)
         # SGD's own buffers hold garbage if a loss scaler has it skip the first step.
         sgd.state.update({p: {"momentum_buffer": torch.zeros_like(p)} for p in parameters})
         return [sgd]
