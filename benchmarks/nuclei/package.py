@@ -15,7 +15,7 @@ from train import SETTINGS, new_network, read
 
 from nestseg import Scan
 from nestseg.deployment.graphs import Graph
-from nestseg.deployment.quantising import Quantiser
+from nestseg.deployment.quantising import quantised
 from nestseg.inference.familiarity import learn_familiar
 from nestseg.model.description import Finish, ModelDescription, Preprocessing, Tiling
 from nestseg.model.preprocessing import working_image
@@ -63,8 +63,7 @@ def file_content(weights, cases):
     description = DESCRIPTION.model_copy(update={"familiar": familiar([picture for picture, _ in cases])})
     graph = Graph.of(trained_network(weights), description)
     crops = draw(Pictures(*zip(*cases, strict=True)), 64, 128)[0].numpy()
-    quantiser = Quantiser(graph.proto, np.split(crops, 16))
-    return graph.in_int8(quantiser.quantised(quantiser.layers)).file_content()
+    return graph.in_int8(quantised(graph.proto, np.split(crops, 16))).file_content()
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from inference.toy_models import CORES_AND_RIMS, description, disc, toy_file
 from scipy import ndimage
 
 import nestseg
-from nestseg.inference.objects import joined_sections, separate_objects
+from nestseg.inference.objects import joined_sections, separate_objects, separate_slices
 from nestseg.inference.predictor import Predictor, predict_scan
 from nestseg.inference.thresholds import at_threshold
 from nestseg.model.description import Finish
@@ -50,6 +50,18 @@ def test_sections_are_joined_even_across_a_plane_that_merges_them(seed):
     sections[6] = (sections[6] > 0).astype(np.int32)
     found = joined_sections(sections)
     assert_same_objects(np.delete(found, 6, 0), np.delete(objects, 6, 0))
+
+
+def test_a_2d_network_parts_round_objects_in_depth_but_leaves_branched_ones_whole():
+    objects = touching_balls(0)
+    target = Target(2, separates_objects=True)
+    encoded = np.stack([target.encode((plane > 0).astype(np.uint8), plane) for plane in objects])
+    assert separate_objects(encoded == 1, encoded > 0).max() < 8
+    assert_same_objects(separate_slices(encoded == 1, encoded > 0), objects)
+    fork = np.zeros((16, 6, 20), bool)
+    fork[:4, :4, :18] = fork[:, :4, :4] = fork[:, :4, 14:18] = True
+    forks = np.tile(fork, (1, 8, 1))
+    assert separate_slices(forks, forks).max() == 8
 
 
 BALLS = disc((12, 24, 40), (6, 12, 10), 4.5) | disc((12, 24, 40), (5, 12, 28), 4.5)

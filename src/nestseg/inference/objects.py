@@ -12,11 +12,24 @@ WAIST = 0.6
 SLIVER = 0.25
 """Sections under this share of the usual volume are taken for part of an object that they touch."""
 TAPER, TESTED_PLANES = 0.55, 48
+ROUND, MOSTLY, MANY = 0.85, 0.8, 8
 
 
 def separate_objects(cores: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Number the cores, and give each voxel of `inside` to the core that reaches it first."""
     return renumbered(grown(_without_small(ndimage.label(cores & inside)[0], CRUMB), inside))
+
+
+def separate_slices(cores: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """For a 2-D network, which often misses the rim between one object and the next in depth.
+
+    Following sections parts those too. It would cut up a branched object, so it must yield round ones.
+    """
+    if len(cores) > 1:
+        joined = joined_sections([separate_objects(*plane) for plane in zip(cores, inside, strict=True)])
+        if joined.max() >= MANY and _round_share(joined) > MOSTLY:
+            return joined
+    return separate_objects(cores, inside)
 
 
 def grown(markers: np.ndarray, inside: np.ndarray, highest: int = 0) -> np.ndarray:
@@ -115,6 +128,16 @@ def _cut_at_waists(chain: np.ndarray, links: np.ndarray, areas: np.ndarray) -> l
         return [chain]
     at = int(shares.argmin()) + 1
     return _cut_at_waists(chain[:at], links[: at - 1], areas) + _cut_at_waists(chain[at:], links[at:], areas)
+
+
+def _round_share(objects: np.ndarray) -> float:
+    """The share of voxels in objects that nearly fill the ellipsoid of their own second moments."""
+    places, sizes = np.nonzero(objects), _sizes(objects)[1:]
+    numbers = objects[places] - 1
+    offsets = [axis - (np.bincount(numbers, axis) / sizes)[numbers] for axis in places]
+    moments = np.array([[np.bincount(numbers, one * other) / sizes for one in offsets] for other in offsets])
+    ellipsoids = 4 / 3 * np.pi * np.sqrt(np.linalg.det(5 * (moments.T + np.eye(3) / 12)))
+    return float(np.average(sizes > ROUND * ellipsoids, weights=sizes))
 
 
 def _sizes(objects: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from nestseg.inference.objects import (
     numbered_throughout,
     renumbered,
     separate_objects,
+    separate_slices,
     specks,
 )
 from nestseg.inference.postprocessing import (
@@ -233,7 +234,8 @@ def finish_prediction(
 
     objects = None
     if cores is not None:
-        objects = back(_without_specks(separate_objects(cores, labels > 0), labels, model.finish))
+        separate = separate_slices if model.preprocessing.dims == 2 else separate_objects
+        objects = back(_without_specks(separate(cores, labels > 0), labels, model.finish))
     return Prediction(
         back(labels),
         objects,
