@@ -170,3 +170,15 @@ def test_mirrored_subfolders_hold_cases_and_not_structures(put, tmp_path, labels
         ("day1_a", (460,)),
         ("day1_b", (238,)),
     ]
+
+
+def test_a_folder_for_each_structure(put, tmp_path, opened, labels):
+    for case in "ab":
+        put(f"images/{case}.png")
+        put(f"masks/disc/{case}_OD.png", labels == 1)
+    put("masks/exudate/a_EX.png", labels == 2)
+    with pytest.raises(InputError, match="exudate in b"):
+        opened(tmp_path)
+    classes, found = opened(tmp_path, background="missing")
+    assert classes == ["disc", "exudate"]
+    assert np.array_equal(found, [labels, labels == 1])

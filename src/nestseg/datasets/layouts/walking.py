@@ -20,6 +20,7 @@ from nestseg.datasets.layouts.files import (
 from nestseg.datasets.layouts.folders import find_sides, role_of
 from nestseg.datasets.layouts.listing import CaseFiles, Listing, split_in
 from nestseg.datasets.layouts.pairing import match_names, pair_files
+from nestseg.datasets.layouts.scattered import pair_by_structure
 from nestseg.datasets.masks.declared import with_dataset_json
 from nestseg.datasets.masks.terms import MISSING, Terms
 from nestseg.datasets.options import folded
@@ -127,6 +128,9 @@ def _pair_folders(image_folder: Path, mask_folder: Path, listing: Listing) -> li
         if are_numbered and format_of(images[0]) == "picture":
             listing.declared = replace(listing.declared, instances=True)
         return [case]
+
+    if mask_folders and not (masks or image_folders) and (cases := pair_by_structure(images, mask_folders, listing)):
+        return cases
 
     twins = {folded(sub.name): sub for sub in mask_folders}
     nested = {}

@@ -163,9 +163,10 @@ def _number_objects(masks: Sequence[MaskValues], background: int, subject: Path 
     from_one = np.mean([values == set(range(1, len(values) + 1)) for values in sets]) >= 0.9
     counted = from_one and len({len(values) for values in sets if values}) >= 3
     may_be_organs = masks[0].is_volume and not masks[0].is_stack
-    if distinct > (MOST_CLASSES if may_be_organs else 32) or (
-        counted and distinct > (32 if may_be_organs else 5)
-    ):
+    most = 32 if may_be_organs else 5
+    is_same_everywhere = len(sets) > 1 and all(values == sets[0] for values in sets)
+    are_many = distinct > 32 and not may_be_organs and not is_same_everywhere
+    if distinct > MOST_CLASSES or are_many or (counted and distinct > most):
         return True
     if counted or (from_one and distinct > 32) or (distinct > 5 and not may_be_organs):
         raise InputError(
