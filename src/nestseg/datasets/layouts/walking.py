@@ -129,7 +129,11 @@ def _pair_folders(image_folder: Path, mask_folder: Path, listing: Listing) -> li
             listing.declared = replace(listing.declared, instances=True)
         return [case]
 
-    if mask_folders and not (masks or image_folders) and (cases := pair_by_structure(images, mask_folders, listing)):
+    if (
+        mask_folders
+        and not (masks or image_folders)
+        and (cases := pair_by_structure(images, mask_folders, listing))
+    ):
         return cases
 
     twins = {folded(sub.name): sub for sub in mask_folders}
