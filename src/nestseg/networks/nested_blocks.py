@@ -111,6 +111,9 @@ class SubpixelHead(nn.Module):
         super().__init__()
         self.block = (stride,) * dims
         self.scores = conv(dims, inputs, classes * math.prod(self.block), 1 if stride == 1 else 3)
+        with torch.no_grad():  # a block's pixels start alike, or early masks are chequered
+            for parameter in self.scores.parameters():
+                parameter.copy_(parameter[:classes].repeat_interleave(math.prod(self.block), 0))
 
     def forward(self, x: Tensor) -> Tensor:
         scores = self.scores(x)

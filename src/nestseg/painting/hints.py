@@ -1,6 +1,7 @@
 """A model's guesses at the unpainted parts of a case, for the network to learn from."""
 
 import numpy as np
+from scipy import ndimage
 
 from nestseg.inference.postprocessing import argmax_labels
 from nestseg.inference.predictor import Predictor, predict_scan
@@ -11,6 +12,7 @@ from nestseg.scans import UNLABELLED, Scan
 from nestseg.training.cases import PreparedCase
 
 HINTED_PLANES = 12
+DOUBTED_PIXELS = 12
 
 
 def hints_for(case: PreparedCase, scan: Scan, guide: Predictor, learner: ModelDescription) -> np.ndarray:
@@ -32,3 +34,12 @@ def hints_for(case: PreparedCase, scan: Scan, guide: Predictor, learner: ModelDe
                 if at == plane or recipe.dims == 3:
                     hints[at] = argmax_labels(guide.model.target.class_logits(logits))
     return hints
+
+
+def doubted(hints: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Without those around a label that contradicts them."""
+    kept = hints.copy()
+    for plane in np.flatnonzero(labels.min((1, 2)) != UNLABELLED):
+        is_corrected = (labels[plane] != UNLABELLED) & (labels[plane] != hints[plane])
+        kept[plane][ndimage.maximum_filter(is_corrected, 2 * DOUBTED_PIXELS + 1)] = UNLABELLED
+    return kept

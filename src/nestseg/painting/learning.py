@@ -20,7 +20,7 @@ from nestseg.model.inputs import check_kind
 from nestseg.model.run_folder import RunFolder, write_record
 from nestseg.networks.device import Device
 from nestseg.networks.encoders import BACKBONES, DEFAULT_BACKBONE
-from nestseg.painting.hints import hints_for
+from nestseg.painting.hints import doubted, hints_for
 from nestseg.painting.planning import PaintedCase, PaintedData, suits
 from nestseg.planning.plan import Plan
 from nestseg.planning.pretrained import find_weights
@@ -39,6 +39,8 @@ CATCHING_UP_STEPS = 150
 """A network that learns from a starting model's masks is not shown before this."""
 UNPAINTED_PICTURES = 64
 HINTING_SHARE = 0.15
+SELF_HINT_STEP, REHINT_STEPS = 10**9, 150
+NEVER = -1e4
 
 
 class Learning:
@@ -58,6 +60,7 @@ class Learning:
         self._given: dict[str, weakref.ref[Scan]] = {}
         self._unpainted = list(unpainted[:: len(unpainted) // UNPAINTED_PICTURES + 1])
         self._to_hint: list[str | Callable[[], Scan]] = []
+        self._guide, self._rehint_at = start, SELF_HINT_STEP + CATCHING_UP_STEPS * bool(start)
         self._trainer: Trainer | None = None
         self._stage: object = None
         self._description: ModelDescription | None = None
@@ -115,6 +118,12 @@ class Learning:
         if not (trainer := self._planned()):
             return
         while True:
+            if self._steps >= self._rehint_at and self._steps - self._changed_at >= FOCUSED_STEPS:
+                self._guide, self._rehint_at = self.model(), self._steps + REHINT_STEPS
+                self._to_hint = [
+                    *([] if self._description.preprocessing.volume else self._unpainted),
+                    *self._cases,
+                ]
             while self._to_hint and hinting <= HINTING_SHARE * (monotonic() - began):
                 before = monotonic()
                 self._hint(trainer, self._to_hint.pop())
@@ -152,10 +161,13 @@ class Learning:
             write_record(self._run.description, description.model_copy(update={"familiar": familiar}))
 
     def _named(self) -> ModelDescription:
+        """With the classes' present names. One that nothing has shown yet is never predicted."""
         assert self._description
-        return self._description.model_copy(
-            update={"classes": self._classes[: len(self._description.classes)]}
-        )
+        classes = self._classes[: len(self._description.classes)]
+        shown = {index for case in self._cases.values() for index in np.flatnonzero(case.class_counts)}
+        shown.update(range(len(self._start.model.classes) if self._start else 1))
+        finish = Finish(offsets=tuple(0.0 if index in shown else NEVER for index in range(len(classes))))
+        return self._description.model_copy(update={"classes": classes, "finish": finish})
 
     def _check_fits(self, scan: Scan) -> None:
         if description := self._description or (self._start and self._start.model):
@@ -218,6 +230,8 @@ class Learning:
             return  # a new class, so `_begin` prepares every case again
         before = store.by_name.get(name) if is_same_scan else None
         (store.relabel if before else store.put)(name, case.scan, case.labels, case.objects)
+        if before and before.hints is not None:
+            store.hint(name, doubted(before.hints, store.by_name[name].labels))
         after = store.by_name[name]
         changed = spread(np.flatnonzero(after.labels != (before.labels if before else UNLABELLED)))
         trainer.sampler.focus = (after, changed) if len(changed) else None
@@ -225,7 +239,7 @@ class Learning:
             self._to_hint.append(name)
 
     def _hint(self, trainer: Trainer, wanted: str | Callable[[], Scan]) -> None:
-        store, guide = trainer.cases, self._start
+        store, guide = trainer.cases, self._guide
         assert guide
         with suppress(InputError, KeyError):  # an unpainted image that is unreadable, or a case since removed
             if isinstance(wanted, str):
@@ -233,8 +247,10 @@ class Learning:
             else:
                 name, scan = f"\0{id(wanted)}", wanted()
                 check_kind(scan, store.description.preprocessing)
-                store.put(name, scan, np.full(scan.shape, UNLABELLED, np.uint8))
-            store.hint(name, hints_for(store.by_name[name], scan, guide, store.description))
+                if name not in store.by_name:
+                    store.put(name, scan, np.full(scan.shape, UNLABELLED, np.uint8))
+            case = store.by_name[name]
+            store.hint(name, doubted(hints_for(case, scan, guide, store.description), case.labels))
 
 
 def _can_be_tuned(start: Predictor) -> bool:

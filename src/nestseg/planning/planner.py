@@ -53,7 +53,7 @@ def make_plan(
         draft.choose(
             "between strokes, like neighbours agree, and what is like no stroke is background",
             smoothness=1.0,
-            background_prior=0.1,
+            background_prior=0.2,
         )
     choose_window(draft, profile)
     choose_resolution(draft, profile, designed)

@@ -50,10 +50,9 @@ class CaseStore:
         self.by_name = self.by_name | {name: self._prepared(scan, labels, objects)}
 
     def relabel(self, name: str, scan: Scan, labels: np.ndarray, objects: np.ndarray | None = None) -> None:
-        """Likewise, where the scan is as it was."""
+        """Likewise, where the scan is as it was. Its hints are dropped."""
         earlier = self.by_name[name]
-        case = self._prepared(scan, labels, objects, earlier.image)._replace(hints=earlier.hints)
-        self.by_name = self.by_name | {name: case}
+        self.by_name = self.by_name | {name: self._prepared(scan, labels, objects, earlier.image)}
 
     def hint(self, name: str, hints: np.ndarray) -> None:
         self.by_name = self.by_name | {name: self.by_name[name]._replace(hints=self._arrays.put(hints))}

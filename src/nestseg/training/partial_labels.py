@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from nestseg.planning.plan import Plan
-from nestseg.training.losses import LOSSES, Loss, cross_entropy, soft_dice
+from nestseg.training.losses import LOSSES, Loss, soft_dice
 
 UNDRAWN = -1.0
 """The share, throughout a sample, of a class that was not outlined in its case."""
@@ -16,6 +16,8 @@ SURE = 30.0
 REACHES = (2, 4)
 LIKENESS = 0.3
 """Pixels that differ by about this many deviations of their image are alike."""
+BALANCE = 0.5
+"""A class counts in a sample by this power of its size, so that full masks do not drown strokes."""
 HINT_WEIGHT = 0.5
 DICE_WEIGHT = 1.0
 
@@ -32,10 +34,15 @@ def partial_loss(plan: Plan, own: Loss | None) -> Loss:
             return (own or LOSSES[plan.loss])(*_as_right_background(logits, shares, known))
         log_p = logits.log_softmax(1)
         p, unknown = log_p.exp(), 1 - known
+        # Strokes say nothing of an object's size, so only outlines and hints get the Dice loss.
+        is_outlined = known.mean(grid := tuple(range(2, p.ndim)), keepdim=True) > 0.5
+        sizes = torch.where(is_outlined, known, shares).sum(grid, keepdim=True)
+        hints = HINT_WEIGHT * hints * unknown
+        weighted = shares * (sizes + 1) ** -BALANCE + hints * known[0].numel() ** -BALANCE
+        dense = shares * is_outlined + hints
         return (
-            cross_entropy(log_p, shares) / known.mean().clamp(min=1e-4)
-            + DICE_WEIGHT * soft_dice(p * known, shares)
-            + HINT_WEIGHT * cross_entropy(log_p, hints * unknown)
+            -(log_p * weighted).sum() / (weighted.sum() + 1)
+            + DICE_WEIGHT * soft_dice(p * dense.sum(1, keepdim=True), dense)
             + plan.smoothness * _disagreement(p, images, unknown)
             # Its pull fades where the network is sure, so what looks like a painted object escapes it.
             + plan.background_prior * ((1 - p[:, :1]) * unknown).mean()
