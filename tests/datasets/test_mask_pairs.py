@@ -51,7 +51,7 @@ def test_the_reference_is_a_folder_of_masks_or_a_data_set(put, tmp_path, square)
         open_mask_pairs(tmp_path / "out", tmp_path / "data")
 
 
-def test_a_few_predicted_pixels_of_a_reference_class_are_no_strays(put, labels, square):
+def test_a_few_predicted_pixels_of_a_reference_class_are_no_blemishes(put, labels, square):
     square[0, 0] = 128
     pairs = open_mask_pairs(put("p.png", square), put("a.png", np.uint8([0, 128, 255])[labels]))
     assert pairs.load("a").predicted[0, 0] == 1

@@ -93,7 +93,7 @@ def test_stray_greys_go_to_the_nearer_class(folder_of, square):
     assert np.array_equal(loaded(dataset), square > 127)
 
 
-def test_thin_and_tiny_classes_are_not_strays(folder_of, square, labels):
+def test_thin_and_tiny_classes_are_not_blemishes(folder_of, square, labels):
     square[40, 5:30] = 128
     assert values(open_dataset(folder_of([square]))) == [0, 128, 255]
     labels[0, 0] = 3
