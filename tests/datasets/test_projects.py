@@ -70,3 +70,12 @@ def test_exported_masks_stay_a_models(folder_of, put, square):
     put("masks/origins.csv", "case,state,made_by\n")
     assert split_cases(open_dataset(folder), seed=0).validation == ()
     assert "agreement, not accuracy" in open_mask_pairs(folder / "masks", folder / "masks").notes[0]
+
+
+def test_a_project_keeps_its_choice_of_channels(put, tmp_path, strokes):
+    put("images/a.png", shape=(48, 48, 3))
+    Project(tmp_path / "images", tmp_path / "project", classes=["a", "b"], channels="2").paint("a", strokes)
+    dataset = open_dataset(tmp_path / "project")
+    assert (dataset.channels, dataset.channel_choice) == (1, "2")
+    with pytest.raises(InputError, match="Leave out --channels"):
+        open_dataset(tmp_path / "project", DataOptions(channels="1"))

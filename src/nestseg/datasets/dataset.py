@@ -83,6 +83,12 @@ class Dataset:
         return any(case.project for case in self.listing.cases)
 
     @property
+    def channel_choice(self) -> str | None:
+        """As `--channels` says, or a painting project itself."""
+        project = next((case.project for case in self.listing.cases), None)
+        return self.listing.options.channels or (project.settings().channels if project else None)
+
+    @property
     def knows_patients(self) -> bool:
         """Whether a list, a header or the names say which cases are of one patient."""
         return are_patients_known(self.ties)

@@ -103,6 +103,8 @@ def _list_coco(files: list[Path], folder: Path, options: DataOptions) -> Listing
 
 
 def _list_project(project: ProjectFolder, options: DataOptions) -> Listing:
+    if options.channels and (own := project.settings().channels):
+        raise InputError(project.path, f"was painted on the channels {own}", "Leave out --channels")
     listing, sources = Listing(options), project.sources()
     for name in project.labelled_cases():
         masks = (project.labels_file(name),)
