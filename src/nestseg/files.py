@@ -7,6 +7,7 @@ import os
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from nestseg.errors import InputError
@@ -80,7 +81,7 @@ def write_csv(target: Path, header: Sequence[str], rows: Iterable[Sequence[objec
         replacing(target) as partial,
         partial.open("w", newline="", encoding="utf-8", errors="replace") as stream,
     ):
-        csv.writer(stream).writerows([_as_text(cell) for cell in row] for row in (header, *rows))
+        csv.writer(stream).writerows(map(_as_text, row) for row in chain([header], rows))
 
 
 def _as_text(cell: object) -> object:

@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ class Output(NamedTuple):
     """Digests of what the file was made from, for a command that can go on where it stopped."""
 
 
-Record = dict[Path, Output]
+Ledger = dict[Path, Output]
 
 
 def refuse_existing(targets: Iterable[Path], whence: str = "") -> None:
@@ -61,11 +61,12 @@ class OutputFolder:
         targets = list(targets)
         for folder in {self.path, *(target.parent for target in targets)}:
             check_writable(folder)
-        self.refuse_others(targets, self.read())
+        with self.reading() as record:
+            self.refuse_others(targets, record)
         if not overwrite:
             refuse_existing(targets)
 
-    def refuse_others(self, targets: Iterable[Path], record: Record) -> None:
+    def refuse_others(self, targets: Iterable[Path], record: Ledger) -> None:
         """Refuse targets that are the user's or another command's."""
         causes = [(target, cause) for target in targets if (cause := self._why_not_own(target, record))]
         if len(causes) > NAMED_FILES:
@@ -73,7 +74,7 @@ class OutputFolder:
         remedy = "Not even --overwrite replaces that: move it away, or choose another --out"
         raise_together(InputError(target, cause, remedy) for target, cause in causes)
 
-    def owns(self, file: Path, record: Record) -> bool:
+    def owns(self, file: Path, record: Ledger) -> bool:
         return not self._why_not_own(file, record)
 
     def clear(self) -> None:
@@ -85,7 +86,7 @@ class OutputFolder:
 
     @contextmanager
     def writing(self, targets: Iterable[Path]) -> Iterator[None]:
-        """Record the targets as this command's: before they are written, so that a kill orphans none."""
+        """Ledger the targets as this command's: before they are written, so that a kill orphans none."""
         targets = list(targets)
         with self.locked() as record:
             self.refuse_others(targets, record)
@@ -101,7 +102,7 @@ class OutputFolder:
                         record[target] = Output(self.command, file_digest(target))
                 self.save(record)
 
-    def read(self) -> Record:
+    def read(self) -> Ledger:
         try:
             stored = json.loads(self._file.read_bytes()) if self._file.exists() else {}
             if any(name.anchor or ".." in name.parts for name in map(PureWindowsPath, stored)):
@@ -117,18 +118,22 @@ class OutputFolder:
         return {file: Output(self.command, case=cases[file]) for file in cases if file.is_file()} | record
 
     @contextmanager
-    def locked(self) -> Iterator[Record]:
+    def locked(self) -> Iterator[Ledger]:
         """The record, which no other process changes meanwhile."""
         with refusing_unwritable(self.path):
             self._file.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(self._file.with_name("lock")):
                 yield self.read()
 
-    def save(self, record: Record) -> None:
+    def reading(self) -> AbstractContextManager[Ledger]:
+        """As `locked`, but without making a folder where nothing has been written."""
+        return self.locked() if self._file.parent.is_dir() else nullcontext(self.read())
+
+    def save(self, record: Ledger) -> None:
         stored = {file.relative_to(self.path).as_posix(): output for file, output in record.items()}
         write_text(self._file, json.dumps(stored))
 
-    def delete(self, files: Iterable[Path], record: Record) -> None:
+    def delete(self, files: Iterable[Path], record: Ledger) -> None:
         """Take files off the disk and the record, with the folders that this leaves empty."""
         for file in files:
             with refusing_unwritable(file):
@@ -160,7 +165,7 @@ class OutputFolder:
                     pass
                 shutil.rmtree(folder)
 
-    def _why_not_own(self, file: Path, record: Record) -> str | None:
+    def _why_not_own(self, file: Path, record: Ledger) -> str | None:
         if not os.path.lexists(file):
             return None
         if (output := record.get(file)) is None or not file.is_file():
@@ -168,5 +173,6 @@ class OutputFolder:
         if output.command != self.command:
             return f"was written by `nestseg {output.command}`"
         with refusing_unwritable(file):
-            changed = output.digest and output.digest != file_digest(file)
+            # A power cut can leave a new file empty, which is nobody's edit.
+            changed = output.digest and file.stat().st_size and output.digest != file_digest(file)
         return "has been changed since nestseg wrote it" if changed else None

@@ -4,16 +4,19 @@ import errno
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 import nibabel
 import numpy as np
 import pytest
+from filelock import FileLock, Timeout
 from inference.toy_models import save, square, toy_file
 from predicting.folders import TABLES, contents, table
 
 import nestseg
+from nestseg.outputs import OutputFolder
 from nestseg.workflows.load import Model
 
 
@@ -119,6 +122,20 @@ def test_two_calls_at_once_share_a_folder(model, tmp_path, out):
     assert_tables_cover_masks(out)
 
 
+def test_files_are_never_compared_with_the_record_during_anothers_commit(model, pictures, out, monkeypatch):
+    nestseg.predict(model, pictures / "a.png", out)
+    refuse_others, unguarded = OutputFolder.refuse_others, []
+
+    def noting(self, *arguments):
+        with suppress(Timeout), FileLock(out / ".nestseg/lock", blocking=False):
+            unguarded.append(arguments)
+        refuse_others(self, *arguments)
+
+    monkeypatch.setattr(OutputFolder, "refuse_others", noting)
+    nestseg.predict(model, pictures / "b.png", out)
+    assert not unguarded
+
+
 def test_a_call_beside_this_one_keeps_its_mask_of_the_same_name(
     model, other_model, pictures, out, monkeypatch
 ):
@@ -185,6 +202,14 @@ def test_a_deleted_file_is_written_again(model, pictures, out, deleted):
     before = contents(out)
     (out / deleted).unlink()
     nestseg.predict(model, pictures, out, overlays=True)
+    assert contents(out) == before
+
+
+def test_a_mask_that_a_power_cut_left_empty_is_written_again(model, pictures, out):
+    nestseg.predict(model, pictures, out)
+    before = contents(out)
+    (out / "b.png").write_bytes(b"")
+    nestseg.predict(model, pictures, out)
     assert contents(out) == before
 
 

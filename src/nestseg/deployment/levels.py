@@ -41,7 +41,7 @@ def measure_levels(run: RunFolder, cases: RunCases, device: Device) -> tuple[lis
         else cases.dice(engine)
         for engine in engines
     ]
-    levels = []
+    levels: list[Level] = []
     for engine, milliseconds, dice in zip(engines, cases.milliseconds(engines), scores, strict=True):
         lost = 0.0 if dice is scores[-1] else dice.most_lost(scores[-1])
         costs = count_parameters(engine.network), _flops(engine, cases), milliseconds

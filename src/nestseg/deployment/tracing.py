@@ -19,7 +19,7 @@ OPSET = 18
 AXES = ("depth", "height", "width")
 TRACED_SIDE = 256
 """The tracer fixes any size that it sees as 1, so no level may shrink to that. It computes nothing."""
-CHECKED_GRIDS = {2: [(64, 96), (45, 70)], 3: [(16, 32, 24), (9, 21, 14)]}
+CHECKED_GRIDS: dict[int, list[tuple[int, ...]]] = {2: [(64, 96), (45, 70)], 3: [(16, 32, 24), (9, 21, 14)]}
 TOLERANCE = 1e-3
 """As a share of the largest logit."""
 
@@ -30,7 +30,7 @@ Samples = Sequence[tuple[np.ndarray, np.ndarray]]
 def trace(network: nn.Module, model: ModelDescription, fixed: bool = False) -> onnx.ModelProto:
     """With a free batch size and, unless it is `fixed` to the tile, a free grid. Batch norm is folded in."""
     dims, tiling = model.preprocessing.dims, model.tiling
-    grid = tiling.size if fixed else _padded(np.maximum(tiling.size, TRACED_SIDE), model)
+    grid = tiling.size if fixed else _padded([max(side, TRACED_SIDE) for side in tiling.size], model)
     names = {0: "batch"} | ({} if fixed else dict(enumerate(AXES[-dims:], start=2)))
     example = torch.empty(2, model.preprocessing.network_channels, *grid)
     with quietly(), torch.no_grad():
@@ -75,7 +75,7 @@ def agrees(engine: Engine, samples: Samples) -> bool:
 
 def _padded(grid: Sequence[int], model: ModelDescription) -> list[int]:
     """Never to a single multiple, where a deepest level of one voxel makes instance norm fail."""
-    return [max(-(-int(n) // step), 2) * step for n, step in zip(grid, model.tiling.multiple, strict=True)]
+    return [max(-(-n // step), 2) * step for n, step in zip(grid, model.tiling.multiple, strict=True)]
 
 
 @contextmanager

@@ -30,7 +30,7 @@ def intensity_columns(
 
     owners, lengths = np.empty((2, len(order)), int)
     owners[order], lengths[order] = chords.owners, chords.lengths
-    columns, totals, counts = {}, [], []
+    columns, totals, counts = dict[str, np.ndarray](), [], []
     with np.errstate(invalid="ignore"):
         for label, values in zip(labels, samples.T, strict=True):
             count, known = chords.voxels, values

@@ -85,7 +85,7 @@ def measure_regions(
     image: Scan, regions: Iterable[Region], classes: Sequence[MaskClass], by_frame: bool = False
 ) -> list[ObjectMeasurement]:
     """The regions come class by class. With `by_frame`, each picture of a stack has objects of its own."""
-    layout, found = _layout(image, by_frame), []
+    layout, found = _layout(image, by_frame), list[ObjectMeasurement]()
     for index, members in groupby(regions, lambda region: region[0]):
         if not (columns := _measure_class(image, members, layout)):
             continue

@@ -1,8 +1,11 @@
 """Measurements as the rows of objects.csv and cases.csv."""
 
 import csv
+import heapq
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,25 +24,39 @@ class Table(NamedTuple):
     columns: tuple[str, ...]
     optional: tuple[str, ...] = ()
     """Those of `columns` that are left out where no row has them."""
+    order: Callable[[Row], Any] = itemgetter("case")
 
     def write(self, target: Path, rows: Sequence[Row]) -> None:
-        present = dict.fromkeys(column for columns in dict.fromkeys(map(tuple, rows)) for column in columns)
-        header = [column for column in self.columns if column in present or column not in self.optional]
-        header += [column for column in present if column not in self.columns]
-        write_csv(target, header, ([row.get(column) for column in header] for row in rows))
+        self._write(target, lambda: rows)
 
-    def read(self, source: Path) -> list[Row]:
+    def merge(self, source: Path, target: Path, rows: Iterable[Row], replaced: Collection[str]) -> None:
+        """Copy a table with more rows, and without those of `replaced` cases. It may exceed the memory."""
+        added = sorted(rows, key=self.order)
+
+        def merged() -> Iterable[Row]:
+            kept = (row for row in self.read(source) if row["case"] not in replaced)
+            return heapq.merge(kept, added, key=self.order)
+
+        self._write(target, merged)
+
+    def read(self, source: Path) -> Iterator[Row]:
         """As text, without the empty cells. A missing file has no rows."""
         if not source.exists():
-            return []
+            return
         with source.open(newline="", encoding="utf-8-sig", errors="replace") as stream:
-            header, *rows = [*csv.reader(stream)] or [[]]
-        if header[:2] != list(self.columns[:2]) or any(len(row) != len(header) for row in rows):
-            raise InputError(source, "is not as nestseg wrote it", "Move it away, or choose another --out")
-        return [
-            {column: _read_cell(cell) for column, cell in zip(header, row, strict=True) if cell}
-            for row in rows
-        ]
+            header = next(rows := csv.reader(stream), None) or [*self.columns]
+            for row in chain([header], rows):
+                if header[:2] != [*self.columns[:2]] or len(row) != len(header) or not all(row[:2]):
+                    remedy = "Move it away, or choose another --out"
+                    raise InputError(source, "is not as nestseg wrote it", remedy)
+                if row is not header:
+                    yield {column: _read_cell(cell) for column, cell in zip(header, row, strict=True) if cell}
+
+    def _write(self, target: Path, rows: Callable[[], Iterable[Row]]) -> None:
+        present = dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, rows()))))
+        header = [column for column in self.columns if column in present or column not in self.optional]
+        header += [column for column in present if column not in self.columns]
+        write_csv(target, header, ([row.get(column) for column in header] for row in rows()))
 
 
 SHAPE_COLUMNS = ("perimeter", "surface_area", "circularity", "sphericity", "eccentricity")

@@ -15,7 +15,11 @@ from nestseg.scans import Scan, ScanSource, write_array
 from nestseg.scans.choices import choose_channels
 
 UNLIKE = "unlike_training_data"
-DOUBT = Table("doubt.csv", ("case", "doubt", UNLIKE, "differences"))
+DOUBT = Table(
+    "doubt.csv",
+    ("case", "doubt", UNLIKE, "differences"),
+    order=lambda row: (-float(row["doubt"]), row["case"]),
+)
 TABLES = OBJECTS, CASES._replace(columns=(*CASES.columns, UNLIKE)), DOUBT
 
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -12,15 +12,13 @@ from nestseg.datasets.masks.declared import LEGEND
 from nestseg.errors import InputError
 from nestseg.files import check_writable, file_digest, refusing_unwritable
 from nestseg.inference.predictor import Prediction
-from nestseg.measuring.tables import CASES, OBJECTS, Row
-from nestseg.outputs import Output, OutputFolder, Record, refuse_existing
+from nestseg.measuring.tables import CASES, OBJECTS
+from nestseg.outputs import Ledger, Output, OutputFolder, refuse_existing
 from nestseg.scans import Scan, ScanSource
 from nestseg.workflows.case_files import DOUBT, TABLES, UNLIKE, CaseFiles, CaseWriter
 
 MASK_ENDINGS = (".png", ".nii.gz", ".nrrd", ".mha", ".dcm")
 """Those of nestseg 0.1, which kept no record of its files."""
-
-Tables = list[list[Row]]
 
 
 class Origin(NamedTuple):
@@ -63,15 +61,15 @@ class MaskFolder:
         targets = {source.name: self.writer.targets(self.path, source) for source in sources}
         wanted = [target for each in targets.values() for target in each]
         self._refuse_to_hold_inputs(sources, {target.parent for target in wanted})
-        record = self._outputs.read()
-        self._outputs.refuse_others([*self._tables, *wanted], record)
-        earlier, tabled, done, replaced = _by_case(record), _with_all_rows(self._read_tables()), {}, []
+        with self._outputs.reading() as record:
+            self._outputs.refuse_others([*self._tables, *wanted], record)
+            earlier, tabled, done, replaced = _by_case(record), self._with_all_rows(), {}, []
         for source in (source for source in sources if source.name in earlier):
             files, made_from = earlier[source.name], origin(source)
             replaced += _of_other_origin(files, made_from)
             own = [file for file, output in files.items() if [*output.origin] == self._stamp(made_from)]
             masks = [file for file in own if file.parent == self.path]
-            is_whole = masks and all(files[file].digest and file.exists() for file in own)
+            is_whole = masks and all(files[file].digest and _has_content(file) for file in own)
             if is_whole and source.name in tabled and not (self.overwrite and len(own) < len(files)):
                 done[source.name] = masks[0]
         if not self.overwrite:
@@ -103,25 +101,20 @@ class MaskFolder:
             self._stage_tables(cases, staging)
             write_legend(staging, self.writer.model.classes, self.writer.numbers_objects)
             arriving = dict.fromkeys(self._tables, Output("predict")) | arriving
-            # All that needs disk space comes first. Without a digest, a file is ours but not yet done.
+            staged = {target: staging / target.relative_to(self.path) for target in arriving}
+            done = {
+                target: arriving[target]._replace(digest=file_digest(staged[target])) for target in staged
+            }
+            # What takes time or space comes first. Without a digest, a file is ours but not yet done.
             self._outputs.save(record | arriving)
             self._outputs.delete(stale, record)
             self._keep_legend_true(staging, cases[0].origin.model, record)
-            for target, output in arriving.items():
+            for target, file in staged.items():
                 with refusing_unwritable(target):
                     target.parent.mkdir(parents=True, exist_ok=True)
-                    (staging / target.relative_to(self.path)).replace(target)
-                    record[target] = output._replace(digest=file_digest(target))
-            self._outputs.save(dict(sorted(record.items(), key=lambda item: str(item[0]))))
+                    file.replace(target)
+            self._outputs.save(dict(sorted((record | done).items(), key=lambda item: str(item[0]))))
         return {name: self.path / files.paths[-1].name for name, files, _ in cases}
-
-    def without_own_files(self, sources: Iterable[ScanSource], inputs: Sequence[Path]) -> list[ScanSource]:
-        """Where this folder lies within an input, what was written here is no input."""
-        home = self.path.resolve()
-        if not any(path.resolve() in home.parents for path in inputs):
-            return list(sources)
-        own = {home / file.relative_to(self.path) for file in self._outputs.read()}
-        return [source for source in sources if source.paths[0].resolve() not in own]
 
     def cases_of_other_models(self, model: str) -> set[str]:
         return _of_other_models(self._outputs.read(), model)
@@ -140,7 +133,7 @@ class MaskFolder:
     def _stamp(self, origin: Origin) -> list[str]:
         return [*origin, self.writer.choices]
 
-    def _replaced_by(self, cases: Sequence[Staged], arriving: Record, record: Record) -> list[Path]:
+    def _replaced_by(self, cases: Sequence[Staged], arriving: Ledger, record: Ledger) -> list[Path]:
         """The cases' earlier files, which would belie the new rows. Another process may have added some."""
         earlier = _by_case(record)
         if not self.overwrite:
@@ -151,13 +144,11 @@ class MaskFolder:
 
     def _stage_tables(self, cases: Sequence[Staged], staging: Path) -> None:
         names = {case.name for case in cases}
-        for index, (table, kept) in enumerate(zip(TABLES, self._read_tables(), strict=True)):
-            rows = [row for row in kept if row["case"] not in names]
-            rows += [row for case in cases for row in case.files.rows[index]]
-            rows.sort(key=lambda row: (-float(row["doubt"]) if table is DOUBT else 0, row["case"]))
-            table.write(staging / table.name, rows)
+        for index, table in enumerate(TABLES):
+            rows = (row for case in cases for row in case.files.rows[index])
+            table.merge(self.path / table.name, staging / table.name, rows, names)
 
-    def _keep_legend_true(self, staging: Path, model: str, record: Record) -> None:
+    def _keep_legend_true(self, staging: Path, model: str, record: Ledger) -> None:
         """It speaks for every mask of the folder, so there is none while some have other classes."""
         ours, shown = staging / LEGEND, self.path / LEGEND
         if not _of_other_models(record, model):
@@ -165,8 +156,13 @@ class MaskFolder:
         elif shown.exists() and shown.read_bytes() != ours.read_bytes():
             shown.unlink()
 
-    def _read_tables(self) -> Tables:
-        return [table.read(self.path / table.name) for table in TABLES]
+    def _with_all_rows(self) -> set[str]:
+        """The cases of which no row is missing, as some are when a table has been deleted."""
+        objects, cases, doubts = (table.read(self.path / table.name) for table in TABLES)
+        counted, listed = Counter[str](), Counter(row["case"] for row in objects)
+        for row in cases:
+            counted[row["case"]] += int(row["count"])
+        return {name for row in doubts if (name := row["case"]) in counted and counted[name] == listed[name]}
 
     def _refuse_to_hold_inputs(self, sources: Sequence[ScanSource], folders: set[Path]) -> None:
         folders = {folder.resolve() for folder in folders}
@@ -188,26 +184,21 @@ class MaskFolder:
         return files
 
 
-def _by_case(record: Record) -> dict[str | None, Record]:
-    cases = defaultdict[str | None, Record](dict)
+def _has_content(file: Path) -> bool:
+    return file.exists() and file.stat().st_size > 0
+
+
+def _by_case(record: Ledger) -> dict[str | None, Ledger]:
+    cases = defaultdict[str | None, Ledger](dict)
     for file, output in record.items():
         cases[output.case][file] = output
     return cases
 
 
-def _of_other_models(record: Record, model: str) -> set[str]:
+def _of_other_models(record: Ledger, model: str) -> set[str]:
     others = ((file, each.case) for file, each in record.items() if model not in each.origin)
     return {case for file, case in others if case and file.exists()}
 
 
-def _of_other_origin(files: Record, origin: Origin) -> list[Path]:
+def _of_other_origin(files: Ledger, origin: Origin) -> list[Path]:
     return [file for file, output in files.items() if (*output.origin[:2],) != origin and file.exists()]
-
-
-def _with_all_rows(tables: Tables) -> set[str]:
-    """The cases of which no row is missing, as some are when a table has been deleted."""
-    objects, cases, doubts = tables
-    counted, listed = Counter[str](), Counter(row["case"] for row in objects)
-    for row in cases:
-        counted[row["case"]] += int(row["count"])
-    return {name for row in doubts if (name := row["case"]) in counted and counted[name] == listed[name]}

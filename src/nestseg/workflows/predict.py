@@ -59,9 +59,7 @@ def predict(
         writer = CaseWriter(loaded.description, format, probabilities, overlays, channels)
         folder = MaskFolder(out, writer, overwrite)
         paths = [Path(each) for each in ([inputs] if isinstance(inputs, str | PathLike) else inputs)]
-        sources = folder.without_own_files(
-            find_scans(paths, loaded.description.preprocessing.channels), paths
-        )
+        sources = find_scans(paths, loaded.description.preprocessing.channels)
         digest = _digest(loaded, channels, pixel_size, flips, device, precision)
         batch = Batch(folder, segment, pixel_size, digest)
         batch.check(sources)
