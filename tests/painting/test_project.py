@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import nestseg
@@ -181,3 +182,16 @@ def test_a_model_for_another_kind_of_scan_is_refused_at_once(volumes, tmp_path):
     with pytest.raises(InputError, match="is a volume, but the model learned from pictures"):
         Project(volumes, tmp_path / "project", model="nuclei")
     assert not (tmp_path / "project").exists()
+
+
+def test_a_model_of_pictures_learns_from_a_stacks_painted_frames(quick, picture, strokes, tmp_path):
+    tifffile.imwrite(tmp_path / "s.tif", np.stack([picture] * 5), photometric="minisblack")
+    project = Project(tmp_path / "s.tif", tmp_path / "project", model="nuclei")
+    for k in (1, 3):
+        project.paint("s", strokes.T[..., None], slice_box((60, 40, 5), 2, k))
+    project.learn(1)
+    assert project.predict("s").sum() == 2500
+    project.undo("s")
+    project.learn(1)
+    ((image, labels, _),) = project.teacher.prepare().cases.values()
+    assert np.array_equal(image, picture) and np.array_equal(labels, strokes)

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import ndimage
-from skimage.measure import label as number_components
 from skimage.segmentation import watershed
 
 CRUMB = 0.05
@@ -10,20 +9,26 @@ CRUMB = 0.05
 
 
 def numbered(labels: np.ndarray, guessed: np.ndarray | None, known: np.ndarray | None) -> np.ndarray:
-    """Each object's number, from 1. The `known` objects win over those that the model has `guessed`."""
-    if guessed is None:
-        objects = number_components(labels, connectivity=labels.ndim).astype(np.int32)
-    else:
-        objects = _grown(np.where(labels > 0, guessed, 0).astype(np.int32), labels > 0)
-        objects += _after(number_components(labels * (objects == 0), connectivity=labels.ndim), objects.max())
+    """Each object's number, from 1. The `known` objects, which are grown in place, win over those that
+    the model has `guessed`. A large volume leaves no room for copies."""
+    objects = np.zeros(labels.shape, np.int32)
+    if guessed is not None:
+        np.copyto(objects, guessed, where=labels > 0)
+        _grow(objects, labels > 0)
+    for index, box in enumerate(ndimage.find_objects(labels), start=1):
+        if box is not None:
+            pieces = ndimage.label((labels[box] == index) & (objects[box] == 0), np.ones((3,) * labels.ndim))[
+                0
+            ]
+            np.add(pieces, objects.max(), out=objects[box], where=pieces > 0)
     if known is not None:
         # Where the model draws a known object a little larger, the rim is no object of its own.
         sizes = np.bincount(objects[objects > 0], minlength=1)
         is_known = 2 * np.bincount(objects[known > 0], minlength=len(sizes)) > sizes
-        grown = _grown(known, is_known[objects] | (known > 0))
-        objects = np.where(grown > 0, grown, _after(objects, known.max()))
+        _grow(known, is_known[objects] | (known > 0))
+        np.add(known, objects.max(), out=objects, where=known > 0)
     inside = objects > 0
-    objects[inside] = np.unique(objects[inside], return_inverse=True)[1] + 1
+    objects[inside] = np.cumsum(np.bincount(objects[inside]) > 0, dtype=np.int32)[objects[inside]]
     return objects
 
 
@@ -39,14 +44,12 @@ def cut_apart(inside: np.ndarray, line: np.ndarray, plane: np.ndarray) -> np.nda
     return np.where(inside, pieces[tuple(nearest)], 0)
 
 
-def _grown(objects: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """Each voxel of `inside` goes to the object that reaches it first, if any does."""
+def _grow(objects: np.ndarray, inside: np.ndarray) -> None:
+    """In place, each voxel of `inside` goes to the object that reaches it first, if any does."""
     missing = inside & (objects == 0)
     if not missing.any():
-        return objects
+        return
     near = ndimage.binary_dilation(missing) & inside
-    return np.where(missing, watershed(np.zeros(inside.shape, np.uint8), objects * near, mask=near), objects)
-
-
-def _after(objects: np.ndarray, last: int) -> np.ndarray:
-    return np.where(objects > 0, objects + last, 0).astype(np.int32)
+    (box,) = ndimage.find_objects(near.view(np.uint8))
+    grown = watershed(np.zeros(near[box].shape, np.uint8), objects[box] * near[box], mask=near[box])
+    np.copyto(objects[box], grown, where=missing[box])

@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
@@ -11,13 +12,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nestseg.errors import InputError
+from nestseg.inference.frames import goes_frame_by_frame
 from nestseg.inference.loading import open_predictor
 from nestseg.inference.predictor import Predictor
 from nestseg.model.run_folder import RunFolder, write_record
 from nestseg.painting.history import EditHistory
 from nestseg.painting.images import Images
 from nestseg.project_folder import CaseRecord
-from nestseg.scans import UNLABELLED
+from nestseg.scans import UNLABELLED, Scan
 
 if TYPE_CHECKING:
     from nestseg.painting.learning import Learning
@@ -54,6 +56,8 @@ class Teacher:
         self._names: tuple[str, ...] = ()
         self._given: dict[str, object] = {}
         self._values: dict[str, set[int]] = {}
+        self._parts: dict[str, dict[str, int]] = {}
+        """For each case, the names that the learner knows it by, with a checksum where they are frames."""
         self._saved_version = 0
         self._preparing, self._queue, self._turn = threading.Lock(), threading.Lock(), threading.Lock()
 
@@ -175,15 +179,39 @@ class Teacher:
         layers = self.history.read(case, self.images.fingerprint(scan))[1]
         labels = layers.labels(predicted=predicted)
         objects = layers.objects(labels) if len(self._names) == 1 else None
-        with self.turn():
-            self.prepare().set_case(case, scan, labels, objects)
+        if (model := self.model()) and goes_frame_by_frame(scan, model.model):
+            self._hand_over_frames(case, scan, labels, objects)
+        else:
+            with self.turn():
+                self.prepare().set_case(case, scan, labels, objects)
+            self._parts[case] = {case: 0}
         used = [runs.values for name, runs in layers.runs.items() if name != "objects"]
         self._values[case] = {int(value) for values in used for value in np.unique(values)} - {UNLABELLED}
         self._refusals.pop(case, None)
 
+    def _hand_over_frames(
+        self, case: str, scan: Scan, labels: np.ndarray, objects: np.ndarray | None
+    ) -> None:
+        """To a model of pictures, each labelled picture of a stack is a case."""
+        parts = self._parts.setdefault(case, {})
+        frames = {f"{case}/{k}": k for k in np.flatnonzero((labels != UNLABELLED).any((0, 1))).tolist()}
+        self._remove(case, parts.keys() - frames.keys())
+        for name, k in frames.items():
+            own = labels[:, :, k].T, None if objects is None else objects[:, :, k].T
+            checksum = zlib.crc32(b"".join(each.tobytes() for each in own if each is not None))
+            if parts.get(name) != checksum:
+                with self.turn():
+                    self.prepare().set_case(name, scan.frame(k), *own)
+                parts[name] = checksum
+
+    def _remove(self, case: str, parts: Iterable[str]) -> None:
+        for name in list(parts):
+            del self._parts[case][name]
+            with self.turn():
+                self.prepare().remove_case(name)
+
     def _forget(self, case: str) -> None:
         self._given.pop(case, None)
         self._refusals.pop(case, None)
-        if self._values.pop(case, None) is not None:
-            with self.turn():
-                self.prepare().remove_case(case)
+        self._values.pop(case, None)
+        self._remove(case, self._parts.get(case, ()))
