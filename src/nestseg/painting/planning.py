@@ -39,7 +39,7 @@ class PaintedCase(NamedTuple):
 class PaintedData:
     cases: list[PaintedCase]
     classes: tuple[MaskClass, ...]
-    subject = "The project"
+    subject, channel_choice = "The project", None
 
     @property
     def channels(self) -> int:

@@ -88,6 +88,6 @@ def describe_model(plan: Plan, data: LabelledData, cases: Sequence[LabelledCase]
         settings={} if plan.network == OWN else default_settings(plan.network) | plan.network_settings,
         classes=data.classes,
         separates_objects=data.has_instances,
-        preprocessing=noting_inputs(recipe, (data.load(case)[0] for case in cases), plan.channels),
+        preprocessing=noting_inputs(recipe, (data.load(case)[0] for case in cases), data.channel_choice),
         tiling=Tiling(size=plan.tile, multiple=tile_multiple(plan).tolist(), mirror_axes=plan.flips),
     )

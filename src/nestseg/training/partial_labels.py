@@ -37,7 +37,7 @@ def partial_loss(plan: Plan, own: Loss | None) -> Loss:
         # Strokes say nothing of an object's size, so only outlines and hints get the Dice loss.
         is_outlined = known.mean(grid := tuple(range(2, p.ndim)), keepdim=True) > 0.5
         sizes = torch.where(is_outlined, known, shares).sum(grid, keepdim=True)
-        hints = HINT_WEIGHT * hints * unknown
+        unhinted, hints = unknown * (1 - hints.sum(1, keepdim=True)), HINT_WEIGHT * hints * unknown
         weighted = shares * (sizes + 1) ** -BALANCE + hints * known[0].numel() ** -BALANCE
         dense = shares * is_outlined + hints
         return (
@@ -45,7 +45,7 @@ def partial_loss(plan: Plan, own: Loss | None) -> Loss:
             + DICE_WEIGHT * soft_dice(p * dense.sum(1, keepdim=True), dense)
             + plan.smoothness * _disagreement(p, images, unknown)
             # Its pull fades where the network is sure, so what looks like a painted object escapes it.
-            + plan.background_prior * ((1 - p[:, :1]) * unknown).mean()
+            + plan.background_prior * ((1 - p[:, :1]) * unhinted).mean()
         )
 
     return loss
