@@ -82,6 +82,11 @@ def fill(polygon: Polygon, box: Sequence[int]) -> np.ndarray:
 def mark_edges(inside: np.ndarray, polygon: Polygon, box: Sequence[int]) -> None:
     """Add the pixels whose centres lie on an edge to what `fill` gave."""
     starts, steps = polygon.starts - box[:2] - 0.5, polygon.ends - polygon.starts
+    is_between = (np.abs(steps) < ON_EDGE) & (np.abs(starts - np.rint(starts)) > 2 * ON_EDGE)
+    is_kept = ~(is_between[:, 0] | is_between[:, 1])  # an edge along a border of pixels meets no centre
+    if not is_kept.any():
+        return
+    starts, steps = starts[is_kept], steps[is_kept]
     every, size = np.arange(len(starts)), np.array(inside.shape[::-1])
     axis = np.abs(steps).argmax(axis=1)
     start, step = starts[every, axis], steps[every, axis]

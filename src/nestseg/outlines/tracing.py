@@ -1,5 +1,6 @@
 """Pixels to polygons, along the pixels' borders, so that rasterising them gives the same pixels."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -26,21 +27,19 @@ def trace(picture: np.ndarray, keyholes: bool = False) -> dict[int, list[Rings]]
     values = np.pad(picture[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1], 1)
     pieces = label(values, connectivity=1)
     sides = _open_sides(pieces)
-    corners, bounds = _rings(pieces, sides, keyholes)
-    if keyholes and len(bounds) - 1 > pieces.max():
-        corners, bounds = _rings(pieces, _with_cuts(pieces, sides, corners, bounds), keyholes)
-    points = _points(corners, pieces) + np.array([columns[0] - 1, rows[0] - 1])
+    following, firsts = _link(pieces, sides, keyholes)
+    if keyholes and len(firsts) > pieces.max():
+        sides = np.sort(np.concatenate([sides, *_cuts(pieces, sides[firsts])]))
+        following, firsts = _link(pieces, sides, keyholes)
+    corners, bounds = _walk(sides, following, firsts)
+    y, x = np.divmod(corners // 4, pieces.shape[1])
+    points = np.transpose([x + columns[0] - 1, y + rows[0] - 1]) + CORNERS[corners % 4]
     pixels = corners[bounds[:-1]] // 4
     found: dict[int, dict[int, Rings]] = {}
     owners = zip(values.flat[pixels].tolist(), pieces.flat[pixels].tolist(), strict=True)
     for (value, piece), (start, stop) in zip(owners, pairwise(bounds), strict=True):
         found.setdefault(int(value), {}).setdefault(piece, []).append(points[start:stop])
     return {value: list(found[value].values()) for value in sorted(found)}
-
-
-def _steps(pieces: np.ndarray) -> np.ndarray:
-    """From a pixel's flat index to that of its neighbour beyond each side."""
-    return np.array([-pieces.shape[1], 1, pieces.shape[1], -1])
 
 
 def _open_sides(pieces: np.ndarray) -> np.ndarray:
@@ -53,30 +52,36 @@ def _open_sides(pieces: np.ndarray) -> np.ndarray:
     return np.sort(sides[flat[sides // 4] > 0])
 
 
-def _rings(pieces: np.ndarray, sides: np.ndarray, keyholes: bool) -> tuple[np.ndarray, list[int]]:
-    """The sides that start at a corner, ring after ring, and where each ring begins and the last ends."""
-    flat, steps = pieces.ravel(), _steps(pieces)
-    pixel, side = np.divmod(sides, 4)
-    ahead = pixel + steps[(side + 1) % 4]
-    across = ahead + steps[side]
-    choices = np.array([4 * pixel + (side + 1) % 4, 4 * ahead + side, 4 * across + (side - 1) % 4])
-    places = sides.searchsorted(choices).clip(max=len(sides) - 1)
-    is_open = (sides[places] == choices) & (flat[choices // 4] == flat[pixel])
+def _link(pieces: np.ndarray, sides: np.ndarray, keyholes: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The index of the side that follows each, and of each ring's first side."""
+    flat, width = pieces.ravel(), pieces.shape[1]
+    beyond = np.array([-width, 1, width, -1])
+    pixel, side = sides >> 2, sides & 3
+    right, left = (side + 1) & 3, (side - 1) & 3
+    ahead = pixel + beyond[right]
+    across = ahead + beyond[side]
+    is_open = np.zeros(4 * len(flat), bool)
+    is_open[sides] = True
+    is_blocked = is_open[4 * pixel + right]
+    turns_right = is_blocked
     if not keyholes:  # where a piece meets itself at a corner, crossing over keeps the rings apart
-        is_open[0] &= flat[across] != flat[pixel]
-    following = places[is_open.argmax(axis=0), np.arange(len(sides))]
-    is_corner = np.empty(len(sides), bool)
-    is_corner[following] = side[following] != side
-
-    # Open each ring at its first side and lead it on to the next ring, so that one walk passes them all.
+        turns_right = is_blocked & (flat[across] != flat[pixel])
+    onward = np.where(~is_blocked & is_open[4 * ahead + side], 4 * ahead + side, 4 * across + left)
+    following = sides.searchsorted(np.where(turns_right, 4 * pixel + right, onward))
     _, ring = connected_components(_graph(following), connection="strong")
-    firsts = np.sort(np.unique(ring, return_index=True)[1])
+    return following, np.sort(np.unique(ring, return_index=True)[1])
+
+
+def _walk(sides: np.ndarray, following: np.ndarray, firsts: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """The sides that start at a corner, ring after ring, and where each ring begins and the last ends."""
     preceding = np.empty_like(following)
     preceding[following] = np.arange(len(sides))
+    # Lead the end of each ring on to the next ring, so that one walk passes them all.
     following[preceding[firsts]] = np.roll(firsts, -1)
     order = breadth_first_order(_graph(following), 0, return_predecessors=False)
-    order = order[is_corner[order]]
-    return sides[order], [0, *(np.flatnonzero(np.diff(ring[order])) + 1).tolist(), len(order)]
+    is_corner = ((sides ^ sides[preceding]) & 3 > 0)[order]
+    begins = (is_corner.cumsum() - is_corner)[np.isin(order, firsts)]
+    return sides[order[is_corner]], [*begins.tolist(), int(is_corner.sum())]
 
 
 def _graph(following: np.ndarray) -> csr_array:
@@ -85,20 +90,11 @@ def _graph(following: np.ndarray) -> csr_array:
     )
 
 
-def _points(sides: np.ndarray, pieces: np.ndarray) -> np.ndarray:
-    y, x = np.divmod(sides // 4, pieces.shape[1])
-    return np.transpose([x, y]) + CORNERS[sides % 4]
-
-
-def _with_cuts(pieces: np.ndarray, sides: np.ndarray, corners: np.ndarray, bounds: list[int]) -> np.ndarray:
-    """Also open the sides from each hole's highest corner straight up to the next ring."""
-    points, width, seen, cuts = _points(corners, pieces), pieces.shape[1], set(), []
-    for start, stop in pairwise(bounds):
-        piece = pieces.flat[corners[start] // 4]
-        if piece in seen:
-            y, x = divmod((points[start:stop] @ (1, width)).min(), width)
-            is_within = (pieces[y - 1 :: -1, x - 1 : x + 1] == piece).all(axis=1)
-            pixels = np.arange(y - is_within.argmin(), y) * width + x
-            cuts += [4 * pixels + LEFT, 4 * (pixels - 1) + RIGHT]
-        seen.add(piece)
-    return np.sort(np.concatenate([sides, *cuts]))
+def _cuts(pieces: np.ndarray, first_sides: np.ndarray) -> Iterator[np.ndarray]:
+    """The sides from each hole's highest corner straight up to the next ring."""
+    width = pieces.shape[1]
+    for pixel in (first_sides[first_sides % 4 == BOTTOM] // 4).tolist():  # an outer ring starts with a top
+        y, x = divmod(pixel, width)
+        is_within = (pieces[y::-1, x - 1 : x + 1] == pieces[y, x]).all(axis=1)
+        pixels = pixel - width * np.arange(is_within.argmin())
+        yield from (4 * pixels + LEFT, 4 * (pixels - 1) + RIGHT)

@@ -14,7 +14,8 @@ from nestseg.outlines.drawing import Outlines, join, pixel_boxes
 from nestseg.outlines.rasterising import Polygon, fill, mark_edges
 from nestseg.outlines.slices import acquired, dicom_frames, nearest
 from nestseg.scans import Scan, Segment
-from nestseg.scans.formats.dicom.frames import Frame
+from nestseg.scans.formats.dicom.frames import Frame, read_header
+from nestseg.scans.names import dicom_files
 from nestseg.scans.scan import LPS_TO_RAS
 
 log = logging.getLogger(__name__)
@@ -99,6 +100,10 @@ class StructureSet(Outlines):
 
     def _check_series(self, scan: Scan) -> bool:
         """Whether UIDs vouch for the scan. Where either side has none, only positions can tell."""
+        # One header nearly always settles it, and a series has hundreds.
+        files = dicom_files(scan.source)[:1] if scan.source and scan.source.is_dir() else []
+        if any(read_header(file).get("SOPInstanceUID") in self.slices for file in files):
+            return True
         frames = dicom_frames(scan.source)
         if self._names_slices(frames):
             return True
