@@ -29,6 +29,7 @@ import nestseg
 # (down, across, radius), as shares of the slice. The targets and the decoys differ only a little.
 TARGETS = [(0.3, 0.3, 0.09), (0.7, 0.3, 0.07)]
 DECOYS = [(0.3, 0.7, 0.08), (0.7, 0.7, 0.08)]
+PLAIN = (0.57, 0.5, 0.05)
 FIRST_STROKES = {"1": [(0.3, 0.25), (0.3, 0.35)], "0": [(0.5, 0.2), (0.5, 0.8)]}
 PATIENCE = 60
 direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -60,9 +61,10 @@ WATCH = """async () => {
     return inside / all;
   };
 }"""
-UNTIL = """async ([disc, low, high, patience]) => {
+UNTIL = """async ([conditions, patience]) => {
+  const holds = ([disc, low, high]) => low <= covered(disc) && covered(disc) <= high;
   while (performance.now() - lifted < 1000 * patience) {
-    if (low <= covered(disc) && covered(disc) <= high) return Math.round(performance.now() - lifted) / 1000;
+    if (conditions.every(holds)) return Math.round(performance.now() - lifted) / 1000;
     await new Promise((resolve) => setTimeout(resolve, 30));
   }
   return null;
@@ -122,6 +124,18 @@ def draw(page, key, ends):
     page.mouse.up()
 
 
+def correct(page, disc):
+    """Contradict the mask within a disc. Gives the seconds until a quarter of the rest of it has followed."""
+    time.sleep(3)
+    is_inside, (y, x, radius) = page.evaluate("disc => covered(disc)", disc) > 0.5, disc
+    draw(page, "0" if is_inside else "1", [(y, x - radius / 2), (y, x + radius / 2)])
+    before = page.evaluate("disc => covered(disc)", disc)
+    low, high = (0, before - 0.25) if is_inside else (before + 0.25, 1)
+    if low > high:
+        return "it had changed by itself"
+    return page.evaluate(UNTIL, [[[disc, low, high]], PATIENCE / 3])
+
+
 def paint(images, out):
     """The first strokes begin as soon as the scan is shown, so they may wait for the network to load."""
     from playwright.sync_api import sync_playwright
@@ -137,16 +151,11 @@ def paint(images, out):
             page.evaluate(WATCH)
             for key, ends in FIRST_STROKES.items():
                 draw(page, key, ends)
-            figures["first_mask_s"] = page.evaluate(UNTIL, [TARGETS[0], 0.5, 1, PATIENCE])
+            figures["first_mask_s"] = page.evaluate(
+                UNTIL, [[[TARGETS[0], 0.5, 1], [PLAIN, 0, 0.5]], PATIENCE]
+            )
             page.evaluate("delays.length = 0")
-            figures["corrections_s"] = []
-            for disc in (DECOYS[0], TARGETS[1], DECOYS[1]):
-                time.sleep(3)
-                # Whatever the mask says of this disc, the stroke says the opposite.
-                before, (y, x, radius) = page.evaluate("disc => covered(disc)", disc), disc
-                draw(page, "0" if before > 0.5 else "1", [(y, x - radius / 2), (y, x + radius / 2)])
-                wanted = (0, before - 0.25) if before > 0.5 else (before + 0.25, 1)
-                figures["corrections_s"].append(page.evaluate(UNTIL, [disc, *wanted, PATIENCE / 3]))
+            figures["corrections_s"] = [correct(page, disc) for disc in (*DECOYS, TARGETS[1])]
             delays = np.percentile(page.evaluate("delays"), (50, 95, 100)).round().tolist()
             figures["stroke_ms"] = dict(zip(("median", "p95", "worst"), delays, strict=True))
     return figures
@@ -164,8 +173,8 @@ def kills(folder, count):
     for turn in range(count):
         with labelling(images, out, {}) as (process, address):
             image = json.load(direct.open(f"{address}cases/0/record"))["image"]
-            # Every tenth lives long enough to be learning, and to have saved a model.
-            threading.Timer(rng.uniform(0, 1 if turn % 10 else 30), os.kill, [process.pid, 9]).start()
+            # Every twentieth lives long enough to be learning, and to have saved a model.
+            threading.Timer(rng.uniform(0, 1 if turn % 20 else 30), os.kill, [process.pid, 9]).start()
             with suppress(OSError, HTTPException):
                 for place in places:
                     point = [(index + 0.5) / 256 for index in divmod(place, 256)]

@@ -212,3 +212,9 @@ def test_the_first_argument_is_a_model_only_if_it_is_one(picture_run, picture, t
     assert view.model_and_inputs([Path("cells"), picture]) == (ready, [picture])
     assert view.model_and_inputs([picture, tmp_path]) == (None, [picture, tmp_path])
     assert [model.path for model in view.offered_models(picture_run)] == [picture_run, ready]
+
+
+def test_a_project_is_a_model_and_alone_is_shown_on_its_own_images(picture, tmp_path_factory):
+    project = nestseg.Project(picture.parent, tmp_path_factory.mktemp("project"), model="nuclei").folder.path
+    assert view.model_and_inputs([project]) == (project, [picture.parent])
+    assert view.model_and_inputs([project, picture]) == (project, [picture])
