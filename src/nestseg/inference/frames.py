@@ -12,10 +12,6 @@ def goes_frame_by_frame(scan: Scan, model: ModelDescription) -> bool:
     return scan.is_stack and not model.preprocessing.volume
 
 
-def is_measured_by_frame(scan: Scan, model: ModelDescription) -> bool:
-    return goes_frame_by_frame(scan, model) and scan.has_nominal_spacing
-
-
 def frames(scan: Scan) -> Iterator[Scan]:
     return map(scan.frame, range(scan.shape[2]))
 

@@ -19,6 +19,9 @@ finally:
         del sys.modules[CONVERTER]
 
 _core = openvino.Core()
+_compiler = ThreadPoolExecutor(1)
+_converting = threading.Lock()
+"""Two threads that hand OpenVINO its first arrays at once deadlock in its bindings."""
 
 
 def has_bfloat16() -> bool:
@@ -36,9 +39,7 @@ class OpenVinoEngine:
         settings |= {"INFERENCE_PRECISION_HINT": "f32"} if exact else {}
         settings["NUM_STREAMS"] = self._streams = min(streams, usable_cores())
         # Compiling takes as long as importing a format's library and reading the first scan.
-        self._model = ThreadPoolExecutor(1).submit(
-            lambda: _core.compile_model(_core.read_model(graph), "CPU", settings)
-        )
+        self._model = _compiler.submit(lambda: _core.compile_model(_core.read_model(graph), "CPU", settings))
         self._own = threading.local()
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
@@ -46,8 +47,10 @@ class OpenVinoEngine:
             self._own.requests = [self._model.result().create_infer_request() for _ in range(self._streams)]
         shares = np.array_split(images, min(self._streams, len(images)))
         requests = self._own.requests[: len(shares)]
-        for request, share in zip(requests, shares, strict=True):
-            request.start_async([share])
+        with _converting:
+            for request, share in zip(requests, shares, strict=True):
+                request.start_async([share])
         for request in requests:
             request.wait()
-        return np.concatenate([request.get_output_tensor().data for request in requests])
+        with _converting:
+            return np.concatenate([request.get_output_tensor().data for request in requests])
