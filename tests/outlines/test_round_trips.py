@@ -180,6 +180,16 @@ def test_corrections_made_in_qupath_count(tmp_path):
     ]
 
 
+def test_rois_added_in_fiji_join_their_class(tmp_path):
+    scan, labels = picture(), np.zeros((40, 50), np.uint8)
+    labels[:2, :2] = 1
+    path = written(tmp_path, "imagej", labels, scan, labels, [MaskClass(value=0), MaskClass(value=255)])
+    names = ("0012-0034", "Class 255", "Class 255-1-1", "debris")
+    added = [roifile.ImagejRoi.frompoints([(9, 9), (19, 9), (9, 19)], name=name) for name in names]
+    roifile.roiwrite(path, [*roifile.roiread(path), *added], mode="w")
+    assert [(each.name, each.value) for each in drawn(path, scan)] == [(None, 255)] * 4 + [("debris", None)]
+
+
 @pytest.mark.parametrize("name", ["imagej", "geojson"])
 def test_our_outlines_know_their_picture(tmp_path, name):
     with pytest.raises(InputError, match="drawn on 31×23"):

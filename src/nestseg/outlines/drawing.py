@@ -112,9 +112,8 @@ class Outlines:
 
     def _pages(self, polygons: Sequence[Polygon], scan: Scan) -> Pages:
         used = {polygon.page for polygon in polygons}
-        if (
-            not scan.is_volume and self.format == "imagej"
-        ):  # its pages may be channels, or frames since averaged
+        # On one picture, ImageJ's pages are channels, or frames that have since been averaged.
+        if not scan.is_volume and self.format == "imagej":
             return {page: [0] for page in used}
         order = page_order(scan)
         if beyond := [page for page in used if page is not None and not 0 <= page < len(order)]:
@@ -157,9 +156,7 @@ def pixel_boxes(
     firsts = np.cumsum([0, *filter(None, map(len, outlines))])[:-1]
     for sides in (highs - lows, np.maximum.reduceat(highs, firsts) - np.minimum.reduceat(lows, firsts)):
         check_limit(path, sides.prod(axis=1).sum(), "pixels in its shapes' boxes")
-    steps = np.concatenate([each.ends for each in polygons]) - np.concatenate(
-        [each.starts for each in polygons]
-    )
+    steps = np.concatenate([each.ends - each.starts for each in polygons])
     check_limit(path, np.minimum(np.abs(steps), size[:2]).sum(), "pixels of outline")
     return dict(zip(polygons, boxes.astype(int).tolist(), strict=True))
 

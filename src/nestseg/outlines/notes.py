@@ -4,7 +4,8 @@ Other programs keep such notes when they save a file again, and by then the user
 So a note counts only while its shape still has the name that it was given.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
@@ -50,10 +51,7 @@ def with_notes(found: Outlines, of_file: dict[str, Any] | None = None) -> Outlin
     values = {note["class"]: int(note["value"]) for note in notes if note}
     joined: dict[object, Outline] = {}
     for index, (outline, note) in enumerate(zip(everything, notes, strict=True)):
-        is_as_written = note and name_of(outline.numbered_name or outline.name) == name_of(
-            note.get("shown", note["class"])
-        )
-        title = note["class"] if is_as_written else outline.name
+        title = _class_of(outline, note, values)
         value = values.get(title or "")
         key: object = (title, note["object"]) if "object" in note and outline.polygons else index
         if key in joined and _pages(joined[key]) & _pages(outline):  # a copy, which is another object
@@ -70,6 +68,16 @@ def with_notes(found: Outlines, of_file: dict[str, Any] | None = None) -> Outlin
         are_objects=bool(of_file["objects"]) if of_file else any("object" in note for note in notes),
         declares_absence=True,
     )
+
+
+def _class_of(outline: Outline, note: dict[str, str], known: Collection[str]) -> str | None:
+    """A shape that the user added is of the class that it is named for, or else of the only one."""
+    name = outline.numbered_name or outline.name
+    if note and name == name_of(note.get("shown", note["class"])):
+        return note["class"]
+    if name is None:
+        return next(iter(known)) if len(known) == 1 else None
+    return next((each for each in (name, re.sub(r"(-\d+)+$", "", name)) if each in known), outline.name)
 
 
 def _pages(outline: Outline) -> set[int | None]:
