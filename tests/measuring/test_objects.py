@@ -6,6 +6,7 @@ from scipy import ndimage
 from scipy.spatial.distance import pdist
 from skimage.measure import find_contours, regionprops
 
+from nestseg.measuring.chords import components, find_chords
 from nestseg.measuring.objects import measure_objects
 from nestseg.measuring.tables import object_rows
 from nestseg.scans.classes import MaskClass
@@ -101,6 +102,18 @@ def test_a_disc_and_a_ball_have_their_true_sizes_at_any_scale(pixel, unit):
     found = [flat[name] for name in ("area", "perimeter", "circularity")]
     found += [solid[name] for name in ("volume", "surface_area", "sphericity")]
     assert found == pytest.approx(true, rel=0.015) and flat["unit"] == solid["unit"] == unit
+
+
+@pytest.mark.parametrize("dims", [2, 3])
+def test_components_are_numbered_as_scipy_numbers_them(dims):
+    random, neighbours = np.random.default_rng(dims), np.full((3, 3, 3), dims == 3)
+    neighbours[1] = True
+    for _ in range(100):
+        inside = random.random(random.integers(1, 14, 3)) < random.uniform(0.05, 0.6)
+        inside[0, 0, 0] = True
+        firsts, lengths = find_chords(inside)
+        expected = ndimage.label(inside, neighbours)[0][tuple(firsts.T)]
+        np.testing.assert_array_equal(components(firsts, lengths, dims), expected)
 
 
 def test_each_frame_of_a_film_has_objects_of_its_own():

@@ -5,10 +5,9 @@ from itertools import count, groupby, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from nestseg.datasets.masks.coding import Region
-from nestseg.measuring.chords import Chords, find_chords
+from nestseg.measuring.chords import Chords, components, find_chords
 from nestseg.measuring.intensities import channel_labels, intensity_columns
 from nestseg.metrics.geometry import Box, memory_order, steps_of
 from nestseg.scans import MaskClass, Scan
@@ -124,8 +123,10 @@ def _measure_class(image: Scan, regions: Iterable[Region], layout: _Layout) -> d
     for box, array in filter(None, (_cropped(box, array) for _, box, array in regions)):
         array = np.ascontiguousarray(layout.turn(array, grid_dims))
         firsts, lengths = find_chords(array)
-        numbers = (_components(array, layout.dims) if array.dtype == bool else array)[tuple(firsts.T)]
-        numbers = numbers.astype(np.int64) + (highest if array.dtype == bool else 0)
+        if array.dtype == bool:
+            numbers = highest + components(firsts, lengths, layout.dims)
+        else:
+            numbers = array[tuple(firsts.T)].astype(np.int64)
         highest = max(highest, numbers.max())
         corner = np.take([*(side.start for side in box), 0], layout.axes)
         samples = layout.turn(image.array[box], grid_dims)[array.astype(bool, copy=False)]
@@ -154,13 +155,6 @@ def _cropped(box: Box, array: np.ndarray) -> tuple[Box, np.ndarray] | None:
         array, start = array[(slice(None),) * axis + (slice(used[0], used[-1] + 1),)], box[axis].start or 0
         sides[axis] = slice(start + used[0], start + used[-1] + 1)
     return tuple(sides), array
-
-
-def _components(inside: np.ndarray, dims: int) -> np.ndarray:
-    """Corners connect, within a plane for flat objects."""
-    neighbours = np.full((3, 3, 3), dims == 3)
-    neighbours[1] = True
-    return ndimage.label(inside, neighbours)[0]
 
 
 def _geometry(chords: Chords, image: Scan, layout: _Layout) -> dict[str, np.ndarray]:

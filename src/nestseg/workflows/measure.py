@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate, chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,12 @@ from nestseg.measuring.objects import measure_regions
 from nestseg.measuring.tables import CASES, OBJECTS, Row, case_rows, object_rows
 from nestseg.outputs import OutputFolder
 from nestseg.scans import Scan
+from nestseg.store import ArrayStore
 
 logger = logging.getLogger(__name__)
 
+STORED_BYTES = 2**28
+"""Images up to this size on disk are decoded once. A larger cohort could fill the temporary folder."""
 BY_FRAME = "frame by frame. For volumes, give --no-frames, or all three sizes in --pixel-size"
 AS_VOLUMES = "as volumes, in voxels. Give --frames for films, or all three sizes in --pixel-size"
 
@@ -52,7 +56,8 @@ def measure(
         outputs = OutputFolder(Path(out), "measure")
         targets = [outputs.path / table.name for table in (OBJECTS, CASES)]
         outputs.check(targets, overwrite)
-    dataset, found = open_masks(Path(images), Path(masks), options), Measurements([], [])
+    store = ArrayStore() if _is_small(Path(images)) else None
+    dataset, found = open_masks(Path(images), Path(masks), options, store), Measurements([], [])
     for note in dataset.notes:
         logger.info("%s", note)
     guessed: dict[bool, list[str]] = {}
@@ -76,6 +81,11 @@ def measure(
             OBJECTS.write(targets[0], found.objects)
             CASES.write(targets[1], found.cases)
     return found
+
+
+def _is_small(images: Path) -> bool:
+    sizes = (file.stat().st_size for file in chain([images], images.rglob("*")) if file.is_file())
+    return all(total <= STORED_BYTES for total in accumulate(sizes))
 
 
 def _is_film(stack: Scan, regions: list[Region]) -> bool:
