@@ -281,3 +281,14 @@ def test_values_beside_predicted_objects_could_be_objects_too(put, objects):
     assert np.array_equal(
         open_mask_pairs(*files, DataOptions(instances=True)).load("a").reference_objects, objects(3)
     )
+
+
+def test_a_picture_that_was_redrawn_keeps_the_models_class(put, tmp_path, objects):
+    scan, drawn = read(put("images/a.png")), objects(3)
+    MASK_FORMATS["geojson"].write(
+        tmp_path / "masks/a.geojson", drawn.clip(0, 1), scan, classes_named("cell"), drawn
+    )
+    put("images/b.png")
+    shape = {"type": "Polygon", "coordinates": [[[4, 4], [9, 4], [9, 9], [4, 9], [4, 4]]]}
+    put("masks/b.geojson", json.dumps({"type": "Feature", "geometry": shape, "properties": {}}))
+    assert [case.class_counts[1:] for case in open_dataset(tmp_path).cases] == [(108,), (25,)]

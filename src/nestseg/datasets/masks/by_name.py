@@ -37,6 +37,8 @@ def code_by_name(
         own = [
             {code: SegmentLabel(None, ink, None, label.size) for code, label in each.items()} for each in own
         ]
+    else:
+        own = _with_redrawn_named(own)
     labels: dict[Key, list[SegmentLabel]] = {}
     for segments in own:
         for label in segments.values():
@@ -72,6 +74,16 @@ def code_by_name(
 
 def _key(label: SegmentLabel) -> Key:
     return structure_key(label.name) if label.name else label.value
+
+
+def _with_redrawn_named(own: list[dict[int, SegmentLabel]]) -> list[dict[int, SegmentLabel]]:
+    """Among a model's outlines of one class, shapes that someone drew anew are of that class too."""
+    said = {(label.name, label.value) for each in own for label in each.values()} - {(None, None)}
+    if len(said) != 1 or (only := said.pop())[1] is None:
+        return own
+    return [
+        {code: label._replace(name=only[0], value=only[1]) for code, label in each.items()} for each in own
+    ]
 
 
 def _stated_values(labels: dict[Key, list[SegmentLabel]]) -> dict[Key, int]:
