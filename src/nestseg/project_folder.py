@@ -237,6 +237,3 @@ def _refusing_damage(file: Path) -> Iterator[None]:
         yield
     except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(file, "is missing or damaged", "Restore it from a copy of the project") from error
-
-
-Settings = ProjectSettings

@@ -195,3 +195,13 @@ def test_a_model_of_pictures_learns_from_a_stacks_painted_frames(quick, picture,
     project.learn(1)
     ((image, labels, _),) = project.teacher.prepare().cases.values()
     assert np.array_equal(image, picture) and np.array_equal(labels, strokes)
+
+
+def test_choices_can_change_until_the_first_stroke_and_bad_ones_are_never_kept(project, strokes):
+    with pytest.raises(InputError, match="channel"):
+        Project(None, project, channels="9")
+    assert Project(None, project, ["cell"], pixel_size="2um").classes == ("cell",)
+    project.paint("a", strokes)
+    assert project.images.scan("b").pixel_spacing == (0.002, 0.002)
+    with pytest.raises(InputError, match="is not what the project began with"):
+        Project(None, project, pixel_size="3um")

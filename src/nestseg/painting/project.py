@@ -22,7 +22,7 @@ from nestseg.painting.importing import ImportedMasks
 from nestseg.painting.masks import Guesses, Mask
 from nestseg.painting.run_lengths import Box, within
 from nestseg.painting.suggesting import Place, suggest
-from nestseg.painting.teacher import Teacher
+from nestseg.painting.teacher import Teacher, select_device
 from nestseg.project_folder import Layers, Link, ProjectFolder, ProjectSettings, State
 from nestseg.scans import Scan, ScanSource
 
@@ -60,17 +60,19 @@ class Project:
         device: str | None = None,
     ) -> None:
         self.folder = folder = ProjectFolder(Path(out).absolute())
-        stored, given = folder.settings() if folder.exists() else None, Path(images) if images else None
+        if device is not None:
+            select_device(device)
+        given = Path(images) if images else None
         sources = settings.find_cases(folder, given)
         link = Link.to(given or folder.settings().images.follow(folder.path), folder.path)
         names = settings.checked_names(classes or ())
-        if stored:
-            chosen = settings.reopened(stored, names, channels=channels, pixel_size=pixel_size)
+        if folder.exists():
+            chosen = settings.reopened(folder, names, channels=channels, pixel_size=pixel_size)
         else:
             chosen = ProjectSettings(images=link, class_names=names, channels=channels, pixel_size=pixel_size)
         chosen, start = settings.with_start(folder, chosen, Path(model) if model else None, device)
-        if model and start:
-            settings.check_start(start, sources.values(), chosen)
+        if model or channels or pixel_size:
+            settings.check_scans(sources.values(), chosen, start)
         options = DataOptions(**mask_options or {}, channels=chosen.channels, pixel_size=chosen.pixel_size)
         imported = ImportedMasks.open(Path(masks), Path(link.absolute), chosen, options) if masks else None
         names = (imported.names if imported else chosen.class_names) or (FIRST_CLASS,)

@@ -74,13 +74,16 @@ def with_start(
     return settings.model_copy(update=update), start
 
 
-def check_start(start: Predictor, sources: Iterable[ScanSource], settings: ProjectSettings) -> None:
-    """Refuse a model that suits none of the first few scans."""
-    recipe, errors = start.model.preprocessing, []
+def check_scans(sources: Iterable[ScanSource], settings: ProjectSettings, start: Predictor | None) -> None:
+    """Refuse channels, a pixel size or a model that suit none of the first few scans."""
+    errors = []
     for source in islice(sources, TRIED_SCANS):
         try:
-            scan = with_model_channels(source.read(settings.channels, settings.pixel_size), recipe)
-            return check_kind(scan.frame(0) if goes_frame_by_frame(scan, start.model) else scan, recipe)
+            scan = source.read(settings.channels, settings.pixel_size)
+            if start:
+                scan = with_model_channels(scan, recipe := start.model.preprocessing)
+                check_kind(scan.frame(0) if goes_frame_by_frame(scan, start.model) else scan, recipe)
+            return
         except InputError as error:
             errors.append(error)
     raise errors[0]
@@ -100,8 +103,14 @@ def name_of(mask_class: MaskClass) -> str:
     return (mask_class.name or f"class {mask_class.key}")[:LONGEST_NAME]
 
 
-def reopened(settings: ProjectSettings, names: Sequence[str], **given: object) -> ProjectSettings:
+def reopened(folder: ProjectFolder, names: Sequence[str], **given: str | None) -> ProjectSettings:
     """Classes may be added. What would change the meaning of the strokes so far is refused."""
+    settings = folder.settings()
+    given = {option: value for option, value in given.items() if value is not None}
+    if not folder.cases():
+        renamed = (*names, *settings.class_names[len(names) :])
+        fresh = {} if settings.former_names else {"class_names": renamed}
+        settings = settings.model_copy(update={**given, **fresh})
     for number, (name, stored) in enumerate(zip(names, settings.class_names, strict=False), start=1):
         if name != stored and (number, name) not in settings.former_names:
             cause = f"differs from the project's classes, {','.join(settings.class_names)}"
@@ -109,7 +118,7 @@ def reopened(settings: ProjectSettings, names: Sequence[str], **given: object) -
                 f"--classes {','.join(names)}", cause, "Leave it out, and rename them on the page"
             )
     for option, value in given.items():
-        if value is not None and value != getattr(settings, option):
+        if value != getattr(settings, option):
             flag = f"--{option.replace('_', '-')} {value}"
             raise InputError(flag, "is not what the project began with", "Leave it out, or give a new --out")
     return with_classes(settings, [*settings.class_names, *names[len(settings.class_names) :]])

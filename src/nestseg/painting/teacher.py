@@ -22,6 +22,7 @@ from nestseg.project_folder import CaseRecord
 from nestseg.scans import UNLABELLED, Scan
 
 if TYPE_CHECKING:
+    from nestseg.networks.device import Device
     from nestseg.painting.learning import Learning
 
 logger = logging.getLogger(__name__)
@@ -31,14 +32,20 @@ MOST_IMPORTED = 24
 """Of the imported masks that nobody has touched. Memory and the wait would otherwise grow with the folder."""
 
 
-def new_learning(teacher: "Teacher", start: Predictor | None) -> "Learning":
+def select_device(name: str | None) -> "Device":
+    """torch loads only when it is needed, so that the page opens at once."""
     from nestseg.networks.device import Device
+
+    return Device.select(name, None)
+
+
+def new_learning(teacher: "Teacher", start: Predictor | None) -> "Learning":
     from nestseg.painting.learning import Learning
 
     images, folder = teacher.images, teacher.folder
     painted = set(folder.labelled_cases())
     unpainted = [partial(images.scan, case, keep=False) for case in images.sources if case not in painted]
-    device = Device.select(teacher.device, None)
+    device = select_device(teacher.device)
     return Learning(folder.path, folder.settings().class_names, unpainted, start=start, device=device)
 
 
