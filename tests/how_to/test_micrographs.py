@@ -32,7 +32,9 @@ def test_the_micrographs_how_to(cli, commands, table):
 
     for command in commands("how-to-micrographs.md", steps=2):
         if command[0] == "measure":  # what the user does in Fiji
-            roifile.roiwrite("fiji/well-A3.zip", roifile.roiread("fiji/well-A3.zip")[1:], mode="w")
+            added = roifile.ImagejRoi.frompoints([(1, 1), (8, 1), (8, 8), (1, 8)], name="0004-0004")
+            roifile.roiwrite("fiji/well-A3.zip", [*roifile.roiread("fiji/well-A3.zip")[2:], added], mode="w")
+            roifile.roiwrite("fiji/well-A4.zip", [added], mode="w")
         if command[0] == "train":
             shutil.copytree("pictures", "corrected")
             for name in COUNTS:
@@ -49,6 +51,7 @@ def test_the_micrographs_how_to(cli, commands, table):
         areas = [shapely.geometry.shape(feature["geometry"]).area * PIXEL**2 for feature in features]
         assert (len(areas), sum(areas)) == (int(row["count"]), pytest.approx(float(row["area"]), rel=1e-4))
     assert len(roifile.roiread("fiji/well-A1.zip")) == COUNTS["well-A1"]
-    assert {row["case"]: int(row["count"]) for row in table("measured/cases.csv")} == COUNTS | {"well-A3": 8}
+    recounted = [(row["case"], int(row["count"])) for row in table("measured/cases.csv")]
+    assert recounted == list((COUNTS | {"well-A3": 8, "well-A4": 1}).items())
     assert {float(row["mean_intensity_GFP"]) for row in table("measured/objects.csv")} == {700}
     assert {path.stem for path in Path("own").glob("*.zip")} == set(COUNTS)
