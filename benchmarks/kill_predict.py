@@ -21,6 +21,7 @@ from measuring import NESTSEG, hardware, print_table
 from nestseg.datasets.synthetic import write_synthetic
 
 PICTURES_PER_KILL = 15
+PATIENCE = 60
 
 
 def contents(folder):
@@ -47,6 +48,9 @@ def started(images, out):
 def seconds_to_a_new_mask(process, out):
     began, earlier = time.monotonic(), masks(out)
     while process.poll() is None and masks(out) == earlier:
+        if time.monotonic() - began > PATIENCE:
+            process.kill()
+            sys.exit(f"No mask came in {PATIENCE} s.")
         time.sleep(0.01)
     return time.monotonic() - began
 
