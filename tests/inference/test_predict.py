@@ -77,6 +77,15 @@ def test_two_inputs_with_one_output_name_are_refused(cli, model, pictures, out):
     assert "same output name" in cli("predict", model, pictures, "--out", out).err and not out.exists()
 
 
+@pytest.mark.parametrize(("stored", "given"), [("2", None), (None, 2)])
+def test_a_chosen_channel_is_found_among_the_files_of_a_case(tmp_path, out, stored, given):
+    for number, side in enumerate((3, 4, 5)):
+        save(tmp_path / f"imagesTs/x_000{number}.png", square(side=side))
+    model = toy_file(tmp_path / "m.onnx", recipe={"channel_choice": stored})
+    nestseg.predict(model, tmp_path / "imagesTs", out, channels=given)
+    assert [(row["case"], row["area"]) for row in table(out / "cases.csv")] == [("x", "16.0")]
+
+
 def test_an_ensemble_averages_logits(tmp_path, model):
     strict = toy_file(tmp_path / "strict.onnx", lines=((0, 0), (10, -30)))
     ramp = np.array([[90, 120, 180]], np.uint8)

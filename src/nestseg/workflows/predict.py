@@ -10,9 +10,12 @@ from nestseg.distributed.ranks import Ranks
 from nestseg.errors import InputError
 from nestseg.files import check_writable, file_digest
 from nestseg.inference.predictor import Prediction
+from nestseg.model.description import Preprocessing
 from nestseg.model.run_folder import RunFolder
 from nestseg.outlines import mask_format
+from nestseg.project_folder import MOST_CHANNEL_FILES
 from nestseg.scans import Scan, ScanSource, find_scans, parse_pixel_size
+from nestseg.scans.names import is_in_nnunet_folder
 from nestseg.workflows.batch import Batch, Watch, digest_of
 from nestseg.workflows.case_files import DOUBT, CaseWriter
 from nestseg.workflows.learned_cases import record_learned
@@ -30,7 +33,7 @@ def predict(
     out: Source,
     *,
     format: str = "as-input",
-    channels: str | None = None,
+    channels: str | int | None = None,
     pixel_size: str | None = None,
     level: int | None = None,
     ensemble: Sequence[Source] = (),
@@ -49,6 +52,7 @@ def predict(
     processes call this and share out the scans, unless `ranks=Ranks()` has each work alone.
     """
     ranks, out, errors = ranks or Ranks.of_this_process(), Path(out), []
+    channels = None if channels is None else str(channels)
 
     def segment(_: ScanSource, scan: Scan) -> Prediction:
         return loaded.analyse(scan, flips=flips, probabilities=probabilities, channels=channels)
@@ -58,8 +62,7 @@ def predict(
         loaded = load(model, *ensemble, level=level, device=device, precision=precision)
         writer = CaseWriter(loaded.description, format, probabilities, overlays, channels)
         folder = MaskFolder(out, writer, overwrite)
-        paths = [Path(each) for each in ([inputs] if isinstance(inputs, str | PathLike) else inputs)]
-        sources = find_scans(paths, loaded.description.preprocessing.channels)
+        sources = _find_sources(inputs, loaded.description.preprocessing, channels)
         digest = _digest(loaded, channels, pixel_size, flips, device, precision)
         batch = Batch(folder, segment, pixel_size, digest)
         batch.check(sources)
@@ -86,6 +89,16 @@ def _check_options(out: Path, format: str, pixel_size: str | None) -> None:
     mask_format(format)
     if pixel_size is not None:
         parse_pixel_size(pixel_size)
+
+
+def _find_sources(
+    inputs: Source | Sequence[Source], recipe: Preprocessing, channels: str | None
+) -> list[ScanSource]:
+    """Where channels are chosen, a case in an nnU-Net folder may have more files than the model takes."""
+    paths = [Path(each) for each in ([inputs] if isinstance(inputs, str | PathLike) else inputs)]
+    is_nnunet = any(is_in_nnunet_folder(path / "case" if path.is_dir() else path) for path in paths)
+    is_chosen = is_nnunet and (channels or recipe.channel_choice)
+    return find_scans(paths, MOST_CHANNEL_FILES if is_chosen else recipe.channels)
 
 
 def _digest(model: Model, *options: object) -> str:
