@@ -15,7 +15,9 @@ def window(dims):
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("dims", [2, 3])
 def test_images_and_labels_are_warped_alike(dims, seed):
-    plan = Plan(dims=dims, patch=(16,) * dims, flips=range(dims), transpose=True, rotation=40, zoom=1.3)
+    plan = Plan(
+        dims=dims, patch=(16,) * dims, flips=range(dims), transpose=True, rotation=40, zoom=1.3, elastic=0.1
+    )
     images, target = augment(*window(dims), plan, 3, np.random.default_rng(seed))
     torch.testing.assert_close(images, target[:, 1:])
     torch.testing.assert_close(target.sum(1), torch.ones(6, *plan.patch))
@@ -55,3 +57,12 @@ def test_synthetic_lesions_stay_in_the_organ_and_are_dark_where_they_are_labelle
     middle = patches[:, neighbours]
     assert middle[target[:, 2] > 0.5].mean() < middle[target[:, 1] > 0.5].mean() - 0.3
     assert middle[labels == 0].abs().max() < 1e-4
+
+
+def test_an_elastic_warp_bends_some_samples_and_shading_spares_the_darkest_value():
+    images, labels = window(2)
+    bent, _ = augment(images, labels, Plan(patch=(24, 24), elastic=0.1), 3, np.random.default_rng(0))
+    assert 0 < ((bent - images).abs().flatten(1).amax(1) > 0.5).sum() < 6
+    shaded, _ = augment(images, labels, Plan(patch=(24, 24), bias_field=0.5), 3, np.random.default_rng(0))
+    assert shaded[images == 0].abs().max() < 1e-4
+    assert 0.02 < shaded[images == 1].std() < 0.5

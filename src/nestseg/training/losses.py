@@ -60,6 +60,11 @@ def weighted_cross_entropy_and_dice(logits: Tensor, target: Tensor) -> Tensor:
     return 0.7 * cross_entropy(log_p, target) + 0.3 * _dice_loss(log_p.exp(), target, 1)
 
 
+def pooled_dice(logits: Tensor, target: Tensor) -> Tensor:
+    """Over the whole batch. Patch by patch, Dice alone would reward an empty mask for a rare class."""
+    return _dice_loss(logits.softmax(1).transpose(0, 1)[None], target.transpose(0, 1)[None], 1)
+
+
 def binary_cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
     """Each foreground class against the background, through a sigmoid."""
     return F.binary_cross_entropy_with_logits(logits[:, 1:] - logits[:, :1], target[:, 1:])
@@ -81,6 +86,6 @@ LOSSES: dict[LossName, Loss] = {
     "bce+dice": bce_and_dice,
     "0.7ce+0.3dice": weighted_cross_entropy_and_dice,
     "ce": lambda logits, target: cross_entropy(logits.log_softmax(1), target),
-    "dice": lambda logits, target: _dice_loss(logits.softmax(1), target, 1),
+    "dice": pooled_dice,
     "bce": binary_cross_entropy,
 }
