@@ -1,8 +1,10 @@
 """Layers that take the number of spatial axes as an argument."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -40,7 +42,12 @@ def pool(x: Tensor, factors: int | Sequence[int] = 2) -> Tensor:
 
 def resize(x: Tensor, like: Tensor) -> Tensor:
     """Interpolate linearly to the grid of `like`."""
-    resized = F.interpolate(x, like.shape[2:], mode="bilinear" if x.ndim == 4 else "trilinear")
+    interpolate = partial(F.interpolate, x, like.shape[2:], mode="bilinear" if x.ndim == 4 else "trilinear")
+    if x.is_cuda and like.shape[2:].numel() <= 2 ** (x.ndim - 2) * x.shape[2:].numel():
+        # CUDA's autocast would take float32, which only the long sums of a larger factor need.
+        with torch.autocast("cuda", enabled=False):
+            return interpolate()
+    resized = interpolate()
     if resized.requires_grad and resized.is_cpu and resized.stride(1) == 1:
         # A concatenation hands back a slice, which would take a kernel that is ten times slower.
         resized.register_hook(lambda gradient: gradient.movedim(1, -1).contiguous().movedim(-1, 1))

@@ -43,14 +43,18 @@ class NestedGrid(SegmentationNetwork):
         self.stride, self.probe = stride, LinearProbe(classes) if probe else None
         widths = [width * 2**i for i in range(depth + 1)]
 
+        def dropout_at(channels: int) -> float:
+            """Only in the two widest rows, which hold most parameters. In narrow ones it slows learning."""
+            return dropout if channels in widths[-2:] else 0.0
+
         def unit(inputs: int, outputs: int) -> nn.Module:
             if residual:
-                return ResidualUnit(dims, inputs, outputs, dropout)
+                return ResidualUnit(dims, inputs, outputs, dropout_at(outputs))
             return double_conv(dims, inputs, outputs)
 
         def node(i: int, j: int) -> nn.Module:
             if lean:
-                return LeanNode(dims, widths[i], j, gated=gated, dropout=dropout)
+                return LeanNode(dims, widths[i], j, gated=gated, dropout=dropout_at(widths[i]))
             gates = [AttentionGate(dims, widths[i], widths[i + 1]) for _ in range(j if gated else 0)]
             return NestedNode(unit(j * widths[i] + widths[i + 1], widths[i]), gates)
 
