@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from nestseg.networks.attention import channel_means
+from nestseg.networks.ddrnet import OverlappingAverage
 from nestseg.networks.device import Device
 from nestseg.networks.layers import conv, norm, pool, resize
 
@@ -49,10 +51,8 @@ LAYERS = {
     "norm": lambda dims, inputs, _: norm(dims, inputs),
     "pool": lambda *_: Function(pool),
     "overlapping pool": lambda dims, *_: getattr(nn, f"MaxPool{dims}d")(3, 2, 1),
-    "average": lambda dims, *_: (
-        nn.AvgPool2d(5, 2, 2, count_include_pad=False) if dims == 2 else nn.Identity()
-    ),
-    "global average": lambda dims, *_: Function(lambda x: x.mean(tuple(range(-dims, 0)))),
+    "average": lambda dims, *_: OverlappingAverage(2) if dims == 2 else nn.Identity(),
+    "global average": lambda *_: Function(channel_means),
     "resize": lambda *_: Function(partial(enlarge, factor=2)),
     "far resize": lambda dims, *_: Function(partial(enlarge, factor=32 if dims == 2 else 4)),
     "attention": lambda *_: Function(attend),

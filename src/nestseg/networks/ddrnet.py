@@ -34,12 +34,21 @@ class BilateralStage(nn.Module):
         return high + resize(self.up(low.relu()), high), low + self.down(high.relu())
 
 
+class OverlappingAverage(nn.AvgPool2d):
+    def __init__(self, step: int) -> None:
+        super().__init__(2 * step + 1, step, step, count_include_pad=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        # With channels last, CUDA shifts the gradient by the padding (pytorch/pytorch#188344).
+        return super().forward(x.clone(memory_format=torch.contiguous_format) if x.is_cuda else x)
+
+
 class Pyramid(nn.Module):
     """DAPPM: ever wider averages, each refined together with the one before."""
 
     def __init__(self, inputs: int, inner: int, outputs: int) -> None:
         super().__init__()
-        averages = [nn.AvgPool2d(2 * step + 1, step, step, count_include_pad=False) for step in (2, 4, 8)]
+        averages = [OverlappingAverage(step) for step in (2, 4, 8)]
         self.first = _norm_relu_conv(inputs, inner)
         self.pooled = nn.ModuleList(
             nn.Sequential(average, _norm_relu_conv(inputs, inner))

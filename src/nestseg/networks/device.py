@@ -62,10 +62,6 @@ class Device:
                 logger.warning("The GPU is not used: %s. %s.", *_obstacle("cuda", local_rank) or ())
         return cls(where, getattr(torch, precision or best))
 
-    @classmethod
-    def best(cls) -> "Device":
-        return cls.select()
-
     def __str__(self) -> str:
         return f"{self.where.type} in {str(self.precision).removeprefix('torch.')}"
 
