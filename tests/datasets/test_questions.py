@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from nestseg.datasets import Cases, DataOptions, open_dataset, open_mask_pairs, split_cases
+from nestseg.datasets import Cases, DataOptions, open_dataset, open_mask_pairs, open_masks, split_cases
 from nestseg.errors import InputError
 from nestseg.scans import UNLABELLED
 
@@ -168,6 +168,7 @@ def test_a_field_of_view_is_not_taken_for_the_labels(put, tmp_path, opened, disc
         put(f"{vessels}/{name}.png", disc(radius=4))
     with pytest.raises(InputError, match=f"--mask-folder {vessels}"):
         opened(tmp_path)
+    assert len(open_masks(tmp_path / "images", tmp_path / view).cases) == 2
     for folder, radius in ((vessels, 4), (view, 22)):
         assert np.array_equal(opened(tmp_path, mask_folder=folder)[1][0], disc(radius=radius))
 

@@ -128,8 +128,8 @@ def _pair_by_names(
 
 
 def _listing_of(masks: Path, options: DataOptions) -> Listing:
-    """With what the masks' folder says of them."""
-    listing = Listing(options)
+    """With what the masks' folder says of them. That it holds the labels, the user has said."""
+    listing = Listing(options.model_copy(update={"mask_folder": masks.absolute().name}))
     if masks.name.casefold() == "instances":
         listing.declared = replace(listing.declared, instances=True)
     if masks.name.startswith("labels"):

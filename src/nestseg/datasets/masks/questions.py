@@ -66,6 +66,8 @@ def ask_about_gaps(
 
 def looks_like_field_of_view(coding: Coding, positions: Sequence[int]) -> bool:
     """One class that covers much of every picture, and about as much in each."""
+    if coding.numbered or any(mask.segments for mask in coding.masks):
+        return False
     shares = _foreground_shares(coding)[list(positions)]
     return len(coding.classes) == 2 and shares.min() > FIELD_OF_VIEW and np.ptp(shares) < 0.2
 
