@@ -32,10 +32,10 @@ DESCRIPTION = ModelDescription(
         channels=3,
         windows=(None,) * 3,
         stains=("DAPI", "Hoechst", "DRAQ", "DNA", "H2B", "nucle"),
-        object_size=(12, 48),
+        object_size=(13, 38),
     ),
     tiling=Tiling(size=(512, 512), multiple=(16, 16), mirror_axes=(0, 1)),
-    finish=Finish(speck_share=0.1),
+    finish=Finish(offsets=(0.0, 0.6), speck_share=0.06),
 )
 
 

@@ -1,6 +1,6 @@
 """Train the weights of the ready-made `nuclei`, on a GPU if there is one.
 
-python benchmarks/nuclei/train.py DATA/nuclei/train WEIGHTS --steps 3000 [--leave-out KIND]
+python benchmarks/nuclei/train.py DATA/nuclei/train WEIGHTS [--steps 1700] [--polish 170] [--leave-out KIND]
 """
 
 import argparse
@@ -100,7 +100,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("weights", type=Path)
-    parser.add_argument("--steps", type=int, default=3000)
+    parser.add_argument("--steps", type=int, default=1700)
+    parser.add_argument("--polish", type=int, default=170, help="further steps, mostly on real pictures")
     parser.add_argument("--leave-out", choices=KINDS)
     options = parser.parse_args()
     torch.manual_seed(0)
@@ -108,4 +109,6 @@ if __name__ == "__main__":
     network.encoder.load_pretrained(load_file(hf_hub_download(ENCODER, "model.safetensors")))
     with DEVICE:
         pictures = Pictures(*zip(*split(read(options.data), options.leave_out)[0], strict=True))
-    save_file(fit(network, pictures, np.arange(options.steps) / options.steps), options.weights)
+    fit(network, pictures, np.linspace(0, 1, options.steps, endpoint=False))
+    polishing = np.linspace(0, 1, options.polish, endpoint=False)
+    save_file(fit(network, pictures, polishing, real=24, rate=RATE / 5), options.weights)

@@ -6,7 +6,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy import ndimage
 
-from nestseg.model.description import ModelDescription
+from nestseg.inference.doubt import doubt_of, expected_sizes
+from nestseg.inference.postprocessing import classify
+from nestseg.model.description import Finish, ModelDescription
+from nestseg.model.resampling import resize_plane
 
 MOST_RESCALINGS = 2
 MOST_ENLARGEMENT, MOST_ENLARGED_PIXELS = 3.0, 2**24
@@ -16,6 +19,8 @@ CONVINCING = 0.7
 """The share of what was found that must be sure, for no other scale to be tried."""
 DISTANT, LEAST_DISTANT_SIDE, CLEARER = 0.2, 40, 3
 """Objects far too large are seen as fragments or not at all, but from a distance are many times clearer."""
+DOUBTFUL, LARGE_ENOUGH, WIDER, WIDER_WEIGHT = 0.08, 1.2, 0.55, 0.6
+"""An unknown texture misleads less at a smaller scale, so a doubtful picture is seen at that too."""
 
 Run = Callable[[float], tuple[np.ndarray, np.ndarray]]
 """From a scale to the working image and its logits, (outputs, height, width)."""
@@ -42,6 +47,9 @@ def at_found_scale(run: Run, model: ModelDescription) -> tuple[float, np.ndarray
         if (wanted := min(scale * math.sqrt(least * most) / diameter, largest)) == scale:
             break
         scale, (image, logits) = wanted, run(wanted)
+    if _doubt(logits, model) > DOUBTFUL and (usual_diameter(logits, model) or 0) > LARGE_ENOUGH * least:
+        wider = np.stack([resize_plane(each, logits.shape[1:]) for each in run(scale * WIDER)[1]])
+        logits = logits + WIDER_WEIGHT * (wider - logits)
     return scale, image, logits
 
 
@@ -53,6 +61,12 @@ def usual_diameter(logits: np.ndarray, model: ModelDescription) -> float | None:
     if not len(areas):
         return None
     return 2 * math.sqrt(areas[np.searchsorted(areas.cumsum(), areas.sum() / 2)] / math.pi)
+
+
+def _doubt(logits: np.ndarray, model: ModelDescription) -> float:
+    sample = model.target.class_logits(logits[:, None, ::3, ::3])
+    labels, certainty, chances = classify(sample, Finish())
+    return doubt_of(labels, certainty, expected_sizes(chances[1:]))
 
 
 def _sure_share(logits: np.ndarray) -> float:
