@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nestseg.datasets.layouts.listing import CaseFiles, Listing
-from nestseg.datasets.layouts.pairing import sequences_of
 from nestseg.datasets.masks.reading import own_grid, read_codes
 from nestseg.datasets.masks.values import MaskValues
 from nestseg.datasets.options import DataOptions
@@ -50,8 +49,6 @@ def read_image(case: CaseFiles, options: DataOptions) -> Scan:
         case.project.record(case.name).check(image := case.project.read_scan(source))
     else:
         image = case.scans[0] if case.scans else source.read()
-    if len(case.images) == image.channels > 1 and not (names := sequences_of(case))[0].isdecimal():
-        image = replace(image, channel_names=names)
     image = image if options.channels is None else choose_channels(image, options.channels)
     image = image if options.pixel_size is None else calibrate(image, options.pixel_size)
     if not image.is_volume and image.channels == 3 and len(case.images) <= 1 and not image.channel_names:

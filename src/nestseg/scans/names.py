@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -87,3 +88,10 @@ def scan_name(path: Path) -> str:
     if path.is_dir():
         return Path(os.path.abspath(path)).name  # noqa: PTH100 (a link keeps its own name)
     return path.name[: len(path.name) - len(ending(path))]
+
+
+def sequence_names(paths: Sequence[Path]) -> tuple[str, ...]:
+    """What tells the files of a scan's channels apart, such as `t1` and `t2`."""
+    parts = [re.split(r"[-_. ]+", scan_name(path).casefold()) for path in paths]
+    shared = set.intersection(*map(set, parts or [[]]))
+    return tuple("_".join(word for word in words if word not in shared) for words in parts)

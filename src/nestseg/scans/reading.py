@@ -11,7 +11,7 @@ from nestseg.errors import InputError
 from nestseg.scans.alignment import align
 from nestseg.scans.choices import calibrate, choose_channels
 from nestseg.scans.damage import refusing_damage
-from nestseg.scans.names import format_module, format_of
+from nestseg.scans.names import format_module, format_of, sequence_names
 from nestseg.scans.planes import as_picture
 from nestseg.scans.scan import Scan
 from nestseg.scans.values import common_type, smallest_type
@@ -33,6 +33,8 @@ def read_channels(
 ) -> Scan:
     """Read one case, from a file or from one for each channel, as `--channels` and `--pixel-size` say."""
     scan = _joined(*(_read(Path(path), False, image) for path in paths))
+    if len(paths) == scan.channels > 1 and not (names := sequence_names(paths))[0].isdecimal():
+        scan = replace(scan, channel_names=scan.channel_names or names)
     if channels is not None:
         scan = choose_channels(scan, channels)
     return scan if pixel_size is None else calibrate(scan, pixel_size)

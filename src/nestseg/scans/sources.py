@@ -30,6 +30,7 @@ from nestseg.scans.scan import Scan
 log = logging.getLogger(__name__)
 
 CHANNEL_NAME = re.compile(r"(.+)_(\d{4})")
+SEQUENCE_NAME = re.compile(r"(?:(.*)[-_. ])?[^\W\d_][^\W_]*")
 MASKS = re.compile(rf"({MASK_WORDS}|labelled|ground|instances)(_dicom|tr|ts|val)?", re.IGNORECASE)
 OWN_FOLDER_MARKS = (".nestseg/outputs.json", "doubt.csv")
 """Either lies in a folder that nestseg wrote."""
@@ -79,7 +80,8 @@ def find_scans(inputs: Sequence[Path], channels: int = 1) -> list[ScanSource]:
             errors.append(InputError(path, "holds no scans", f"Name a folder of {KNOWN_FORMATS} files"))
         else:
             found |= {source.paths[0].absolute(): source for source in sources}
-    scans = [scan for source in _join_channels(list(found.values()), channels) for scan in _images_in(source)]
+    joined = list(_join_sequences(list(found.values()), channels))
+    scans = [scan for source in _join_channels(joined, channels) for scan in _images_in(source)]
     named: dict[str, ScanSource] = {}
     for scan in scans:
         first = named.setdefault(scan.name.casefold(), scan)
@@ -142,10 +144,34 @@ def _images_in(source: ScanSource) -> list[ScanSource]:
     return numbered if count > 1 else [source]
 
 
+def _join_sequences(sources: list[ScanSource], channels: int) -> Iterator[ScanSource]:
+    """`a_t1` and `a_t2` are the two channels of `a`, and an `a_seg` beside them is its mask."""
+    cases = defaultdict(list)
+    for source in sources:
+        path = source.paths[0]
+        may_join = channels > 1 and format_of(path) in ("nifti", "itk")
+        match = SEQUENCE_NAME.fullmatch(source.name) if may_join else None
+        cases[(path.parent, match[1] or scan_name(path.parent)) if match else (path, "")].append(source)
+    for (_, case), members in cases.items():
+        images = [each for each in members if not MASKS.fullmatch(re.split("[-_. ]", each.name)[-1])]
+        paths = sorted((each.paths[0] for each in images), key=scan_name)
+        if len(paths) == channels > 1 and _has_one_channel(paths[0]):
+            yield ScanSource(case, tuple(paths))
+        else:
+            yield from images if len(images) > 1 else members
+
+
+def _has_one_channel(path: Path) -> bool:
+    try:
+        return read(path).channels == 1
+    except InputError:
+        return False
+
+
 def _join_channels(sources: list[ScanSource], channels: int) -> Iterator[ScanSource]:
     cases = defaultdict(list)
     for source in sources:
-        match = CHANNEL_NAME.fullmatch(source.name)
+        match = CHANNEL_NAME.fullmatch(source.name) if len(source.paths) == 1 else None
         cases[source.paths[0].parent, match[1] if match else source.name, bool(match)].append(source)
     for (_, case, is_numbered), members in cases.items():
         members.sort(key=lambda member: member.name)
@@ -164,7 +190,4 @@ def _are_channels(members: list[ScanSource], channels: int) -> bool:
         return len(members) <= channels
     if not len(members) == channels > 1:
         return False
-    try:
-        return format_of(first) not in ("picture", "tiff", "dicom") or read(first).channels == 1
-    except InputError:
-        return False
+    return format_of(first) not in ("picture", "tiff", "dicom") or _has_one_channel(first)

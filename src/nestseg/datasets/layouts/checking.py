@@ -4,16 +4,16 @@ from collections import Counter
 from dataclasses import replace
 
 from nestseg.datasets.layouts.listing import CaseFiles, Listing
-from nestseg.datasets.layouts.pairing import sequences_of
 from nestseg.datasets.masks.declared import with_legend
 from nestseg.datasets.options import folded
+from nestseg.scans.names import sequence_names
 
 
 def checked(listing: Listing) -> Listing:
     listing.cases.sort(key=lambda case: case.name)
     _unwrap_lone_masks(listing)
     listing.declared = with_legend(listing.declared, [mask for case in listing.cases for mask in case.masks])
-    channels = Counter(sequences_of(case) for case in listing.cases if len(case.images) > 1)
+    channels = Counter(sequence_names(case.images) for case in listing.cases if len(case.images) > 1)
     usual = max(channels, key=lambda names: (channels[names], len(names)), default=())
     first: dict[str, CaseFiles] = {}
     for case in listing.cases:
@@ -21,7 +21,7 @@ def checked(listing: Listing) -> Listing:
             listing.refuse(case.subject, f"has the same name as {other.subject}", "Rename one of them")
         if any("\udc80" <= letter <= "\udcff" for letter in case.name):  # as some archives leave accents
             listing.refuse(ascii(str(case.subject)), "has a name that is not UTF-8", "Rename it")
-        if len(case.images) == len(usual) and (own := sequences_of(case)) != usual:
+        if len(case.images) == len(usual) and (own := sequence_names(case.images)) != usual:
             cause = f"has the channels {', '.join(own)}, but the usual case has {', '.join(usual)}"
             listing.refuse(case.subject, cause, "Give every case the same sequences, under the same names")
     if usual and not usual[0].isdecimal():

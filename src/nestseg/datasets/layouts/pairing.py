@@ -1,7 +1,7 @@
 """Pairing masks with images, or predictions with references, by their names."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -153,13 +153,6 @@ def _missing_channel(case: str, files: Sequence[Path]) -> str | None:
     if len(files) == 1 or not all(map(CHANNEL.search, names)):
         return None
     return next((name for at in range(len(files)) if (name := f"{case}_{at:04}") not in names), None)
-
-
-def sequences_of(case: CaseFiles) -> tuple[str, ...]:
-    """What tells the files of a case's channels apart, such as `t1` and `t2`."""
-    parts = [SEPARATOR.split(folded(scan_name(image))) for image in case.images]
-    shared = Counter(word for words in parts for word in set(words))
-    return tuple("_".join(word for word in words if shared[word] < len(parts)) for words in parts)
 
 
 def _refuse_unless_cines(
