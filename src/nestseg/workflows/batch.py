@@ -24,7 +24,7 @@ CASES_AT_ONCE = 2
 LARGE_VOXELS = 2**25
 """Larger scans are only read side by side, which keeps memory near that of one."""
 WORK_PER_COMMIT = 20
-"""A commit rewrites the tables, so the next waits this many times as long as it took."""
+"""A commit rewrites the tables, so the next waits this many times the processor time that it took."""
 DETACHED_HEADERS = (".hdr", ".mhd", ".nhdr")
 
 Watch = Callable[[int, int], None]
@@ -57,9 +57,10 @@ class Batch:
                 outcomes = workers.map(self._stage, missing)
                 for done, error in enumerate(outcomes, start=len(sources) - len(missing) + 1):
                     self.errors += [error] if error else []
-                    if (began := time.monotonic()) >= due:
+                    if time.monotonic() >= due:
+                        began = time.thread_time()
                         self.masks |= self.folder.commit()
-                        due = time.monotonic() + WORK_PER_COMMIT * (time.monotonic() - began)
+                        due = time.monotonic() + WORK_PER_COMMIT * (time.thread_time() - began)
                     if watch:
                         watch(done, len(sources))
             finally:
