@@ -16,6 +16,7 @@ from papers_runs import PARTS, counts_of
 from scipy.stats import ttest_1samp
 
 from nestseg.metrics.intervals import estimate_mean
+from nestseg.metrics.overlap import Counts
 
 # The claim, the part that tests it, the two variants, and the paper's gain in Dice where it is known.
 GAINS = [
@@ -31,20 +32,16 @@ PUBLISHED_DICE = {"nuclei": 0.8591, "angiograms": 0.7248}
 PRUNING_LOSS = 0.03167
 
 
-def dice(hits, false, missed):
-    return 2 * hits / (2 * hits + false + missed) if hits + false + missed else 1.0
+def overlap(counts, score):
+    return Counts(*counts, rest=0).scores()[score]
 
 
-def iou(hits, false, missed):
-    return hits / (hits + false + missed) if hits + false + missed else 1.0
-
-
-def by_case(runs, *ways, score=dice):
+def by_case(runs, *ways, score="dice"):
     """Each case's score, averaged over the runs. Cases with nothing to find are left out."""
     scores = defaultdict(list)
-    for name, (hits, false, missed) in (case for run in runs for way in ways for case in run[way].items()):
-        if hits + missed:
-            scores[name].append(score(hits, false, missed))
+    for name, counts in (case for run in runs for way in ways for case in run[way].items()):
+        if counts[0] + counts[2]:
+            scores[name].append(overlap(counts, score))
     return np.array([np.mean(scores[name]) for name in sorted(scores)])
 
 
@@ -89,9 +86,9 @@ def scores(variants):
     for name, runs in variants.items():
         for way in runs[0]:
             each = ", ".join(f"{by_case([run], way).mean():.3f}" for run in runs)
-            pooled = dice(*np.sum([counts for run in runs for counts in run[way].values()], 0))
-            overlap = by_case(runs, way, score=iou).mean()
-            yield f"`{name}`", way, mean_text(by_case(runs, way)), each, f"{overlap:.3f}", f"{pooled:.3f}"
+            pooled = overlap(np.sum([c for run in runs for c in run[way].values()], 0).tolist(), "dice")
+            iou = by_case(runs, way, score="iou").mean()
+            yield f"`{name}`", way, mean_text(by_case(runs, way)), each, f"{iou:.3f}", f"{pooled:.3f}"
 
 
 def main():

@@ -15,14 +15,14 @@ from nestseg.model.run_folder import RunFolder
 GRIDS = ["unet++", "attention-unet++", "ra-unet++"]
 # Spelt out, so that the experiments stay the same when the planner changes its mind.
 SHORT = {
-    "patch": (96, 96), "batch": 4, "foreground_share": 0.67, "transpose": False, "elastic": 0, "bias_field": 0,
-    "optimiser": "muon", "learning_rate": 3e-3, "weight_decay": 0.01, "schedule": "linear", "checks": 1,
-    "tune_finish": False,
+    "patch": (96, 96), "batch": 4, "foreground_share": 0.67, "transpose": False, "elastic": 0,
+    "bias_field": 0, "optimiser": "muon", "learning_rate": 3e-3, "weight_decay": 0.01, "schedule": "linear",
+    "checks": 1, "tune_finish": False,
 }  # fmt: skip
 ANGIOGRAMS = SHORT | {"flips": (0,), "warp_share": 0.5, "rotation": 20, "zoom": 1.2, "contrast": 0.2}
 LIVER = SHORT | {
-    "network": "seu2net", "labels": "2", "loss": "0.7ce+0.3dice", "neighbours": 1, "flips": (), "rotation": 12,
-    "zoom": 1.12, "contrast": 0.1, "tone": 0.5,
+    "network": "seu2net", "labels": "2", "loss": "0.7ce+0.3dice", "neighbours": 1, "flips": (),
+    "rotation": 12, "zoom": 1.12, "contrast": 0.1, "tone": 0.5,
 }  # fmt: skip
 SMALL, LONGER = {"steps": 700, "width": 8}, {"steps": 2000, "width": 16}
 

@@ -65,7 +65,7 @@ def seconds(clock, *which):
 
 
 def compare(network, shape, clock):
-    """A row of the table. The two take turns, each in a process of its own, as nestseg tunes the allocator."""
+    """A row of the table. The two take turns in separate processes, as nestseg tunes the allocator."""
     spawn = get_context("spawn")
     with spawn.Pool(1) as first, spawn.Pool(1) as second:
         sides = [(first, (clock, True, network, shape)), (second, (clock, False, network, shape))]
