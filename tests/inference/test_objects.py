@@ -64,6 +64,12 @@ def test_a_2d_network_parts_round_objects_in_depth_but_leaves_branched_ones_whol
     assert separate_slices(forks, forks).max() == 8
 
 
+def test_a_column_is_cut_where_it_is_faint():
+    column = np.stack([disc((20, 20), (10, 10), 6)] * 11).astype(np.int32)
+    glow = column * np.array([5, 9, 10, 9, 6, 3, 5, 8, 9, 8, 5])[:, None, None]
+    assert (joined_sections(column).max(), joined_sections(column, glow).max()) == (1, 2)
+
+
 BALLS = disc((12, 24, 40), (6, 12, 10), 4.5) | disc((12, 24, 40), (5, 12, 28), 4.5)
 DRIFTING = np.stack([np.roll(BALLS[5], shift, 0) for shift in range(6)])
 

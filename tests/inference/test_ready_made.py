@@ -18,8 +18,8 @@ def nine(diameter):
     return np.tile(disc((2 * diameter,) * 2, (diameter,) * 2, diameter / 2), (3, 3))
 
 
-def pictured(mask, ground, colour):
-    soft = ndimage.gaussian_filter(mask.astype(float), 0.7)[..., None]
+def pictured(mask, ground, colour, blur=0.7):
+    soft = ndimage.gaussian_filter(mask.astype(float), blur)[..., None]
     noise = np.random.default_rng(0).normal(0, 3, (*mask.shape, 1))
     return ground + soft * np.subtract(colour, ground) + noise
 
@@ -49,7 +49,7 @@ def test_the_nuclear_stain_is_chosen_by_name_and_unnamed_stains_are_flagged(nucl
 
 def test_skin_keeps_two_lesions_and_flags_ct():
     skin, lesions = nestseg.load("skin"), disc((96, 128), (48, 34), 18) | disc((96, 128), (48, 92), 17)
-    found = skin.predict(pictured(lesions, (215, 170, 150), (110, 65, 45)))
+    found = skin.predict(pictured(lesions, (215, 170, 150), (120, 70, 50), blur=2))
     assert ndimage.label(found)[1] == 2 and np.mean(found[lesions] > 0) > 0.8
     assert "it is CT" in " ".join(skin.analyse(Scan(lesions * 1000 - 1000, modality="CT")).differences)
 

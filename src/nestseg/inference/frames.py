@@ -21,6 +21,11 @@ def clearest_frame(scan: Scan) -> Scan:
     return max(frames(scan), key=lambda frame: np.nanstd(frame.array[::4, ::4]))
 
 
+def brightness(scan: Scan) -> np.ndarray:
+    """(frames, rows, columns), over all channels."""
+    return (scan.array.mean(3, np.float32) if scan.array.ndim == 4 else scan.array).swapaxes(0, 2)
+
+
 def stack(pictures: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
     """An array for each frame, as one on the stack's grid."""
     return np.asarray(pictures).swapaxes(0, 2)

@@ -77,10 +77,17 @@ def numbered_throughout(planes: Sequence[np.ndarray]) -> np.ndarray:
     return np.stack([np.where(each > 0, each + first, 0) for each, first in zip(planes, firsts, strict=True)])
 
 
-def joined_sections(planes: Sequence[np.ndarray]) -> np.ndarray:
-    """Objects in 3-D, from their sections as numbered in each plane."""
+def joined_sections(planes: Sequence[np.ndarray], images: np.ndarray | None = None) -> np.ndarray:
+    """Objects in 3-D, from their sections as numbered in each plane.
+
+    Blur in depth fills the waist between two objects, but leaves it fainter in the planes' `images`.
+    """
     sections = numbered_throughout(planes)
     areas = _sizes(sections)
+    contrasts = np.ones(len(areas))
+    if images is not None and len(ground := images[sections == 0]):
+        means = np.bincount(sections[sections > 0], images[sections > 0], len(areas)) / areas.clip(min=1)
+        contrasts = np.nan_to_num(abs(means - ground.mean())) + 1e-12
     following, followers = dict[int, tuple[int, int]](), set[int]()
     for gap in (1, 2):  # the second bridges a plane in which an object was missed, or merged with another
         for upper, lower in zip(sections, sections[gap:], strict=False):
@@ -95,7 +102,7 @@ def joined_sections(planes: Sequence[np.ndarray]) -> np.ndarray:
             section, shared = following[chain[-1]]
             chain.append(section)
             links.append(shared)
-        for part in _cut_at_waists(np.array(chain), np.array(links), areas):
+        for part in _cut_at_waists(np.array(chain), np.array(links), areas, contrasts):
             numbers[part] = part[0]
     return renumbered(grown(_without_small(numbers[sections], SLIVER), sections > 0))
 
@@ -121,13 +128,21 @@ def _overlaps(upper: np.ndarray, lower: np.ndarray) -> Iterator[tuple[int, int, 
         yield int(pairs[at] >> 32), int(pairs[at] & 0xFFFFFFFF), int(shared[at])
 
 
-def _cut_at_waists(chain: np.ndarray, links: np.ndarray, areas: np.ndarray) -> list[np.ndarray]:
-    above, below = np.maximum.accumulate(areas[chain]), np.maximum.accumulate(areas[chain][::-1])[::-1]
-    shares = links / np.minimum(above[:-1], below[1:])
+def _cut_at_waists(
+    chain: np.ndarray, links: np.ndarray, areas: np.ndarray, contrasts: np.ndarray
+) -> list[np.ndarray]:
+    faintness = np.minimum(contrasts[chain[:-1]], contrasts[chain[1:]]) / _lesser_peak(contrasts[chain])
+    shares = links / _lesser_peak(areas[chain]) * faintness
     if not len(links) or shares.min() >= WAIST:
         return [chain]
     at = int(shares.argmin()) + 1
-    return _cut_at_waists(chain[:at], links[: at - 1], areas) + _cut_at_waists(chain[at:], links[at:], areas)
+    halves = (chain[:at], links[: at - 1]), (chain[at:], links[at:])
+    return [part for half in halves for part in _cut_at_waists(*half, areas, contrasts)]
+
+
+def _lesser_peak(values: np.ndarray) -> np.ndarray:
+    """Between each value and the next: the greatest before or the greatest after, whichever is less."""
+    return np.minimum(np.maximum.accumulate(values)[:-1], np.maximum.accumulate(values[::-1])[::-1][1:])
 
 
 def _round_share(objects: np.ndarray) -> float:

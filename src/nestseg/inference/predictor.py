@@ -12,7 +12,7 @@ from nestseg.errors import InputError
 from nestseg.inference.doubt import doubt_of, expected_sizes, may_exceed_haze
 from nestseg.inference.engine import Engine
 from nestseg.inference.familiarity import differences
-from nestseg.inference.frames import clearest_frame, frames, goes_frame_by_frame, stack
+from nestseg.inference.frames import brightness, clearest_frame, frames, goes_frame_by_frame, stack
 from nestseg.inference.objects import (
     are_sections,
     joined_sections,
@@ -171,7 +171,7 @@ def _frame_by_frame(
                 scan.source or "The stack",
             )
             is_joined, is_by_frame = True, False
-        objects = joined_sections(sections) if is_joined else numbered_throughout(sections)
+        objects = joined_sections(sections, brightness(scan)) if is_joined else numbered_throughout(sections)
         objects = stack(_without_specks(objects, labels, model.finish) if is_joined else objects)
     chances = [part.probabilities for part in parts if part.probabilities is not None]
     unlike = max((each.differences for each in judged), key=len)
