@@ -37,9 +37,10 @@ FOCUSED_STEPS = 40
 SETTLING_STEPS = 600
 CATCHING_UP_STEPS = 150
 """A network that learns from a starting model's masks is not shown before this."""
-UNPAINTED_PICTURES = 64
-HINTING_SHARE = 0.15
-SELF_HINT_STEP, REHINT_STEPS = 10**9, 150
+UNPAINTED_PICTURES = 32
+HINTING_SHARE = 0.2
+FIRST_HINT_STEP, REHINT_STEPS = 120, 200
+"""The model learns from its own masks too, once they are worth it, and draws them anew this often."""
 NEVER = -1e4
 
 
@@ -60,7 +61,7 @@ class Learning:
         self._given: dict[str, weakref.ref[Scan]] = {}
         self._unpainted = list(unpainted[:: len(unpainted) // UNPAINTED_PICTURES + 1])
         self._to_hint: list[str | Callable[[], Scan]] = []
-        self._guide, self._rehint_at = start, SELF_HINT_STEP + CATCHING_UP_STEPS * bool(start)
+        self._guide, self._rehint_at = start, FIRST_HINT_STEP + CATCHING_UP_STEPS * bool(start)
         self._trainer: Trainer | None = None
         self._stage: object = None
         self._description: ModelDescription | None = None
@@ -118,12 +119,9 @@ class Learning:
         if not (trainer := self._planned()):
             return
         while True:
-            if self._steps >= self._rehint_at and self._steps - self._changed_at >= FOCUSED_STEPS:
+            if self._steps >= self._rehint_at and not self._to_hint:
                 self._guide, self._rehint_at = self.model(), self._steps + REHINT_STEPS
-                self._to_hint = [
-                    *([] if self._description.preprocessing.volume else self._unpainted),
-                    *self._cases,
-                ]
+                self._ask_for_hints()
             while self._to_hint and hinting <= HINTING_SHARE * (monotonic() - began):
                 before = monotonic()
                 self._hint(trainer, self._to_hint.pop())
@@ -220,9 +218,18 @@ class Learning:
         self._trainer = trainer = Trainer(network, plan, store, self._device)
         self._description, self._weights, self._changed_at = description, trainer.snapshot(), self._steps
         if not store.by_name:
-            self._to_hint = [*self._unpainted] if self._start and not typical.is_volume else []
+            self._to_hint = []
             for name, case in self._cases.items():
                 self._prepare(trainer, name, case, is_same_scan=False)
+            if self._guide and self._guide is self._start:
+                self._ask_for_hints()
+            else:  # a probe is right from the first step
+                self._rehint_at = self._steps + (1 if description.settings.get("probe") else FIRST_HINT_STEP)
+
+    def _ask_for_hints(self) -> None:
+        """A volume has unpainted slices enough of its own."""
+        is_volume = any(case.scan.is_volume for case in self._cases.values())
+        self._to_hint = [*([] if is_volume else self._unpainted), *self._cases]
 
     def _prepare(self, trainer: Trainer, name: str, case: PaintedCase, is_same_scan: bool) -> None:
         store = trainer.cases
@@ -235,7 +242,7 @@ class Learning:
         after = store.by_name[name]
         changed = spread(np.flatnonzero(after.labels != (before.labels if before else UNLABELLED)))
         trainer.sampler.focus = (after, changed) if len(changed) else None
-        if self._start and not before:
+        if self._guide and self._guide is self._start and not before:
             self._to_hint.append(name)
 
     def _hint(self, trainer: Trainer, wanted: str | Callable[[], Scan]) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from nestseg.datasets import DataOptions
 from nestseg.errors import InputError, raise_together
 from nestseg.model.description import OWN
 from nestseg.model.run_folder import RunFolder
@@ -55,6 +56,9 @@ def requested_plan(choices: Mapping[str, Any]) -> Plan:
 def resumed_plan(run: RunFolder, choices: Mapping[str, Any]) -> Plan:
     """The plan that a run was begun with, which the choices must not contradict."""
     plan = read_plan(run.plan)
+    # A run of format version 1 may have to answer a question that its data did not raise then.
+    unasked = (choices.keys() & DataOptions.model_fields.keys()) - plan.model_fields_set
+    plan = plan.model_copy(update={name: choices[name] for name in unasked})
     for name, value in choices.items():
         if (saved := getattr(plan, name)) != value and not (
             name in OVERRULED and plan.reasons.get(name) != CHOSEN

@@ -18,8 +18,7 @@ LIKENESS = 0.3
 """Pixels that differ by about this many deviations of their image are alike."""
 BALANCE = 0.5
 """A class counts in a sample by this power of its size, so that full masks do not drown strokes."""
-HINT_WEIGHT = 0.5
-DICE_WEIGHT = 1.0
+HINT_WEIGHT = 0.3
 
 
 def partial_loss(plan: Plan, own: Loss | None) -> Loss:
@@ -42,7 +41,7 @@ def partial_loss(plan: Plan, own: Loss | None) -> Loss:
         dense = shares * is_outlined + hints
         return (
             -(log_p * weighted).sum() / (weighted.sum() + 1)
-            + DICE_WEIGHT * soft_dice(p * dense.sum(1, keepdim=True), dense)
+            + soft_dice(p * dense.sum(1, keepdim=True), dense)
             + plan.smoothness * _disagreement(p, images, unknown)
             # Its pull fades where the network is sure, so what looks like a painted object escapes it.
             + plan.background_prior * ((1 - p[:, :1]) * unhinted).mean()

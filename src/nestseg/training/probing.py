@@ -61,6 +61,7 @@ class ProbeFitter:
         """Of each token, the part that each class is painted on."""
         one_hot = torch.from_numpy(case.labels == np.arange(classes)[:, None, None]).float()
         shares = F.adaptive_avg_pool2d(one_hot, TOKENS)
+        shares /= shares.sum((1, 2), keepdim=True) + 0.5  # each picture counts alike, however much is painted
         return torch.cat([shares.flip(axes).flatten(1).T for axes in self._views])
 
 
