@@ -3,7 +3,6 @@
 import copy
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
@@ -20,8 +19,8 @@ from nestseg.model.inputs import check_kind
 from nestseg.model.run_folder import RunFolder, write_record
 from nestseg.networks.device import Device
 from nestseg.networks.encoders import BACKBONES, DEFAULT_BACKBONE
-from nestseg.painting.hints import doubted, hints_for
-from nestseg.painting.planning import PaintedCase, PaintedData, suits
+from nestseg.painting.hints import Hinter, doubted
+from nestseg.painting.planning import PaintedCase, PaintedData, suits, with_classes, with_grid
 from nestseg.planning.plan import Plan
 from nestseg.planning.pretrained import find_weights
 from nestseg.scans import UNLABELLED, MaskClass, Scan
@@ -37,7 +36,6 @@ FOCUSED_STEPS = 40
 SETTLING_STEPS = 600
 CATCHING_UP_STEPS = 150
 """A network that learns from a starting model's masks is not shown before this."""
-UNPAINTED_PICTURES = 32
 HINTING_SHARE = 0.2
 FIRST_HINT_STEP, REHINT_STEPS = 120, 200
 """The model learns from its own masks too, once they are worth it, and draws them anew this often."""
@@ -59,9 +57,8 @@ class Learning:
         self._run, self._start, self._device = RunFolder(folder), start, device or Device.select()
         self._arrays, self._cases = ArrayStore(folder, FIRST_SEGMENT_BYTES), dict[str, PaintedCase]()
         self._given: dict[str, weakref.ref[Scan]] = {}
-        self._unpainted = list(unpainted[:: len(unpainted) // UNPAINTED_PICTURES + 1])
-        self._to_hint: list[str | Callable[[], Scan]] = []
-        self._guide, self._rehint_at = start, FIRST_HINT_STEP + CATCHING_UP_STEPS * bool(start)
+        self._hinter, self._rehint_at = Hinter(unpainted), FIRST_HINT_STEP + CATCHING_UP_STEPS
+        self._follows_start = bool(start) and not self._run.description.exists()
         self._trainer: Trainer | None = None
         self._stage: object = None
         self._description: ModelDescription | None = None
@@ -105,6 +102,8 @@ class Learning:
         )
         if self._trainer:
             self._prepare(self._trainer, name, case, bool(is_same))
+            if self._hinter.guide and not self._follows_start:  # its masks are now out of date
+                self._rehint_at = min(self._rehint_at, self._steps + FOCUSED_STEPS)
         self._cases[name], self._given[name], self._changed_at = case, weakref.ref(scan), self._steps
 
     def remove_case(self, name: str) -> None:
@@ -115,23 +114,22 @@ class Learning:
             self._trainer.sampler.focus = None
 
     def learn(self, seconds: float) -> None:
-        began, hinting = monotonic(), 0.0
+        began, hinting, hinter = monotonic(), 0.0, self._hinter
         if not (trainer := self._planned()):
             return
         while True:
-            if self._steps >= self._rehint_at and not self._to_hint:
-                self._guide, self._rehint_at = self.model(), self._steps + REHINT_STEPS
-                self._ask_for_hints()
-            while self._to_hint and hinting <= HINTING_SHARE * (monotonic() - began):
+            if self._steps >= self._rehint_at and not hinter.waiting and (own := self.model()):
+                self._follows_start, self._rehint_at = False, self._steps + REHINT_STEPS
+                hinter.begin(own, list(self._cases))
+            while hinter.waiting and hinting <= HINTING_SHARE * (monotonic() - began):
                 before = monotonic()
-                self._hint(trainer, self._to_hint.pop())
+                hinter.hint_next(trainer.cases, {name: case.scan for name, case in self._cases.items()})
                 hinting += monotonic() - before
             trainer.step()
             self._steps += 1
             since = self._steps - self._changed_at
-            trainer.blend_into(
-                self._weights, 1 / min(np.clip(since / 3, AVERAGED_STEPS, LONGEST_AVERAGE), trainer.steps)
-            )
+            averaged = min(max(since / 3, AVERAGED_STEPS), LONGEST_AVERAGE, trainer.steps)
+            trainer.blend_into(self._weights, 1 / averaged)
             if since >= FOCUSED_STEPS:
                 trainer.sampler.focus = None
             if monotonic() - began >= seconds:
@@ -190,74 +188,40 @@ class Learning:
 
     def _begin(self, plan: Plan, wanted: ModelDescription, typical: Scan) -> None:
         """Go on under a new plan, with as much as can be kept of the network and the prepared cases."""
-        earlier, description = self._description, wanted
-        if earlier and (self._start or suits(earlier, wanted, typical)):
-            kept = {
-                "classes": wanted.classes,
-                "separates_objects": wanted.separates_objects or earlier.separates_objects,
-            }
-            description = earlier.model_copy(update=kept | {"finish": Finish(), "familiar": None})
-            network = untrained_network(description)
+        earlier, start = self._description, self._start and self._start.model
+        if earlier and (start or suits(earlier, wanted, typical)):
+            network = untrained_network(description := with_classes(earlier, wanted))
         else:
-            if start := self._start and self._start.model:
-                recipe = start.preprocessing.model_copy(update={"object_size": None})
-                has_objects = wanted.separates_objects or (
-                    start.separates_objects and len(wanted.classes) == 2
-                )
-                description = wanted.model_copy(
-                    update={"preprocessing": recipe, "separates_objects": has_objects}
-                )
-            network = starting_network(plan, description)
+            network = starting_network(plan, description := with_grid(wanted, start) if start else wanted)
         carry_over(network, self._weights)
-        store = self._trainer.cases if self._trainer else None
-        if not store or (store.description.preprocessing, store.description.target) != (
-            description.preprocessing,
-            description.target,
-        ):
-            store = CaseStore(description, self._arrays)
+        store = CaseStore(description, self._arrays)
+        if self._trainer and earlier and earlier.preprocessing == description.preprocessing:
+            images = self._trainer.cases.by_name
+            store.by_name = {
+                name: images[name]._replace(hints=None) for name in self._cases if name in images
+            }
         self._trainer = trainer = Trainer(network, plan, store, self._device)
         self._description, self._weights, self._changed_at = description, trainer.snapshot(), self._steps
-        if not store.by_name:
-            self._to_hint = []
-            for name, case in self._cases.items():
-                self._prepare(trainer, name, case, is_same_scan=False)
-            if self._guide and self._guide is self._start:
-                self._ask_for_hints()
-            else:  # a probe is right from the first step
-                self._rehint_at = self._steps + (1 if description.settings.get("probe") else FIRST_HINT_STEP)
-
-    def _ask_for_hints(self) -> None:
-        """A volume has unpainted slices enough of its own."""
-        is_volume = any(case.scan.is_volume for case in self._cases.values())
-        self._to_hint = [*([] if is_volume else self._unpainted), *self._cases]
+        for name, case in self._cases.items():
+            if name not in store.by_name or (earlier and earlier.target != description.target):
+                self._prepare(trainer, name, case, is_same_scan=name in store.by_name)
+        self._hinter.waiting = []
+        if self._start and self._follows_start:
+            self._hinter.begin(self._start, list(self._cases))
+        else:  # a probe is right from the first step
+            self._rehint_at = self._steps + (1 if description.settings.get("probe") else FIRST_HINT_STEP)
 
     def _prepare(self, trainer: Trainer, name: str, case: PaintedCase, is_same_scan: bool) -> None:
         store = trainer.cases
-        if len(case.class_counts) > len(store.description.classes):
-            return  # a new class, so `_begin` prepares every case again
         before = store.by_name.get(name) if is_same_scan else None
         (store.relabel if before else store.put)(name, case.scan, case.labels, case.objects)
         if before and before.hints is not None:
             store.hint(name, doubted(before.hints, store.by_name[name].labels))
+        elif self._follows_start and self._hinter.guide:
+            self._hinter.waiting.append(name)
         after = store.by_name[name]
         changed = spread(np.flatnonzero(after.labels != (before.labels if before else UNLABELLED)))
         trainer.sampler.focus = (after, changed) if len(changed) else None
-        if self._guide and self._guide is self._start and not before:
-            self._to_hint.append(name)
-
-    def _hint(self, trainer: Trainer, wanted: str | Callable[[], Scan]) -> None:
-        store, guide = trainer.cases, self._guide
-        assert guide
-        with suppress(InputError, KeyError):  # an unpainted image that is unreadable, or a case since removed
-            if isinstance(wanted, str):
-                name, scan = wanted, self._cases[wanted].scan
-            else:
-                name, scan = f"\0{id(wanted)}", wanted()
-                check_kind(scan, store.description.preprocessing)
-                if name not in store.by_name:
-                    store.put(name, scan, np.full(scan.shape, UNLABELLED, np.uint8))
-            case = store.by_name[name]
-            store.hint(name, doubted(hints_for(case, scan, guide, store.description), case.labels))
 
 
 def _can_be_tuned(start: Predictor) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nestseg.model.description import ModelDescription, Preprocessing
+from nestseg.model.description import Finish, ModelDescription, Preprocessing
 from nestseg.model.preprocessing import working_shape
 from nestseg.networks.device import Device
 from nestseg.planning.choices import requested_plan
@@ -99,6 +99,25 @@ def suits(earlier: ModelDescription, wanted: ModelDescription, scan: Scan) -> bo
             return False
     ratios = np.divide(working_shape(scan, old), working_shape(scan, new))
     return bool(np.abs(np.log(ratios)).max() < np.log(TOLERATED_SCALE))
+
+
+def with_classes(earlier: ModelDescription, wanted: ModelDescription) -> ModelDescription:
+    """The earlier network, for the classes that are wanted now."""
+    has_objects = wanted.separates_objects or (earlier.separates_objects and len(wanted.classes) == 2)
+    changes = {
+        "classes": wanted.classes,
+        "separates_objects": has_objects,
+        "finish": Finish(),
+        "familiar": None,
+    }
+    return earlier.model_copy(update=changes)
+
+
+def with_grid(wanted: ModelDescription, start: ModelDescription) -> ModelDescription:
+    """The wanted network, on a starting model's working grid, so that it can learn from its masks."""
+    recipe = start.preprocessing.model_copy(update={"object_size": None})
+    has_objects = with_classes(start, wanted).separates_objects
+    return wanted.model_copy(update={"preprocessing": recipe, "separates_objects": has_objects})
 
 
 def _resolution(recipe: Preprocessing) -> dict[str, Any]:
