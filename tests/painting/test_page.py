@@ -49,6 +49,7 @@ def probe(page, point, text):
     """Wait until the page says this of a pixel."""
     page.mouse.move(*on_screen(settled(page), *point))
     page.locator("#probe", has_text=re.compile(f"^{text}")).wait_for()
+    return page.inner_text("#probe")
 
 
 def test_pictures_are_painted_corrected_accepted_undone_and_exported(serve, project, visit):
@@ -70,11 +71,11 @@ def test_pictures_are_painted_corrected_accepted_undone_and_exported(serve, proj
     probe(page, (33, 41), "Value")
 
     draw(page, "x", [(2, 20), (17, 20)])
-    probe(page, (7, 30), "spot, object 2")
+    assert probe(page, (7, 8), "spot, object") != probe(page, (7, 30), "spot, object")
     draw(page, "d", [(30, 10)])
     probe(page, (33, 13), "Value")
     draw(page, "g", BAR)
-    probe(page, (7, 30), "spot, object 1")
+    assert probe(page, (7, 8), "spot, object") == probe(page, (7, 30), "spot, object")
     page.keyboard.press("a")
     page.get_by_text("1 accepted, 3 untouched").wait_for()
     assert project.predict("a")[5:15].sum() == 300 and "the model's mask" in page.inner_text("#origin")
