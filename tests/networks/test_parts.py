@@ -8,6 +8,7 @@ from nestseg.networks.attention import attention_block
 from nestseg.networks.canny import canny
 from nestseg.networks.complexity import count_flops, count_parameters
 from nestseg.networks.dnlnet import DisentangledNonLocal
+from nestseg.networks.nested_blocks import ByteDropout
 from nestseg.networks.vgg import unpool
 
 
@@ -78,3 +79,17 @@ def test_no_se_block_starts_dead():
         block = attention_block("se", 2, 16, 16)
         block(torch.randn(2, 16, 8, 8).relu()).sum().backward()
         assert all(parameter.grad.any() for parameter in block.parameters())
+
+
+@pytest.mark.parametrize(("name", "settings"), [("ra-unet++", {}), ("lean-unet++", {"dropout": 0.5})])
+def test_dropout_halves_the_two_widest_rows_only(name, settings):
+    network, dropped = build_network(name, width=4, depth=3, **settings), set()
+    for module in network.modules():
+        if isinstance(module, ByteDropout):
+            module.register_forward_hook(
+                lambda _, x, y: dropped.add(
+                    (y.shape[1], round(2 * float((y != 0).sum() / (x[0] != 0).sum())))
+                )
+            )
+    network(torch.randn(4, 3, 32, 32))
+    assert dropped == {(4, 2), (8, 2), (16, 1), (32, 1)}
