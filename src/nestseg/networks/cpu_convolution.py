@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-MOST_POSITIONS, LEAST_FILTERS = 600, 128
+MOST_POSITIONS, LEAST_FILTERS = 200, 128
 """With so few pixels in a batch and so many filters, rearranging the weights costs more than using them."""
 
 
