@@ -45,6 +45,8 @@ __all__ = [
     "train",
 ]
 
+__version__ = "0.2.0"
+
 IMPORTED_AT = monotonic()
 """The command line counts `--time` from here."""
 

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from nestseg import __version__
 from nestseg.cli import commands
 from nestseg.cli.console import messages, results
 from nestseg.errors import InputError
@@ -23,9 +24,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 def _show_version(is_asked: bool) -> None:
     if is_asked:
-        from importlib.metadata import version
-
-        results.print(f"nestseg {version('nestseg')}")
+        results.print(f"nestseg {__version__}")
         raise typer.Exit
 
 

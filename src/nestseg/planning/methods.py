@@ -1,8 +1,8 @@
 """A paragraph on how a model was made, for the methods section of a paper."""
 
 from collections.abc import Sequence
-from importlib.metadata import version
 
+from nestseg import __version__
 from nestseg.datasets import Dataset, Split
 from nestseg.model.description import OWN, ModelDescription
 from nestseg.planning.plan import Plan
@@ -36,7 +36,7 @@ def methods_paragraph(
     settings = [f"{name} {value}" for name in shown if (value := model.settings.get(name))]
     shape, article = ", ".join([f"{plan.dims}-D", *settings]), "an" if plan.schedule[0] == "e" else "a"
     sentences = [
-        f"With nestseg {version('nestseg')} we trained {network} ({shape}), {_start(plan)}.",
+        f"With nestseg {__version__} we trained {network} ({shape}), {_start(plan)}.",
         _labels(plan),
         _split(plan, dataset, splits),
         f"Images were {_resolution(plan, model)} and {_intensity(model)}.",

@@ -1,10 +1,10 @@
 """The sections of a report that say how good a set of masks is."""
 
 from collections.abc import Callable
-from importlib.metadata import version
 
 import numpy as np
 
+from nestseg import __version__
 from nestseg.metrics.intervals import DRAWS, LEAST_PATIENTS
 from nestseg.metrics.lesions import FOUND_IOU, MATCH_IOU
 from nestseg.metrics.summary import Evaluation
@@ -53,7 +53,7 @@ def scoring_methods(evaluation: Evaluation) -> str:
     has_shapes, yardstick = any("hd95" in each.metrics for each in scores), evaluation.yardstick
     sentences = {
         f"Predicted masks were compared with reference masks in {cases}, on the reference's own grid, with "
-        f"nestseg {version('nestseg')}. Each foreground class was scored against all others, case by case, "
+        f"nestseg {__version__}. Each foreground class was scored against all others, case by case, "
         "by the Dice coefficient and intersection over union (IoU).": True,
         "Outlines were scored by the 95th-percentile Hausdorff distance in the worse direction (HD95), "
         f"area-weighted surface Dice at a tolerance of {yardstick.spelled(yardstick.tolerance)}, and "

@@ -128,4 +128,4 @@ def _for_samples(patches: Tensor, values: np.ndarray) -> Tensor:
 
 
 def _on(like: Tensor, values: np.ndarray) -> Tensor:
-    return torch.from_numpy(values.astype(np.float32)).to(like.device, non_blocking=True)
+    return torch.from_numpy(values.astype(np.float32)).to(like.device, non_blocking=like.is_cuda)

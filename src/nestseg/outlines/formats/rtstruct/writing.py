@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
 from datetime import datetime
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from pydicom.filebase import DicomBytesIO
 from pydicom.filewriter import write_dataset
 from pydicom.tag import Tag
 
+from nestseg import __version__
 from nestseg.errors import InputError
 from nestseg.outlines.formats.rtstruct.reading import NOTE
 from nestseg.outlines.notes import class_title, shape_note
@@ -123,7 +123,7 @@ def _header(source: Path, frames: list[Frame]) -> Dataset:
         SeriesDescription="nestseg structures",
         Manufacturer="nestseg",
         ManufacturerModelName="nestseg",
-        SoftwareVersions=version("nestseg"),
+        SoftwareVersions=__version__,
         StructureSetLabel="nestseg",
         StructureSetDate=f"{now:%Y%m%d}",
         StructureSetTime=f"{now:%H%M%S}",

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from copy import copy
-from importlib.metadata import version
 from pathlib import Path
 
 import highdicom
 import numpy as np
 from pydicom import Dataset, uid
 
+from nestseg import __version__
 from nestseg.scans.classes import MaskClass, class_colours
 from nestseg.scans.damage import refusing_damage
 from nestseg.scans.formats.dicom.geometry import arrange
@@ -57,7 +57,7 @@ def _build(source: Path, planes: np.ndarray, classes: Sequence[MaskClass]) -> Da
         instance_number=1,
         manufacturer="nestseg",
         manufacturer_model_name="nestseg",
-        software_versions=version("nestseg"),
+        software_versions=__version__,
         device_serial_number="none",
         series_description="nestseg segmentation",
         specific_character_set="ISO_IR 192",
@@ -85,7 +85,7 @@ def _describe(
         segmented_property_type=TISSUE,
         algorithm_type="AUTOMATIC",
         algorithm_identification=highdicom.AlgorithmIdentificationSequence(
-            "nestseg", ARTIFICIAL_INTELLIGENCE, version("nestseg")
+            "nestseg", ARTIFICIAL_INTELLIGENCE, __version__
         ),
     )
     if isinstance(entry.value, int):
