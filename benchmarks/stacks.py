@@ -1,6 +1,6 @@
 """Counting touching nuclei in synthetic z-stacks: object F1 in 3-D, at an IoU of 0.5.
 
-    python benchmarks/stacks.py [--steps 300]
+    python benchmarks/stacks.py [--steps 100]
 
 Models are trained on eight stacks and scored on four more, beside the ready-made `nuclei`.
 """
@@ -19,7 +19,7 @@ from nestseg.metrics.lesions import detect
 
 EXTENT, PIXEL = np.array([24, 40, 40]), 0.5
 """In micrometres. Nuclei are about 8 across."""
-TRAINED = {"As planned": {}, "A 2-D network": {"dims": 2}, "A 3-D network": {"dims": 3}}
+TRAINED = {"A 2-D network": {"dims": 2}, "A 3-D network": {"dims": 3}}
 
 
 def synthetic_stack(seed, step):
@@ -68,7 +68,7 @@ def measure(folder, step, steps):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--steps", type=int, default=300)
+    parser.add_argument("--steps", type=int, default=100)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         rows = [
