@@ -50,7 +50,7 @@ def sampled_values(scan: Scan, channel: int = 0) -> np.ndarray:
     array = scan.array[..., channel] if scan.channels > 1 else scan.array
     step = max(int((array.size / SAMPLED_VALUES) ** (1 / array.ndim)), 1)
     values = array[(slice(None, None, step),) * array.ndim].astype(np.float32).ravel("K")
-    return values[np.isfinite(values) & (values != scan.padding)]
+    return values[np.isfinite(values) & (values != (np.nan if scan.padding is None else scan.padding))]
 
 
 def fits_8_bits(values: np.ndarray) -> bool:
