@@ -13,6 +13,7 @@ from nestseg.painting import shapes
 from nestseg.painting.guesses import slice_box
 from nestseg.painting.project import Project
 from nestseg.painting.run_lengths import labelled_slices
+from nestseg.scans import find_scans
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -152,3 +153,8 @@ def test_a_brush_covers_what_lies_within_its_radius_of_the_path():
         covered = shapes.brushed(points, radii, (30, 50))
         assert covered[distance < 0.99].all() and not covered[distance > 1.01].any()
     assert np.argwhere(shapes.brushed(np.array([[3.9, 7.1]]), np.full(2, 0.01), (9, 9))).tolist() == [[3, 7]]
+
+
+def test_a_project_among_its_images_adds_no_scans_to_them(pictures):
+    Project(pictures, pictures / "project").paint("a", dot(1, 1))
+    assert [source.name for source in find_scans([pictures])] == list("abcd")

@@ -12,6 +12,7 @@ from nestseg.inference.loading import find_model, open_predictor, ready_made
 from nestseg.inference.predictor import Predictor
 from nestseg.model.inputs import check_kind, with_model_channels
 from nestseg.model.run_folder import RunFolder
+from nestseg.outputs import OutputFolder
 from nestseg.painting.history import write_durably
 from nestseg.project_folder import Link, ProjectFolder, ProjectSettings
 from nestseg.scans import UNLABELLED, MaskClass, ScanSource
@@ -149,5 +150,8 @@ def checked_names(names: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def save(folder: ProjectFolder, settings: ProjectSettings) -> None:
+    if not folder.exists():
+        # With this record, a project that lies among its images is not searched for scans.
+        OutputFolder(folder.path, "label").save({})
     if not folder.exists() or folder.settings() != settings:
         write_durably(folder.settings_file, f"{settings.model_dump_json(indent=2)}\n".encode())
