@@ -35,6 +35,8 @@ class Evidence(NamedTuple):
     """Each class's, when it alone is moved."""
     likelihoods: np.ndarray
     """For each temperature."""
+    is_outlined: bool
+    """Strokes keep away from edges, so they cannot tell where a threshold belongs."""
 
 
 def safe_rules(cases: Sequence[PreparedCase], description: ModelDescription) -> list[Finish]:
@@ -79,13 +81,14 @@ def gather_evidence(
         scaled = log_softmax(np.concatenate(sample, 1) / TEMPERATURES[:, None, None].astype(np.float32), 1)
         likelihoods = np.take_along_axis(scaled, np.concatenate(sampled)[None, None], 1).mean((1, 2))
     by_rule = np.reshape([dice_after(rule) for rule in rules], (len(rules), classes - 1))
-    return Evidence(dice_per_class(labels, truth, classes), by_rule, by_offset, likelihoods)
+    is_outlined = all(np.mean(plane == UNLABELLED) < 0.5 for plane in truth if plane.min() != UNLABELLED)
+    return Evidence(dice_per_class(labels, truth, classes), by_rule, by_offset, likelihoods, is_outlined)
 
 
 def choose_finish(evidence: Sequence[Evidence], rules: Sequence[Finish]) -> Finish:
-    if not evidence:
+    if not (evidence := [each for each in evidence if each.is_outlined]):
         return Finish()
-    dice, by_rule, by_offset, likelihoods = map(np.array, zip(*evidence, strict=True))
+    dice, by_rule, by_offset, likelihoods, _ = map(np.array, zip(*evidence, strict=True))
     helpful = (rule for at, rule in enumerate(rules) if improves(by_rule[:, at], dice))
     offsets = np.zeros(dice.shape[1] + 1)
     for column in range(by_offset.shape[2]):
