@@ -8,6 +8,7 @@ Needs Linux, 4 GB of memory to write the CT, and 4 GB in the temporary folder.
 """
 
 import argparse
+import math
 import os
 import re
 import resource
@@ -29,6 +30,7 @@ import nestseg
 STEPS = 40
 CT, PICTURE = (512, 512, 1026), (4499, 6748)
 TRAINING_CT, TRAINING_PICTURE = (256, 256, 64), (256, 256)
+ATLAS, BLOCKS = (240, 240, 150), (5, 5, 4)
 MEMORY_CAP = 1 << 30
 
 
@@ -100,6 +102,35 @@ def ten_times_the_cases(work, shape):
     ]
 
 
+def write_atlas(folder, shape):
+    """Six volumes of 5 × 5 × 4 blocks, each a class with an intensity of its own."""
+    blocks = np.ix_(*(np.arange(n) * (parts + 2) // n - 1 for n, parts in zip(shape, BLOCKS, strict=True)))
+    inside = math.prod((at >= 0) & (at < parts) for at, parts in zip(blocks, BLOCKS, strict=True))
+    labels = np.uint8(inside * (1 + np.ravel_multi_index(blocks, BLOCKS, mode="clip")))
+    for side in ("images", "masks"):
+        (folder / side).mkdir(parents=True)
+    for number in range(6):
+        image = 10 * np.int16(labels) + np.random.default_rng(number).integers(0, 20, shape, np.int16)
+        for side, array in (("images", image), ("masks", labels)):
+            nibabel.save(nibabel.Nifti1Image(array, np.eye(4)), folder / side / f"{number}.nii")
+    return folder
+
+
+def many_classes(work, shape):
+    data = apart(write_atlas, work / "data", shape)
+    cost = run(
+        *NESTSEG, "train", data, "--out", work / "run", "--steps", 10, "--no-instances", "--set=checks=1"
+    )
+    size = "×".join(map(str, shape))
+    return [
+        (
+            f"Train on 100 classes in {size}",
+            f"{cost.peak_gigabytes:.2f} GB, {cost.seconds:.0f} s",
+            "under 3 GB",
+        )
+    ]
+
+
 def refuse_headers(work):
     header = nibabel.Nifti1Header()
     header.set_data_shape((4000, 4000, 4000))
@@ -137,6 +168,7 @@ def main():
             work, options.picture_run, shrunk(PICTURE), TRAINING_PICTURE, "under 2 GB"
         ),
         "cases": lambda work: ten_times_the_cases(work, shrunk(TRAINING_CT)),
+        "classes": lambda work: many_classes(work, shrunk(ATLAS)),
         "headers": refuse_headers,
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

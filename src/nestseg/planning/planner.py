@@ -52,7 +52,7 @@ def make_plan(
     if draft.plan.partial_labels and profile.is_painted:
         draft.choose(
             "between strokes, like neighbours agree, and what is like no stroke is background",
-            smoothness=1.0,
+            smoothness=2.0,
             background_prior=0.2,
         )
     choose_window(draft, profile)

@@ -14,7 +14,7 @@ UNDRAWN = -1.0
 """The share, throughout a sample, of a class that was not outlined in its case."""
 SURE = 30.0
 REACHES = (2, 4)
-LIKENESS = 0.3
+LIKENESS = 0.15
 """Pixels that differ by about this many deviations of their image are alike."""
 BALANCE = 0.5
 """A class counts in a sample by this power of its size, so that full masks do not drown strokes."""
