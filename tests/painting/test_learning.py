@@ -91,3 +91,9 @@ def test_the_probe_learns_which_region_is_meant_from_frozen_features(tmp_path):
     ProbeFitter(probe, Device.select("cpu", "float32"), flips=(0, 1)).fit(store)
     other = ball((2 * TOKENS,) * 2, (10, 22), 7)
     assert dice(probe(torch.tensor(3.0 * other - 0.4).float()[None, None])[0].argmax(0), other) > 0.7
+
+
+def test_samples_are_inverted_only_for_a_folder_of_dark_and_bright_grounds():
+    fluorescent, mottled = Scan(200 * MASKS[0]), Scan(np.random.default_rng(0).random((32, 32)))
+    assert planning.Grounds([lambda: Scan(255 - fluorescent.array)]).are_mixed([fluorescent])
+    assert not planning.Grounds([lambda: mottled, lambda: Scan(0 * MASKS[0])]).are_mixed([fluorescent])

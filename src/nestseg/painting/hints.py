@@ -16,7 +16,6 @@ from nestseg.model.preprocessing import working_labels
 from nestseg.scans import UNLABELLED, Scan
 from nestseg.training.cases import CaseStore, PreparedCase
 
-UNPAINTED_PICTURES = 32
 HINTED_PLANES, HINTED_SIDE = 8, 512
 DOUBTED_PIXELS = 12
 
@@ -25,8 +24,7 @@ class Hinter:
     """A queue of cases, so that the work can be spread between steps."""
 
     def __init__(self, unpainted: Sequence[Callable[[], Scan]]) -> None:
-        sample = unpainted[:: len(unpainted) // UNPAINTED_PICTURES + 1]
-        self._unpainted = {f"\0{at}": read for at, read in enumerate(sample)}  # no file has such a name
+        self._unpainted = {f"\0{at}": read for at, read in enumerate(unpainted)}  # no file has such a name
         self._random = np.random.default_rng(0)
         self.guide: Predictor | None = None
         self.waiting: list[str] = []

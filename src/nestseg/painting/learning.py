@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +21,7 @@ from nestseg.model.run_folder import RunFolder, write_record
 from nestseg.networks.device import Device
 from nestseg.networks.encoders import BACKBONES, DEFAULT_BACKBONE
 from nestseg.painting.hints import Hinter, doubted
-from nestseg.painting.planning import PaintedCase, PaintedData, suits, with_classes, with_grid
+from nestseg.painting.planning import Grounds, PaintedCase, PaintedData, suits, with_classes, with_grid
 from nestseg.planning.plan import Plan
 from nestseg.planning.pretrained import find_weights
 from nestseg.scans import UNLABELLED, MaskClass, Scan
@@ -36,6 +37,8 @@ FOCUSED_STEPS = 40
 SETTLING_STEPS = 600
 CATCHING_UP_STEPS = 150
 """A network that learns from a starting model's masks is not shown before this."""
+UNPAINTED_PICTURES = 32
+MIXED_GROUNDS = {"invert_share": 0.3, "colour": 0.3}
 HINTING_SHARE = 0.2
 FIRST_HINT_STEP, REHINT_STEPS = 120, 200
 """The model learns from its own masks too, once they are worth it, and draws them anew this often."""
@@ -57,7 +60,9 @@ class Learning:
         self._run, self._start, self._device = RunFolder(folder), start, device or Device.select()
         self._arrays, self._cases = ArrayStore(folder, FIRST_SEGMENT_BYTES), dict[str, PaintedCase]()
         self._given: dict[str, weakref.ref[Scan]] = {}
-        self._hinter, self._rehint_at = Hinter(unpainted), FIRST_HINT_STEP + CATCHING_UP_STEPS
+        sample = unpainted[:: len(unpainted) // UNPAINTED_PICTURES + 1]
+        self._grounds = Grounds(sample)
+        self._hinter, self._rehint_at = Hinter(sample), FIRST_HINT_STEP + CATCHING_UP_STEPS
         self._follows_start = bool(start) and not self._run.description.exists()
         self._trainer: Trainer | None = None
         self._stage: object = None
@@ -75,7 +80,8 @@ class Learning:
         self.set_classes(classes)
         # These take seconds the first time, and now the user is still looking.
         torch.optim.AdamW([torch.zeros(1)])
-        self._is_offline = not find_weights(BACKBONES[DEFAULT_BACKBONE].weights)
+        is_online = find_weights(BACKBONES[DEFAULT_BACKBONE].weights)
+        self._chosen: dict[str, Any] = {} if is_online else {"pretrained": None, "probe": None}
 
     @property
     def is_settled(self) -> bool:
@@ -182,7 +188,9 @@ class Learning:
         if not data.cases or not (like or any(any(case.class_counts[1:]) for case in data.cases)):
             return None
         if self._stage != (stage := data.stage):
-            self._begin(*data.plan(self._device, like, self._is_offline), data.cases[-1].scan)
+            if not data.is_volume and self._grounds.are_mixed(case.scan for case in data.cases):
+                self._chosen |= MIXED_GROUNDS
+            self._begin(*data.plan(self._device, like, **self._chosen), data.cases[-1].scan)
             self._stage = stage
         return self._trainer
 

@@ -1,11 +1,16 @@
 """Planning for cases that are still being painted, and telling when a network has outgrown its plan."""
 
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nestseg.errors import InputError
 from nestseg.model.description import Finish, ModelDescription, Preprocessing
+from nestseg.model.intensities import sampled_values
 from nestseg.model.preprocessing import working_shape
 from nestseg.networks.device import Device
 from nestseg.planning.choices import requested_plan
@@ -14,6 +19,7 @@ from nestseg.planning.planner import describe_model, make_plan
 from nestseg.scans import MaskClass, Scan, to_canonical
 
 ALWAYS = {"steps": 1, "partial_labels": True, "schedule": "constant", "learning_rate": 2e-3, "warmup": 15}
+DARK_GROUND, BRIGHT_GROUND, READING_SECONDS = 0.15, 0.7, 0.4
 TOLERATED_SCALE, TOLERATED_OVERHANG = 1.6, 0.25
 """A new resolution or window costs much of what was learned, so a plan may be this far off."""
 
@@ -68,12 +74,11 @@ class PaintedData:
         return case.scan, case.labels
 
     def plan(
-        self, device: Device, like: ModelDescription | None, is_offline: bool
+        self, device: Device, like: ModelDescription | None, **chosen: Any
     ) -> tuple[Plan, ModelDescription]:
         """`like` is a model whose resolution is to be kept. Only with one may no class be painted yet."""
-        without_weights = {"pretrained": None, "probe": None} if is_offline else {}
         request = requested_plan(
-            ALWAYS | {"dims": 2} | without_weights | (_resolution(like.preprocessing) if like else {})
+            ALWAYS | {"dims": 2} | chosen | (_resolution(like.preprocessing) if like else {})
         )
         cases = [self._padded(case) for case in self.cases]
         if like and not any(any(case.class_counts[1:]) for case in cases):
@@ -84,6 +89,30 @@ class PaintedData:
     def _padded(self, case: PaintedCase) -> PaintedCase:
         """Classes may have been added since."""
         return case._replace(class_counts=(*case.class_counts, *[0] * len(self.classes))[: len(self.classes)])
+
+
+class Grounds:
+    """Whether a folder has both bright things on a dark ground and dark things on a bright one.
+
+    Strokes on one kind then teach the other only if samples are inverted, which elsewhere does harm.
+    """
+
+    def __init__(self, unpainted: Iterable[Callable[[], Scan]]) -> None:
+        self._unread, self._levels = list(unpainted), list[float]()
+
+    def are_mixed(self, painted: Iterable[Scan]) -> bool:
+        deadline = monotonic() + READING_SECONDS
+        while self._unread and monotonic() < deadline:
+            with suppress(InputError):
+                self._levels.append(_ground_level(self._unread.pop()()))
+        levels = np.array([*self._levels, *map(_ground_level, painted)])
+        return bool((levels < DARK_GROUND).any() and (levels > BRIGHT_GROUND).any())
+
+
+def _ground_level(scan: Scan) -> float:
+    """Where the median lies in the range of the values."""
+    low, median, high = np.percentile(np.append(sampled_values(scan)[::17], 0), [1, 50, 99])
+    return (median - low) / (high - low) if high > low else np.nan
 
 
 def suits(earlier: ModelDescription, wanted: ModelDescription, scan: Scan) -> bool:
