@@ -5,6 +5,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from nestseg.errors import InputError
+from nestseg.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from nestseg.datasets import Cases
@@ -44,8 +45,6 @@ __all__ = [
     "read",
     "train",
 ]
-
-__version__ = "0.2.0"
 
 IMPORTED_AT = monotonic()
 """The command line counts `--time` from here."""

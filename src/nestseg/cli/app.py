@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
-from nestseg import __version__
 from nestseg.cli import commands
 from nestseg.cli.console import messages, results
 from nestseg.errors import InputError
+from nestseg.version import __version__
 
 COMMANDS = (
     "demo", "label", "inspect", "train", "predict", "measure", "evaluate",

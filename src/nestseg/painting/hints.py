@@ -58,10 +58,10 @@ class Hinter:
             *self._random.integers(depth, size=HINTED_PLANES),
         ]
         reach = model.preprocessing.neighbours if model.preprocessing.dims == 2 else model.tiling.size[0] // 2
-        starts = [self._random.integers(max(side - HINTED_SIDE, 0) + 1) for side in sides]
-        part = tuple(slice(start, start + HINTED_SIDE) for start in starts)
-        for plane in planes:
-            if hints[plane, *starts] == UNLABELLED:
+        top, left = (int(self._random.integers(max(side - HINTED_SIDE, 0) + 1)) for side in sides)
+        part = slice(top, top + HINTED_SIDE), slice(left, left + HINTED_SIDE)
+        for plane in map(int, planes):
+            if hints[plane, top, left] == UNLABELLED:
                 first = max(plane - reach, 0)
                 slab = case.image[:, first : plane + reach + 1, *part]
                 for at, logits in enumerate(logit_planes(slab, guide, model), first):

@@ -103,7 +103,7 @@ class Learning:
             kept,
             self._arrays.put(labels),
             None if objects is None else self._arrays.put(objects),
-            tuple(np.count_nonzero(known == index) for index in range(len(self._classes))),
+            tuple(int(np.count_nonzero(known == index)) for index in range(len(self._classes))),
             labels.size - known.size,
         )
         if self._trainer:
@@ -166,7 +166,9 @@ class Learning:
         """With the classes' present names. One that nothing has shown yet is never predicted."""
         assert self._description
         classes = self._classes[: len(self._description.classes)]
-        shown = {index for case in self._cases.values() for index in np.flatnonzero(case.class_counts)}
+        shown = {
+            index for case in self._cases.values() for index in np.flatnonzero(case.class_counts).tolist()
+        }
         shown.update(range(len(self._start.model.classes) if self._start else 1))
         finish = Finish(offsets=tuple(0.0 if index in shown else NEVER for index in range(len(classes))))
         return self._description.model_copy(update={"classes": classes, "finish": finish})

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from nestseg import __version__
 from nestseg.datasets import Dataset, Split
 from nestseg.model.description import OWN, ModelDescription
 from nestseg.planning.plan import Plan
+from nestseg.version import __version__
 
 NETWORKS = {
     "lean-unet++": "Lean UNet++, nestseg's descendant of Residual-Attention UNet++ (Li et al., 2022) with "

@@ -18,7 +18,7 @@ EDGE_SHARE = 0.4
 class Section(NamedTuple):
     """A part of one plane through a class."""
 
-    index: int
+    label: int
     inside: np.ndarray
     axes: tuple[int, ...]
     lookalikes: int = 0

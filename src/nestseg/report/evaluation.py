@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nestseg import __version__
 from nestseg.metrics.intervals import DRAWS, LEAST_PATIENTS
 from nestseg.metrics.lesions import FOUND_IOU, MATCH_IOU
 from nestseg.metrics.summary import Evaluation
@@ -13,6 +12,7 @@ from nestseg.report.overlays import REFERENCE_COLOUR, UNLABELLED_COLOUR, class_k
 from nestseg.report.score_tables import case_counts, class_tables, metric_names, readable
 from nestseg.report.sections import Cell, ColourKey, Figure, Gallery, Paragraph, Section, Table, counted
 from nestseg.scans import UNLABELLED, MaskClass, Scan
+from nestseg.version import __version__
 
 LoadCase = Callable[[str], tuple[Scan, np.ndarray, np.ndarray]]
 """From a case's name to its image, and its predicted and reference class indices."""

@@ -19,7 +19,8 @@ def refusing_damage(path: Path) -> Iterator[None]:
     except PermissionError as error:
         raise InputError(path, "may not be read", "Check its permissions") from error
     except Exception as error:
-        detail = (str(error).strip().splitlines() or [type(error).__name__])[-1].strip(" .")
+        # The system's own causes mean something to a user. A decoder's do not.
+        detail = f" ({error.strerror})" if isinstance(error, OSError) and error.strerror else ""
         raise InputError(
-            path, f"cannot be read, and may be damaged or cut short ({detail})", "Copy or export it again"
+            path, f"cannot be read, and may be damaged or cut short{detail}", "Copy or export it again"
         ) from error

@@ -90,7 +90,7 @@ class Sampler:
         def window(labels: np.ndarray) -> np.ndarray:
             return np.pad(labels[*centre[:-dims], *inside], padding, "symmetric")
 
-        image, labels = case.image[..., *inside], window(case.labels)
+        image, labels = case.image[(slice(None),) * (4 - dims) + inside], window(case.labels)
         if dims == 2:
             image = with_neighbours(image, centre[:1], self.plan.neighbours)[0]
         hints = np.full_like(labels, UNLABELLED) if case.hints is None else window(case.hints)

@@ -19,7 +19,6 @@ from pydicom.filebase import DicomBytesIO
 from pydicom.filewriter import write_dataset
 from pydicom.tag import Tag
 
-from nestseg import __version__
 from nestseg.errors import InputError
 from nestseg.outlines.formats.rtstruct.reading import NOTE
 from nestseg.outlines.notes import class_title, shape_note
@@ -30,6 +29,7 @@ from nestseg.scans.damage import refusing_damage
 from nestseg.scans.formats.dicom.frames import Frame, frame_count
 from nestseg.scans.formats.dicom.geometry import arrange
 from nestseg.scans.formats.dicom.referring import PERSONAL, source_headers
+from nestseg.version import __version__
 
 STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
 

@@ -8,7 +8,6 @@ import highdicom
 import numpy as np
 from pydicom import Dataset, uid
 
-from nestseg import __version__
 from nestseg.scans.classes import MaskClass, class_colours
 from nestseg.scans.damage import refusing_damage
 from nestseg.scans.formats.dicom.geometry import arrange
@@ -16,6 +15,7 @@ from nestseg.scans.formats.dicom.referring import PERSONAL, source_headers
 from nestseg.scans.formats.dicom.seg_reading import BACKGROUND, ORIGINS, PRIVATE_BLOCK, VALUE_NOTE
 from nestseg.scans.formats.dicom.series import frames_at
 from nestseg.scans.scan import Scan
+from nestseg.version import __version__
 
 TISSUE = highdicom.sr.CodedConcept("85756007", "SCT", "Tissue")
 ARTIFICIAL_INTELLIGENCE = highdicom.sr.CodedConcept("123110", "DCM", "Artificial Intelligence")
