@@ -99,8 +99,10 @@ def test_specks_go_but_small_objects_and_those_cut_by_the_edge_stay(tmp_path):
         assert np.unique(each.objects).tolist() == [0, 1, 2, 3, 4, 5]
 
 
-@pytest.mark.parametrize(("diameter", "runs"), [(8, 2), (20, 1), (80, 2)])
-def test_a_picture_is_rescaled_only_if_its_objects_are_not_the_size_that_the_network_knows(diameter, runs):
+@pytest.mark.parametrize(("diameter", "runs", "last"), [(8, 2, 15.6), (20, 1, 20), (80, 2, 24)])
+def test_a_picture_is_rescaled_only_if_its_objects_are_not_the_size_that_the_network_knows(
+    diameter, runs, last
+):
     seen = []
 
     def engine(images):
@@ -110,5 +112,5 @@ def test_a_picture_is_rescaled_only_if_its_objects_are_not_the_size_that_the_net
     picture = np.tile(disc((2 * diameter,) * 2, (diameter,) * 2, diameter / 2), (3, 3))
     model = description((0, 1), tile=512, recipe={"object_size": (12, 48)}, separates_objects=True)
     prediction = predict_scan([Predictor(model, engine)], nestseg.Scan(200 * picture))
-    assert len(seen) == runs and seen[-1] == pytest.approx(24 if runs > 1 else diameter, rel=0.1)
+    assert len(seen) == runs and seen[-1] == pytest.approx(last, rel=0.1)
     assert prediction.objects.max() == 9 and np.mean(prediction.labels != picture) < 0.01

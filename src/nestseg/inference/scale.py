@@ -12,7 +12,7 @@ from nestseg.model.description import Finish, ModelDescription
 from nestseg.model.resampling import resize_plane
 
 MOST_RESCALINGS = 2
-MOST_ENLARGEMENT, MOST_ENLARGED_PIXELS = 3.0, 2**24
+ENLARGED, MOST_ENLARGEMENT, MOST_ENLARGED_PIXELS = 1.3, 3.0, 2**24
 SURE = 1.5
 """The lead of an object's logit over the background's at which it counts."""
 CONVINCING = 0.7
@@ -44,7 +44,9 @@ def at_found_scale(run: Run, model: ModelDescription) -> tuple[float, np.ndarray
         diameter = usual_diameter(logits, model)
         if diameter is None or least <= diameter <= most:
             break
-        if (wanted := min(scale * math.sqrt(least * most) / diameter, largest)) == scale:
+        # Enlarging costs time, so it stops soon after it is enough.
+        aim = ENLARGED * least if diameter < least else math.sqrt(least * most)
+        if (wanted := min(scale * aim / diameter, largest)) == scale:
             break
         scale, (image, logits) = wanted, run(wanted)
     if _doubt(logits, model) > DOUBTFUL and (usual_diameter(logits, model) or 0) > LARGE_ENOUGH * least:
