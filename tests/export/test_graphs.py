@@ -47,7 +47,7 @@ def noise(*shape):
 
 @pytest.mark.parametrize(
     ("name", "settings"),
-    [("unet", {"dims": 3}), *(pytest.param(*each, marks=pytest.mark.slow) for each in VARIANTS)],
+    [("unet", {"dims": 3}), *VARIANTS],
     ids=str,
 )
 def test_every_network_exports_with_free_size_and_quantises(name, settings):

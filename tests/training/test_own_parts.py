@@ -45,7 +45,7 @@ def test_a_run_with_the_user_s_module_opens_without_their_code(tmp_path):
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    predicted = nestseg.read(tmp_path / "out/new.tif").array
+    predicted = nestseg.read(tmp_path / "out/new.png").array
     assert dice(predicted, mask) > 0.8
     assert np.array_equal(predicted, nestseg.load(run).predict(image))
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nestseg.scans.damage import DamageError
+
 FARTHEST = 1e9
 ON_EDGE = 0.01
 """In pixels: files round their coordinates."""
@@ -42,7 +44,7 @@ def _points(ring: ArrayLike) -> np.ndarray:
     if not points.size:
         return points.reshape(0, 2)
     if points.ndim != 2 or points.shape[1] < 2 or not np.abs(points).max() < FARTHEST:
-        raise ValueError("a shape's points are not pairs of ordinary numbers")
+        raise DamageError("a shape's points are not pairs of ordinary numbers")
     return points[:, :2]
 
 

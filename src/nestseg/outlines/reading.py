@@ -11,7 +11,7 @@ from types import ModuleType
 from nestseg.errors import InputError
 from nestseg.outlines.drawing import Outlines
 from nestseg.outlines.limits import check_limit
-from nestseg.scans.damage import refusing_damage
+from nestseg.scans.damage import DamageError, refusing_damage
 from nestseg.scans.names import format_of, scan_name
 
 KNOWN_OUTLINES = "a DICOM structure set, COCO, LabelMe, GeoJSON or ImageJ ROIs"
@@ -53,7 +53,7 @@ def read_outlines(path: str | PathLike[str]) -> tuple[Outlines, ...]:
         try:
             return _read(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
         except KeyError as error:
-            raise ValueError(f"it lacks the entry {error}") from error
+            raise DamageError(f"it lacks the entry {error}") from error
 
 
 def format_named(name: str) -> ModuleType:

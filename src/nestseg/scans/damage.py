@@ -7,6 +7,10 @@ from pathlib import Path
 from nestseg.errors import InputError
 
 
+class DamageError(ValueError):
+    """What is wrong with the file that is being read, in words for its user."""
+
+
 @contextmanager
 def refusing_damage(path: Path) -> Iterator[None]:
     """Decoders raise errors of every kind on damaged files."""
@@ -19,8 +23,9 @@ def refusing_damage(path: Path) -> Iterator[None]:
     except PermissionError as error:
         raise InputError(path, "may not be read", "Check its permissions") from error
     except Exception as error:
-        # The system's own causes mean something to a user. A decoder's do not.
-        detail = f" ({error.strerror})" if isinstance(error, OSError) and error.strerror else ""
+        # A decoder's own words would mean nothing to a user.
+        cause = error if isinstance(error, DamageError) else getattr(error, "strerror", None)
+        detail = f" ({cause})" if cause else ""
         raise InputError(
             path, f"cannot be read, and may be damaged or cut short{detail}", "Copy or export it again"
         ) from error

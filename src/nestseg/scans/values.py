@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from nestseg.errors import InputError
+from nestseg.scans.damage import DamageError
 
 MAX_PIXELS = 80_000_000
 MAX_VALUES = 1_000_000_000
@@ -23,7 +24,7 @@ def check_size(path: Path, grid: Sequence[int], channels: int = 1, are_stated: b
     """Refuse what a header claims, before anything is allocated. `are_stated` channels cannot be time."""
     grid = [int(length) for length in grid]
     if min(*grid, channels) < 1:
-        raise ValueError(f"its size is {describe(grid)}")
+        raise DamageError(f"its size is {describe(grid)}")
     if prod(grid[:2]) > MAX_PIXELS or prod(grid) * int(channels) > MAX_VALUES:
         raise InputError(
             path,
@@ -59,7 +60,7 @@ def smallest_type(values: np.ndarray, integers: Sequence[type] = (np.uint8, np.u
 def true_values(stored: np.ndarray, slope: float = 1.0, intercept: float = 0.0) -> np.ndarray:
     """Rescaled values in native byte order. They are 8-bit only if the file's are."""
     if stored.dtype.kind not in "buif":
-        raise ValueError(f"its values are of type {stored.dtype}, not real numbers")
+        raise DamageError(f"its values are of type {stored.dtype}, not real numbers")
     if (slope, intercept) != (1, 0):
         stored = stored * np.float64(slope) + np.float64(intercept)
     elif stored.dtype.kind == "b":

@@ -11,13 +11,14 @@ from nestseg.outlines.drawing import Outlines
 from nestseg.outlines.limits import check_limit
 from nestseg.outlines.outline import Outline, colour_of, left_out, name_of
 from nestseg.outlines.rasterising import Polygon
+from nestseg.scans.damage import DamageError
 
 
 def read(path: Path, document: dict[str, Any]) -> tuple[Outlines, ...]:
     categories = {str(category["id"]): category for category in document.get("categories") or ()}
     images = {str(image["id"]): image for image in document["images"]}
     if len(images) < len(document["images"]):
-        raise ValueError("two of its images have one id")
+        raise DamageError("two of its images have one id")
     sizes = {key: _size(image) for key, image in images.items()}
     outlines, others = defaultdict(list), defaultdict(list)
     encoded = (each.get("segmentation") for each in document["annotations"])
@@ -29,7 +30,7 @@ def read(path: Path, document: dict[str, Any]) -> tuple[Outlines, ...]:
             )
         key, kind = str(annotation["image_id"]), str(annotation.get("category_id"))
         if key not in images or (categories and kind not in categories):
-            raise ValueError(
+            raise DamageError(
                 f"annotation {annotation.get('id')} refers to an image or a category that it lacks"
             )
         category = categories.get(kind, {})
@@ -39,7 +40,7 @@ def read(path: Path, document: dict[str, Any]) -> tuple[Outlines, ...]:
             height, width = map(int, segmentation["size"])
             sizes[key] = sizes[key] or (width, height)
             if sizes[key] != (width, height):
-                raise ValueError(f"annotation {annotation.get('id')} has another size than its image")
+                raise DamageError(f"annotation {annotation.get('id')} has another size than its image")
             polygons = [_from_runs(segmentation["counts"], width, height)]
         else:
             parts = segmentation if not segmentation or isinstance(segmentation[0], list) else [segmentation]
@@ -77,7 +78,7 @@ def _from_runs(counts: str | list[int], width: int, height: int) -> Polygon:
         or lengths.max() > width * height
         or lengths.sum() != width * height
     ):
-        raise ValueError("a mask's run lengths do not add up to its size")
+        raise DamageError("a mask's run lengths do not add up to its size")
     x, y = np.divmod(lengths.cumsum()[: len(lengths) // 2 * 2], height)
     # Each run is one ring, which also takes in any whole columns between its first and its last.
     x0, y0, x1, y1 = x[::2], y[::2], x[1::2], y[1::2]
@@ -92,7 +93,7 @@ def _unpack(text: str) -> np.ndarray:
     """Each character holds five bits of a signed number, and a sixth that says whether more follow."""
     codes = np.frombuffer(text.encode("ascii"), np.uint8).astype(np.int64) - 48
     if not len(codes) or codes.min() < 0 or codes.max() > 63 or codes[-1] & 32:
-        raise ValueError("a mask's run lengths are garbled")
+        raise DamageError("a mask's run lengths are garbled")
     lasts = np.flatnonzero(codes < 32)
     firsts = np.concatenate([[0], lasts[:-1] + 1])
     shifts = 5 * (np.arange(len(codes)) - firsts.repeat(lasts - firsts + 1))

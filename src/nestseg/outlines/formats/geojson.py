@@ -14,6 +14,7 @@ from nestseg.outlines.rasterising import Polygon
 from nestseg.outlines.shapes import separate, shapes_of
 from nestseg.outlines.slices import acquired, page_order, size_of
 from nestseg.scans import MaskClass, Scan, class_colours
+from nestseg.scans.damage import DamageError
 
 NO_AREA = {"Point": "point", "MultiPoint": "points", "LineString": "line", "MultiLineString": "lines"}
 TYPES = ("FeatureCollection", "Feature", "GeometryCollection", "Polygon", "MultiPolygon", *NO_AREA)
@@ -84,7 +85,7 @@ def _polygons(geometry: dict[str, Any], page: int) -> Iterator[Polygon]:
         parts = [geometry["coordinates"]] if kind == "Polygon" else geometry["coordinates"]
         yield from (Polygon.of(rings, page) for rings in parts if rings)
     elif kind not in NO_AREA:
-        raise ValueError(f"{kind!r} is no GeoJSON geometry")
+        raise DamageError(f"{kind!r} is no GeoJSON geometry")
 
 
 def _searched(regions: Sequence[Outline], detections: Sequence[Polygon]) -> set[Outline]:

@@ -21,6 +21,7 @@ from nestseg.outlines.rasterising import Polygon, ellipse, rectangle
 from nestseg.outlines.shapes import Shape, separate, shapes_of
 from nestseg.outlines.slices import acquired, page_order, size_of
 from nestseg.scans import MaskClass, Scan, class_colours
+from nestseg.scans.damage import DamageError
 
 AREAS = (ROI_TYPE.POLYGON, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED, ROI_TYPE.RECT, ROI_TYPE.OVAL)
 MOVE, LINE, QUADRATIC, CUBIC, CLOSE = range(5)
@@ -78,13 +79,13 @@ def _members(path: Path, archive: zipfile.ZipFile) -> Iterator[ImagejRoi]:
 
 def _decode(content: bytes) -> ImagejRoi:
     if not content.startswith(b"Iout"):
-        raise ValueError("it is no ImageJ ROI")
+        raise DamageError("it is no ImageJ ROI")
     # roifile passes over a second header, a name and properties that have been cut off.
     version, second = struct.unpack_from(">4xh54xi", content)
     if version >= 218 and second > 0:
         name, name_length, props, props_length = struct.unpack_from(">16x2i16x2i", content, second)
         if max(name + 2 * name_length, props + 2 * props_length) > len(content):
-            raise EOFError("a ROI ends early")
+            raise DamageError("a ROI ends early")
     return ImagejRoi.frombytes(content)
 
 
@@ -117,7 +118,7 @@ def _path_rings(path: list[float]) -> list[Any]:
     while at < len(path):
         step = path[at]
         if step not in (MOVE, LINE, QUADRATIC, CUBIC, CLOSE):
-            raise ValueError("a composite ROI's path is garbled")
+            raise DamageError("a composite ROI's path is garbled")
         count = (1, 1, 2, 3, 0)[int(step)]
         points = [(path[at + 2 * n + 1], path[at + 2 * n + 2]) for n in range(count)]
         if step == MOVE:

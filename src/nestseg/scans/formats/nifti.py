@@ -13,6 +13,7 @@ from nibabel.spatialimages import HeaderDataError
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from nestseg.errors import InputError
+from nestseg.scans.damage import DamageError
 from nestseg.scans.names import format_of, is_in_nnunet_folder
 from nestseg.scans.orientation import is_sheared, without_shear
 from nestseg.scans.planes import as_picture, as_saved
@@ -37,7 +38,7 @@ def read(path: Path, as_mask: bool) -> Scan:
         raise InputError(path, "is not NIfTI, and does not say which side is left", "Convert it to NIfTI")
     grid, channels = (*image.shape, 1)[:3], prod(image.shape[3:])
     if len(image.shape) < 2:
-        raise ValueError("it has only one axis")
+        raise DamageError("it has only one axis")
     check_size(path, grid, channels, are_stated=as_mask)
     if _is_time_series(image.header) and not is_in_nnunet_folder(path):
         raise time_series(path, image.shape[3])
@@ -90,7 +91,7 @@ def _slices(proxy: Any, count: int) -> Iterator[np.ndarray]:
         for _ in range(count):
             content = stream.read(size)
             if len(content) < size:
-                raise EOFError("the file ends early")
+                raise DamageError("the file ends early")
             stored = np.frombuffer(content, proxy.dtype).reshape(rows, columns)
             if stored.dtype.names:
                 yield structured_to_unstructured(stored)[..., :3]

@@ -12,6 +12,7 @@ from PIL.PngImagePlugin import PngImageFile
 from PIL.PpmImagePlugin import PpmImageFile
 
 from nestseg.errors import InputError
+from nestseg.scans.damage import DamageError
 from nestseg.scans.names import format_module
 from nestseg.scans.orientation import EXIF_TURNS, upright
 from nestseg.scans.scan import Scan
@@ -52,7 +53,7 @@ def _open(path: Path) -> ImageFile.ImageFile:
     for opener in OPENERS:
         with suppress(SyntaxError):
             return opener(path)
-    raise ValueError("it does not begin as a picture does")
+    raise DamageError("it does not begin as a picture does")
 
 
 def _pixels(picture: ImageFile.ImageFile, path: Path) -> np.ndarray:

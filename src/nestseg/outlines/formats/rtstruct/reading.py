@@ -14,6 +14,7 @@ from nestseg.outlines.limits import check_limit
 from nestseg.outlines.notes import with_notes
 from nestseg.outlines.outline import Outline, colour_of, left_out, name_of
 from nestseg.outlines.rasterising import FARTHEST
+from nestseg.scans.damage import DamageError
 from nestseg.scans.formats.dicom.frames import read_header
 
 NOTE = "nestseg "
@@ -89,7 +90,7 @@ def _check_whole(header: Dataset) -> None:
         for each in elements
     )
     if is_cut or "ROIContourSequence" not in header:
-        raise EOFError("it ends early")
+        raise DamageError("it ends early")
 
 
 def _ring(contour: Dataset) -> np.ndarray:
@@ -99,7 +100,7 @@ def _ring(contour: Dataset) -> np.ndarray:
     numbers = np.array(text.rstrip(b"\0 ").split(b"\\") if text else [], float)
     stated = int(contour.get("NumberOfContourPoints") or 0)
     if len(numbers) % 3 or len(numbers) < 3 * stated or not (np.abs(numbers) < FARTHEST).all():
-        raise ValueError("a contour's points are incomplete")
+        raise DamageError("a contour's points are incomplete")
     return numbers.reshape(-1, 3)
 
 

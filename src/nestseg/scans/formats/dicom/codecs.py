@@ -4,6 +4,8 @@ import imagecodecs
 from pydicom import uid
 from pydicom.pixels.decoders.base import DecodeRunner
 
+from nestseg.scans.damage import DamageError
+
 JPEG = (uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1)
 SYNTAXES = (*JPEG, uid.JPEG2000Lossless, uid.JPEG2000, uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K)
 END_OF_IMAGE = b"\xff\xd9"
@@ -15,7 +17,7 @@ def is_available(syntax: str) -> bool:
 
 def decode_frame(encoded: bytes, runner: DecodeRunner) -> bytearray:
     if END_OF_IMAGE not in encoded[-16:]:  # libjpeg would make up the rest
-        raise EOFError("the frame ends early")
+        raise DamageError("the frame ends early")
     if runner.transfer_syntax in JPEG:
         # The same space in and out leaves the conversion of colours to pydicom.
         space = "RGB" if runner.samples_per_pixel == 3 else None

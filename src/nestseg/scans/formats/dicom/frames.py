@@ -11,6 +11,7 @@ import numpy as np
 import pydicom
 from pydicom import Dataset, uid
 
+from nestseg.scans.damage import DamageError
 from nestseg.scans.values import check_size
 
 PLACEHOLDER_ID = re.compile(
@@ -156,9 +157,9 @@ def frames_in(path: Path, header: Dataset) -> list[Frame]:
     planes = -(-count // 8) if header.get("BitsAllocated") == 1 else count
     check_size(path, (header.Columns, header.Rows, planes), samples)
     if count > MAX_FRAMES:
-        raise ValueError(f"it claims {count:,} frames, past the limit of {MAX_FRAMES:,}")
+        raise DamageError(f"it claims {count:,} frames, past the limit of {MAX_FRAMES:,}")
     if count > 1 and count * _least_bytes(header) > path.stat().st_size:
-        raise EOFError(f"it is too small for the {count:,} frames that it claims")
+        raise DamageError(f"it is too small for the {count:,} frames that it claims")
     return [Frame(path, header, index) for index in range(count)]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from pydicom import Dataset
 
 from nestseg.errors import InputError, raise_together
-from nestseg.scans.damage import refusing_damage
+from nestseg.scans.damage import DamageError, refusing_damage
 from nestseg.scans.formats.dicom.frames import Frame, frame_count, frames_in, is_segmentation, read_header
 from nestseg.scans.formats.dicom.geometry import SAME_PLACE, same_plane
 from nestseg.scans.names import dicom_files
@@ -95,7 +95,7 @@ def _checked_header(path: Path) -> Dataset:
             kind and kind.type == "SOP Class" and "Image" not in kind.name and "Rows" not in header
         )
         if not is_other_object and not all(header.get(name) for name in ("Rows", "Columns", "BitsAllocated")):
-            raise EOFError("the header describes no pixels")
+            raise DamageError("the header describes no pixels")
         return header
 
 

@@ -8,6 +8,7 @@ from typing import BinaryIO
 import numpy as np
 
 from nestseg.errors import InputError
+from nestseg.scans.damage import DamageError
 from nestseg.scans.formats.itk.grid import KNOWN_SIZES_KEY, Grid
 from nestseg.scans.values import check_size
 
@@ -32,7 +33,7 @@ def read(path: Path, as_mask: bool) -> tuple[np.ndarray, Grid, dict[str, str]]:
         components = int(fields.get("ElementNumberOfChannels", 1))
         check_size(path, sizes[:3], channels := prod(sizes[3:]) * components, are_stated=as_mask)
         if len(sizes) < 2:
-            raise ValueError("it has fewer than two axes")
+            raise DamageError("it has fewer than two axes")
         if (name := fields["ElementDataFile"]).upper() == "LOCAL":
             values = _values(stream, fields, prod(sizes) * components)
         elif name.startswith("LIST") or ("%" in name and " " in name):
@@ -62,7 +63,7 @@ def _header(stream: BinaryIO) -> dict[str, str]:
         fields[SYNONYMS.get(key, key)] = value
         if key == "ElementDataFile":
             return fields
-    raise ValueError("its header has no end")
+    raise DamageError("its header has no end")
 
 
 def _values(stream: BinaryIO, fields: dict[str, str], count: int) -> np.ndarray:
@@ -79,7 +80,7 @@ def _values(stream: BinaryIO, fields: dict[str, str], count: int) -> np.ndarray:
         unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
         unpacked = unpacker.decompress(stream.read(), count * kind.itemsize + 1)
         if not unpacker.eof:
-            raise ValueError("its voxels do not match its size")
+            raise DamageError("its voxels do not match its size")
         return np.frombuffer(unpacked, kind)
     if skipped < 0:
         stream.seek(-count * kind.itemsize, 2)

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 import nrrd
 import numpy as np
 
+from nestseg.scans.damage import DamageError
 from nestseg.scans.formats.itk.grid import KNOWN_SIZES_KEY, Grid
 from nestseg.scans.values import check_size, time_series
 
@@ -26,7 +27,7 @@ def read(path: Path, as_mask: bool) -> tuple[np.ndarray, Grid, dict[str, Any]]:
         header = _header(stream)
         sizes, axes = header["sizes"].tolist(), _spatial_axes(header)
         if len(axes) < 2:
-            raise ValueError("it has fewer than two axes in space")
+            raise DamageError("it has fewer than two axes in space")
         shape = [sizes[axis] for axis in axes]
         channels = prod(size for axis, size in enumerate(sizes) if axis not in axes)
         check_size(path, shape, channels, are_stated=as_mask)

@@ -9,6 +9,7 @@ from typing import Any
 import liffile
 import numpy as np
 
+from nestseg.scans.damage import DamageError
 from nestseg.scans.formats.hyperstack import Calibration
 from nestseg.scans.formats.microscopes import Acquisition
 from nestseg.scans.units import millimetres
@@ -24,7 +25,7 @@ def opened(path: Path) -> Iterator[list[Acquisition]]:
             each for each in file.images if isinstance(each, liffile.LifImage) and {*"XY"} <= {*each.dims}
         ]
         if not images:
-            raise ValueError("it holds no image")
+            raise DamageError("it holds no image")
         yield [tile for image in images for tile in _tiles(image)]
 
 

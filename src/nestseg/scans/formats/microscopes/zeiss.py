@@ -12,6 +12,7 @@ import czifile
 import imagecodecs
 import numpy as np
 
+from nestseg.scans.damage import DamageError
 from nestseg.scans.formats.hyperstack import Calibration
 from nestseg.scans.formats.microscopes import Acquisition
 
@@ -23,7 +24,7 @@ LETTERS = {"S": "P", "0": "S"}  # Zeiss's S counts scenes, and 0 the colours of 
 def opened(path: Path) -> Iterator[list[Acquisition]]:
     with czifile.CziFile(str(path)) as file:
         if max(file.header.directory_position, file.header.metadata_position) >= path.stat().st_size:
-            raise EOFError("the file ends early")
+            raise DamageError("the file ends early")
         root = ElementTree.fromstring(file.metadata())
         metres = (root.findtext(f"Metadata/Scaling/Items/Distance[@Id='{axis}']/Value") for axis in "XYZ")
         calibration = Calibration(*(1000 * float(length or 0) for length in metres))

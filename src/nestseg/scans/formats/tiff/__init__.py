@@ -10,6 +10,7 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from nestseg.errors import InputError
+from nestseg.scans.damage import DamageError
 from nestseg.scans.formats import picture
 from nestseg.scans.formats.hyperstack import (
     Calibration,
@@ -88,13 +89,13 @@ def _check_whole(tiff: Any, parts: list[Any]) -> None:
     tiff.filehandle.seek(tiff.pages.next_page_offset)
     (next_page,) = struct.unpack(tiff.tiff.offsetformat, tiff.filehandle.read(tiff.tiff.offsetsize))
     if len(ends) < len(pages) or max(*ends, next_page + 1 + tiff.tiff.tagnosize) > tiff.filehandle.size:
-        raise EOFError("pages are missing")
+        raise DamageError("pages are missing")
     # And over lost tags. OME's description, which explains the pages, is the last thing in its file.
     first = tiff.pages.first
     tiff.filehandle.seek(first.offset)
     (tags,) = struct.unpack(tiff.tiff.tagnoformat, tiff.filehandle.read(tiff.tiff.tagnosize))
     if tags > len(first.tags) and len(pages) > 1 and not first.description:
-        raise EOFError("its description is missing")
+        raise DamageError("its description is missing")
 
 
 def _colours(array: np.ndarray, page: Any, as_mask: bool) -> tuple[np.ndarray, Any]:
