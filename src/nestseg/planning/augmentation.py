@@ -25,6 +25,8 @@ def choose_sampling(draft: Draft, profile: Profile) -> None:
 def choose_augmentation(draft: Draft, profile: Profile) -> None:
     plan = draft.plan
     if profile.is_volume:
+        if profile.is_painted:
+            draft.choose("a few strokes must stand for many views", rotation=25, zoom=1.25)
         draft.choose("anatomy has a left and a right, and scans lie alike", flips=(), rotation=12, zoom=1.12)
     else:
         flips = tuple(

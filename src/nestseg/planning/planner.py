@@ -18,6 +18,7 @@ from nestseg.planning.architecture import (
 from nestseg.planning.augmentation import choose_augmentation, choose_lesions, choose_sampling
 from nestseg.planning.capacity import choose_capacity, fit_to_memory, step_seconds
 from nestseg.planning.draft import Draft
+from nestseg.planning.losses import choose_partial_losses
 from nestseg.planning.plan import Plan
 from nestseg.planning.pretrained import choose_pretrained
 from nestseg.planning.profile import LabelledCase, LabelledData, profile_cases
@@ -47,14 +48,7 @@ def make_plan(
     if request.init:
         inherit_network(draft, profile)
     designed = "network" not in draft
-    if any(case.unlabelled or case.undrawn for case in cases):
-        draft.overrule("what nobody has labelled counts in no score", partial_labels=True)
-    if draft.plan.partial_labels and profile.is_painted:
-        draft.choose(
-            "between strokes, like neighbours agree, and what is like no stroke is background",
-            smoothness=2.0,
-            background_prior=0.2,
-        )
+    choose_partial_losses(draft, profile, cases)
     choose_window(draft, profile)
     choose_resolution(draft, profile, designed)
     choose_sampling(draft, profile)
