@@ -210,4 +210,4 @@ def test_an_object_s_size_is_read_from_the_image_around_its_stroke(radius, is_la
         for n in (0, 1)
     ]
     plan = planned(Cases(images, [strokes] * 2), unlabelled=255)[0]
-    assert (bool(plan.size), bool(plan.probe), plan.scale) == (is_large, is_large, 1)
+    assert (bool(plan.size), plan.scale, plan.probe) == (is_large, 1, "dinov2-small")

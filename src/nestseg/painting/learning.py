@@ -31,14 +31,15 @@ from nestseg.training.checkpoint import Weights, write_weights
 from nestseg.training.starting_weights import carry_over, starting_network
 from nestseg.training.trainer import Trainer
 
-AVERAGED_STEPS, LONGEST_AVERAGE = 8, 60
+AVERAGED_STEPS, LONGEST_AVERAGE = 4, 60
 """The model is a moving average of the weights: short after a change, so that it shows, and then longer."""
-FOCUSED_STEPS = 40
+FOCUSED_STEPS = 30
 SETTLING_STEPS = 600
 CATCHING_UP_STEPS = 150
 """A network that learns from a starting model's masks is not shown before this."""
 UNPAINTED_PICTURES = 32
-MIXED_GROUNDS = {"invert_share": 0.3, "colour": 0.3}
+MIXED_GROUNDS = {"invert_share": 0.3, "colour": 0.3, "probe": None}
+"""The probe sees no inverted sample, so it would overrule the network on the unpainted kind."""
 HINTING_SHARE = 0.2
 FIRST_HINT_STEP, REHINT_STEPS = 120, 200
 """The model learns from its own masks too, once they are worth it, and draws them anew this often."""
@@ -218,14 +219,16 @@ class Learning:
         self._hinter.waiting = []
         if self._start and self._follows_start:
             self._hinter.begin(self._start, list(self._cases))
-        else:  # a probe is right from the first step
-            self._rehint_at = self._steps + (1 if description.settings.get("probe") else FIRST_HINT_STEP)
+        else:  # on a large object, a probe is right from the first step
+            self._rehint_at = self._steps + (
+                1 if description.settings.get("probe") and plan.size else FIRST_HINT_STEP
+            )
 
     def _prepare(self, trainer: Trainer, name: str, case: PaintedCase, is_same_scan: bool) -> None:
         store = trainer.cases
         before = store.by_name.get(name) if is_same_scan else None
         (store.relabel if before else store.put)(name, case.scan, case.labels, case.objects)
-        if before and before.hints is not None:
+        if self._follows_start and before and before.hints is not None:
             store.hint(name, doubted(before.hints, store.by_name[name].labels))
         elif self._follows_start and self._hinter.guide:
             self._hinter.waiting.append(name)

@@ -12,7 +12,7 @@ from nestseg.networks.encoders import DEFAULT_BACKBONE
 from nestseg.planning.draft import Draft
 from nestseg.planning.plan import NETWORK_SETTINGS, Plan
 from nestseg.planning.profile import Profile
-from nestseg.planning.resolution import THICK_SLICES, working_steps
+from nestseg.planning.resolution import THICK_SLICES, working_sizes, working_steps
 
 LARGE_OBJECT_PIXELS = 26
 LOCAL_NETWORKS = {
@@ -40,10 +40,9 @@ def design_network(draft: Draft, profile: Profile) -> None:
         plan = draft.choose(f"objects {thickest:.0f} pixels across need reach more than detail", stride=4)
     else:
         plan = draft.choose(f"objects {thickest:.0f} pixels across need detail more than reach", stride=2)
-    if plan.size and profile.is_painted and not profile.is_volume and profile.channels in (1, 3):
-        draft.choose(
-            "from a few strokes, its features tell which large object is meant", probe="dinov2-small"
-        )
+    is_seen_whole = working_sizes(plan, profile).max() <= LARGE_TILE[2]
+    if is_seen_whole and profile.is_painted and not profile.is_volume and profile.channels in (1, 3):
+        draft.choose("from a few strokes, its features tell what is meant", probe="dinov2-small")
     draft.choose("more rows cost more than they gain in minutes", depth=2)
 
 

@@ -12,8 +12,8 @@ from nestseg.training.cases import CaseStore, PreparedCase
 MOST_CASES = 48
 MOST_TOKENS = 4000
 GAIN, DECAY, ITERATIONS = 10.0, 6e-3, 25
-TRUST = 2.0
-"""The probe's logits count this much beside the network's, since the decay keeps them small."""
+FRAMED_TRUST = 4.0
+"""For a large object, the probe's logits count this much beside the network's. For small ones, once."""
 VIEWS: tuple[tuple[int, ...], ...] = ((), (-1, -2))
 """The axes that each view of a picture mirrors."""
 
@@ -45,8 +45,9 @@ class ProbeFitter:
         rows = rows[:: len(rows) // MOST_TOKENS + 1]
         features = torch.cat([features for _, features in self._features.values()])[rows].float()
         weight, bias = _logistic_regression(features, shares[rows] / shares[rows].sum(0).clamp(min=1e-6))
-        self.probe.weight.copy_(TRUST * weight)
-        self.probe.bias.copy_(TRUST * bias)
+        trust = FRAMED_TRUST if store.description.preprocessing.size else 1.0
+        self.probe.weight.copy_(trust * weight)
+        self.probe.bias.copy_(trust * bias)
 
     def _features_of(self, name: str, case: PreparedCase) -> Tensor:
         image, features = self._features.get(name, (None, None))

@@ -10,7 +10,7 @@ from nestseg.planning.plan import Plan
 from nestseg.scans import UNLABELLED
 from nestseg.training.cases import CaseStore, PreparedCase
 
-FOCUS_SHARE, HINTED_SHARE = 0.3, 0.4
+FOCUS_SHARE, HINTED_SHARE = 0.5, 0.4
 
 
 class Windows(NamedTuple):
@@ -58,7 +58,7 @@ class Sampler:
         spots: np.ndarray | None
         if self.focus and random.random() < FOCUS_SHARE:
             case, spots = self.focus
-        elif self._hinted and random.random() < HINTED_SHARE:
+        elif self._hinted and not self.focus and random.random() < HINTED_SHARE:
             case, spots = self._hinted[random.integers(len(self._hinted))], None
         elif self._holders and random.random() < self.plan.foreground_share:
             # Each class is as likely as any other, which oversamples the rare ones.
