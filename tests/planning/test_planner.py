@@ -210,4 +210,4 @@ def test_an_object_s_size_is_read_from_the_image_around_its_stroke(radius, is_la
         for n in (0, 1)
     ]
     plan = planned(Cases(images, [strokes] * 2), unlabelled=255)[0]
-    assert (bool(plan.size), plan.scale, plan.probe) == (is_large, 1, "dinov2-small")
+    assert (plan.size, plan.scale, plan.probe) == ((128, 0) if is_large else None, 1, "dinov2-small")

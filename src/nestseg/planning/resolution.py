@@ -72,7 +72,8 @@ def _choose_picture_resolution(draft: Draft, profile: Profile) -> None:
         reason = f"the small objects are about {profile.small_objects:.0f} pixels across"
         scale, is_framed = least, False
     if "scale" not in draft and is_framed:
-        side = max(round(long_side * scale / 32), 1) * 32
+        # Strokes can overstate an object, and the probe needs more pixels than the network does.
+        side = max(round(long_side * scale / 32) * 32, ORIENTING_PATCH if profile.is_painted else 32)
         draft.choose(f"{reason} and framed by its picture, so it scales with the picture", size=(side, 0))
     elif "size" not in draft:
         draft.choose(reason, scale=significant(scale, 2) if scale < 0.8 else 1.0)
