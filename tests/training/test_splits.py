@@ -89,3 +89,8 @@ def test_the_methods_name_the_default_design_and_the_labels_and_count_in_words(t
 def test_impossible_splits_are_refused(tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         train(CASES, tmp_path, **options)
+
+
+def test_one_random_name_that_looks_like_a_slice_does_not_make_the_patients_known(tmp_path):
+    run = train(Cases(IMAGES[:4], MASKS[:4], names=["cju5z0835", "cjuab", "cjucd", "cjuef"]), tmp_path)
+    assert not run.validation["knows_patients"]

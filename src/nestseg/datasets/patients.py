@@ -105,7 +105,9 @@ def number_groups(ties: Sequence[set[Tie]]) -> list[int]:
 
 
 def are_patients_known(ties: Sequence[set[Tie]]) -> bool:
-    return any(kind in ("patient", "header", "name") for own in ties for kind, _ in own)
+    """For most cases, since one random name in many looks like a slice's."""
+    known = [any(kind in ("patient", "header", "name") for kind, _ in own) for own in ties]
+    return 2 * sum(known) > len(known)
 
 
 def sources_in(names: Sequence[str]) -> list[str | None]:

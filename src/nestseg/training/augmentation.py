@@ -24,7 +24,7 @@ def augment(
 ) -> tuple[Tensor, Tensor]:
     """Windows to patches, and labels to each class's share of every pixel, (batch, outputs, *patch).
 
-    Partial labels come with `hints`, and give the longer target that `partial_labels` describes.
+    Partial labels come with `hints`, whose shares follow in the target, and then the blurred patches.
     """
     window = np.array(images.shape[2:])
     # affine_grid counts axes from the last, in units of half a side.

@@ -1,7 +1,7 @@
 """Learning from strokes and other partial labels.
 
 The target then has more channels: after each class's share of every pixel come its share by the hints, and
-then the images. An unlabelled pixel has no share in any class.
+then its affinities to its neighbours. An unlabelled pixel has no share in any class.
 """
 
 import torch
@@ -26,8 +26,9 @@ def partial_loss(plan: Plan, own: Loss | None) -> Loss:
 
     def loss(logits: Tensor, target: Tensor) -> Tensor:
         classes = logits.shape[1]
-        shares, hints, images = target.tensor_split([classes, 2 * classes], 1)
-        logits, shares = _merging_undrawn(logits, shares == UNDRAWN), shares.clamp(min=0)
+        shares, hints, affinities = target.tensor_split([classes, 2 * classes], 1)
+        if (is_undrawn := shares[(..., *[slice(1)] * (shares.ndim - 2))] == UNDRAWN).any():
+            logits, shares = _merging_undrawn(logits, is_undrawn), shares.clamp(min=0)
         known = shares.sum(1, keepdim=True)
         if own or plan.loss != "ce+dice":
             return (own or LOSSES[plan.loss])(*_as_right_background(logits, shares, known))
@@ -42,7 +43,7 @@ def partial_loss(plan: Plan, own: Loss | None) -> Loss:
         return (
             -(log_p * weighted).sum() / (weighted.sum() + 1)
             + soft_dice(p * dense.sum(1, keepdim=True), dense)
-            + plan.smoothness * _disagreement(p, images, unknown)
+            + plan.smoothness * _disagreement(p, affinities)
             # Its pull fades where the network is sure, so what looks like a painted object escapes it.
             + plan.background_prior * ((1 - p[:, :1]) * unhinted).mean()
         )
@@ -64,16 +65,26 @@ def _as_right_background(logits: Tensor, shares: Tensor, known: Tensor) -> tuple
     )
 
 
-def _disagreement(p: Tensor, images: Tensor, unknown: Tensor) -> Tensor:
+def with_affinities(target: Tensor, classes: int) -> Tensor:
+    """The images of `augment`'s target, turned into how alike each pixel is to each of its neighbours."""
+    shares, images = target.tensor_split([2 * classes], 1)
+    unknown = 1 - shares[:, :classes].sum(1)
+    affinities = []
+    for axis, reach in _neighbours(target):
+        alike = torch.exp((images - images.roll(reach, axis)).square().mean(1) / (-2 * LIKENESS**2))
+        alike *= torch.maximum(unknown, unknown.roll(reach, axis - 1))
+        alike.narrow(axis - 1, 0, min(reach, target.shape[axis])).zero_()  # these have wrapped round
+        affinities.append(alike[:, None])
+    return torch.cat([shares, *affinities], 1)
+
+
+def _disagreement(p: Tensor, affinities: Tensor) -> Tensor:
     """The chance that near pixels which look alike get different classes (Obukhov et al., 2019)."""
-    terms = []
-    for axis in range(2, p.ndim):
-        for reach in REACHES:
-            if (length := p.shape[axis] - reach) > 0:
-                first, second = (
-                    [each.narrow(axis, at, length) for each in (p, images, unknown)] for at in (0, reach)
-                )
-                alike = torch.exp(-(first[1] - second[1]).square().mean(1) / (2 * LIKENESS**2))
-                counts = alike * torch.maximum(first[2], second[2])[:, 0]
-                terms.append((counts * (1 - (first[0] * second[0]).sum(1))).mean())
-    return torch.stack(terms).mean()
+    near = sum(
+        affinities[:, at, None] * p.roll(reach, axis) for at, (axis, reach) in enumerate(_neighbours(p))
+    )
+    return (affinities.sum() - (p * near).sum()) / affinities.numel()
+
+
+def _neighbours(batch: Tensor) -> list[tuple[int, int]]:
+    return [(axis, reach) for axis in range(2, batch.ndim) for reach in REACHES]

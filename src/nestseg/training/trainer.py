@@ -14,7 +14,7 @@ from nestseg.training.checkpoint import Weights
 from nestseg.training.learner import Learner
 from nestseg.training.losses import Loss
 from nestseg.training.optimisers import learning_rate
-from nestseg.training.partial_labels import UNDRAWN, partial_loss
+from nestseg.training.partial_labels import UNDRAWN, partial_loss, with_affinities
 from nestseg.training.probing import ProbeFitter
 from nestseg.training.sampling import Sampler
 
@@ -62,6 +62,8 @@ class Trainer:
         images, target = augment(
             upload(windows.images), upload(windows.labels), self.plan, outputs, random, hints
         )
+        if hints is not None:
+            target = with_affinities(target, outputs)
         for shares, undrawn in zip(target, windows.undrawn, strict=True):
             if undrawn:
                 shares[list(undrawn)] = UNDRAWN
