@@ -118,7 +118,10 @@ def main():
             source.parent.mkdir()
             tifffile.imwrite(source, (objects % 200).astype(np.uint8))
             for name in (*WRITTEN, *READ_ONLY):
-                times[name, count] = seconds(clock, source, name, np.uint8(objects > 0), classes, objects)
+                try:
+                    times[name, count] = seconds(clock, source, name, np.uint8(objects > 0), classes, objects)
+                except nestseg.InputError as error:
+                    print(f"{name}, {count:,} objects: {error}")
         labels, source = organs(), Path(temporary, "ct", "case")
         save_series(source, labels)
         classes = [MaskClass(value=value, name=f"organ {value}") for value in range(31)]
@@ -133,9 +136,9 @@ def main():
 
     rows = []
     for name in (*WRITTEN, *READ_ONLY):
-        few, many = (times[name, count] for count in (options.objects, 10 * options.objects))
-        growth = sum(filter(None, many)) / sum(filter(None, few))
-        rows.append((f"{name}, {options.objects:,} objects", *cells(*few), f"{growth:.1f}×"))
+        few, many = times[name, options.objects], times.get((name, 10 * options.objects))
+        growth = f"{sum(filter(None, many)) / sum(filter(None, few)):.1f}×" if many else "Refused"
+        rows.append((f"{name}, {options.objects:,} objects", *cells(*few), growth))
     rows.append(("rtstruct, 30 organs on 200 slices", *cells(*structures), ""))
     print_table(("Format", "Write, s", "Read and measure, s", "In all, s", "Ten times the objects"), rows)
     print(f"\n{hardware()}")

@@ -3,7 +3,7 @@
 import json
 import logging
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from time import monotonic
@@ -137,7 +137,7 @@ def _train(
     # Bring the cases to the working resolution.
     cases = CaseStore(description, arrays)
     cases.description = description.model_copy(update={"familiar": cases.familiar(dataset, learned)})
-    rules = safe_rules(list(cases.select(dataset, learned).by_name.values()), description)
+    rules = cache(partial(safe_rules, list(cases.select(dataset, learned).by_name.values()), description))
 
     # Train a network for each split, from its checkpoint if it has one.
     make_trainer = partial(LeadingTrainer, group, dataset.fingerprint) if group.ranks.size > 1 else Trainer
@@ -162,12 +162,12 @@ def _train(
         if not fitted:
             writer.begin(plan, record)
         fit.train()
-        fitted.append(validate(fit, split.validation, rules))
+        fitted.append(validate(fit, split.validation, rules()))
         if fit.progress.is_cut_short:
             break
 
     # Save the model, score it and report.
-    write_results(Outcome(fitted, rules), fit, dataset, splits[: len(fitted)], cases)
+    write_results(Outcome(fitted, rules()), fit, dataset, splits[: len(fitted)], cases)
 
 
 def _check_options(run: RunFolder, data: Path | Cases, resume: bool, overwrite: bool) -> None:
