@@ -27,7 +27,7 @@ def partial_loss(plan: Plan, own: Loss | None) -> Loss:
     def loss(logits: Tensor, target: Tensor) -> Tensor:
         classes = logits.shape[1]
         shares, hints, affinities = target.tensor_split([classes, 2 * classes], 1)
-        if (is_undrawn := shares[(..., *[slice(1)] * (shares.ndim - 2))] == UNDRAWN).any():
+        if (is_undrawn := shares[(slice(None),) * 2 + (slice(1),) * (shares.ndim - 2)] == UNDRAWN).any():
             logits, shares = _merging_undrawn(logits, is_undrawn), shares.clamp(min=0)
         known = shares.sum(1, keepdim=True)
         if own or plan.loss != "ce+dice":
