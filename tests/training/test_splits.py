@@ -94,3 +94,10 @@ def test_impossible_splits_are_refused(tmp_path, options, message):
 def test_one_random_name_that_looks_like_a_slice_does_not_make_the_patients_known(tmp_path):
     run = train(Cases(IMAGES[:4], MASKS[:4], names=["cju5z0835", "cjuab", "cjucd", "cjuef"]), tmp_path)
     assert not run.validation["knows_patients"]
+
+
+def test_strokes_cannot_vouch_for_a_pruned_or_rounded_model(tmp_path):
+    strokes = [np.where(np.arange(32) == 16, mask, 255).astype(np.uint8) for mask in MASKS]
+    run = train(cases := Cases(IMAGES, strokes), tmp_path, unlabelled=255)
+    with pytest.raises(InputError, match="has only strokes"):
+        nestseg.prune(run, data=cases)

@@ -29,6 +29,7 @@ CALIBRATION_CROPS = 48
 CROP_SIDE = {2: 256, 3: 48}
 MOST_LEARNED_CASES = {2: 64, 3: 8}
 """By the cases' dimensions: how many stand in for the validation cases of a run that has none."""
+MOST_UNLABELLED = 0.9
 LEAST_ROUNDS, MOST_ROUNDS, TIMING_SECONDS = 2, 30, 2.0
 
 Data = str | PathLike[str] | Cases | None
@@ -77,7 +78,18 @@ class RunCases:
     def measured(self) -> Sequence[Case]:
         """Rounding a network shows on cases that it has learned too, though choosing a head does not."""
         most = MOST_LEARNED_CASES[len(self.train[0].shape)]
-        return self.validation or self.train[:: -(-len(self.train) // most)]
+        outlined = [
+            case
+            for case in self.validation or self.train
+            if case.unlabelled < MOST_UNLABELLED * np.prod(case.shape)
+        ]
+        if not outlined:
+            raise InputError(
+                self.dataset.subject,
+                "has only strokes, which keep away from edges and so cannot show what a faster model loses",
+                "Export it whole, without --int8 and --within, or accept or outline a few whole masks first",
+            )
+        return outlined if self.validation else outlined[:: -(-len(outlined) // most)]
 
     def __str__(self) -> str:
         return f"{len(self.measured)} {'validation' if self.validation else 'training'} case(s)"
