@@ -77,6 +77,8 @@ class PaintedData:
         self, device: Device, like: ModelDescription | None, **chosen: Any
     ) -> tuple[Plan, ModelDescription]:
         """`like` is a model whose resolution is to be kept. Only with one may no class be painted yet."""
+        if like:  # a probe knows only the strokes, and would overrule all that is taken from that model
+            chosen["probe"] = None
         request = requested_plan(
             ALWAYS | {"dims": 2} | chosen | (_resolution(like.preprocessing) if like else {})
         )
