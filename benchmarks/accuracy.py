@@ -1,12 +1,13 @@
 """Test Dice after a fixed training time, for nestseg and its peers.
 
     python benchmarks/accuracy.py DATA/nuclei DATA/skin --out runs [--time 1m 5m] [--seeds 3] [--network NAME]
-        [--peers PYTHON] [--plot FILE]
+        [--peers PYTHON] [--nnunet] [--plot FILE]
 
 Each task folder holds `train/` and `test/`, each with `images/` and `masks/`. Runs and predictions stay in
 --out, and the same command goes on where it stopped. A class's Dice is the mean over the test cases whose
-reference holds that class. --peers is the interpreter of an environment with peers/requirements.txt. The last
---time gets --seeds runs of nestseg and one of each peer, and the others one run of nestseg.
+reference holds that class. --peers is the interpreter of an environment with peers/requirements.txt, and
+--nnunet adds that slower peer. The last --time gets --seeds runs of nestseg and one of each peer, and the
+others one run of nestseg.
 """
 
 import argparse
@@ -72,6 +73,7 @@ def row(seeds):
     dice = np.array([trial.dice for trial in seeds])
     each = ", ".join("; ".join(f"{score:.3f}" for score in scores) for scores in dice)
     mean = "; ".join(f"{score:.3f}" for score in dice.mean(0))
+    mean = f"{dice.mean():.3f} ({mean})" if dice.shape[1] > 1 else mean
     seconds, peak = np.max([trial[-2:] for trial in seeds], 0)
     return [*seeds[0][:3], mean, each if len(seeds) > 1 else "", f"{seconds:.0f}", f"{peak:.2f}"]
 
@@ -102,13 +104,15 @@ def main():
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--network")
     parser.add_argument("--peers", type=Path, metavar="PYTHON")
+    parser.add_argument("--nnunet", action="store_true")
     parser.add_argument("--plot", type=Path, metavar="FILE")
     options, trials = parser.parse_args(), []
     *earlier, last = options.time
+    peers = [tool for tool in PEERS if options.peers and (options.nnunet or tool != "nnU-Net")]
     for task in options.tasks:
         trials += [ours(task, time, 0, options) for time in earlier]
         trials += [ours(task, last, seed, options) for seed in range(options.seeds)]
-        trials += [peer(task, last, tool, options) for tool in PEERS if options.peers]
+        trials += [peer(task, last, tool, options) for tool in peers]
     print(hardware())
     header = ["Task", "Tool", "Budget", "Test Dice", "By seed", "Seconds", "Peak GB"]
     print_table(header, (row(list(seeds)) for _, seeds in groupby(trials, lambda trial: trial[:3])))

@@ -1,4 +1,4 @@
-"""segmentation_models.pytorch's U-Net on a pretrained ResNet-18, with settings tuned for each task.
+"""segmentation_models.pytorch's U-Net on a pretrained ResNet-18, with settings for each task.
 
     python benchmarks/peers/smp_unet.py TASK SECONDS OUT
 
@@ -26,6 +26,9 @@ class Settings(NamedTuple):
     patch: tuple[int, int]
     batch: int
     mirrors: bool
+    long_side: int = 0
+    millimetres: float = 0
+    window: tuple[int, int] | None = None
 
 
 TUNED = {
@@ -34,29 +37,38 @@ TUNED = {
     "skin": Settings(2, (96, 128), 4, True),
     "liver": Settings(2, (128, 128), 4, False),
     "hippocampus": Settings(1, (64, 32), 16, False),
+    "cardiac": Settings(1, (128, 128), 4, False, millimetres=1.6),
+    "abdomen": Settings(1, (128, 128), 4, False, millimetres=2.5),
+    "head-neck": Settings(1, (64, 64), 16, False, millimetres=4, window=(-200, 600)),
+    "polyps": Settings(1, (160, 160), 4, True, long_side=160),
+    "histology": Settings(1, (64, 64), 8, True),
 }
 PEAK_RATE, WARMUP = 1e-3, 20
 HAS_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()  # emulated, it is far slower than float32
 
 
-def planes_of(scan, channels, shrink):
+def planes_of(scan, channels, settings):
     """(planes, channels, height, width), normalised and shrunk."""
-    values = torch.from_numpy(scan.array.astype(np.float32))
+    values = torch.from_numpy(scan.array.astype(np.float32).clip(*settings.window or (None, None)))
     if scan.is_volume:
         planes = values.permute(2, 1, 0)[:, None]
     else:
         planes = values.reshape(1, *scan.shape, -1).movedim(-1, 1).expand(-1, channels, -1, -1)
-    is_windowed_ct = scan.is_volume and shrink > 1
+    is_windowed_ct = scan.is_volume and settings.shrink > 1
     planes = planes / 64 - 1.5 if is_windowed_ct else (planes - planes.mean()) / planes.std()
-    return F.avg_pool2d(planes, shrink)
+    if settings.millimetres or settings.long_side:
+        scale = settings.long_side / max(scan.shape) or scan.spacing[0] / settings.millimetres
+        size = [round(scale * side) for side in planes.shape[2:]]
+        return F.interpolate(planes, size, mode="bilinear", antialias=True)
+    return F.avg_pool2d(planes, settings.shrink)
 
 
-def training_planes(dataset, shrink):
+def training_planes(dataset, settings):
     for scan, labels in map(dataset.load, dataset.cases):
         labels = torch.from_numpy(np.array(labels.T if scan.is_volume else labels[None]))
-        planes = planes_of(scan, dataset.channels, shrink)
-        height, width = planes.shape[2:]
-        yield from zip(planes, labels[:, ::shrink, ::shrink][:, :height, :width], strict=True)
+        planes = planes_of(scan, dataset.channels, settings)
+        labels = F.interpolate(labels[:, None], planes.shape[2:], mode="nearest-exact")[:, 0]
+        yield from zip(planes, labels, strict=True)
 
 
 def warped_patch(image, labels, settings, random):
@@ -80,8 +92,9 @@ def logits_of(network, images):
 def trained(dataset, settings, seconds):
     torch.manual_seed(0)
     random, classes = np.random.default_rng(0), len(dataset.classes)
-    everything = list(training_planes(dataset, settings.shrink))
-    pools = everything, [pair for pair in everything if pair[1].max() == classes - 1]
+    everything = list(training_planes(dataset, settings))
+    holders = [[pair for pair in everything if (pair[1] == index).any()] for index in range(1, classes)]
+    pools = [everything] * len(holders) + holders
     network = smp.Unet(
         "tu-resnet18.a1_in1k", encoder_weights=True, in_channels=dataset.channels, classes=classes
     ).to(memory_format=torch.channels_last)
@@ -92,7 +105,7 @@ def trained(dataset, settings, seconds):
         step += 1
         rate = PEAK_RATE * min(step / WARMUP, 1) * math.cos(math.pi / 2 * spent / seconds) ** 2
         optimiser.param_groups[0]["lr"] = rate
-        chosen = (pools[side] for side in random.integers(2, size=settings.batch))
+        chosen = (pools[side] for side in random.integers(len(pools), size=settings.batch))
         patches = [warped_patch(*pool[random.integers(len(pool))], settings, random) for pool in chosen]
         images, labels = map(torch.cat, zip(*patches, strict=True))
         logits = logits_of(network, images)
@@ -104,8 +117,8 @@ def trained(dataset, settings, seconds):
 
 
 @torch.no_grad()
-def predicted(network, scan, channels, shrink):
-    planes = planes_of(scan, channels, shrink)
+def predicted(network, scan, channels, settings):
+    planes = planes_of(scan, channels, settings)
     height, width = planes.shape[2:]
     padded = F.pad(
         planes, (0, -width % 32, 0, -height % 32), "reflect" if min(height, width) > 32 else "replicate"
@@ -123,7 +136,7 @@ def main():
     ending = ".nii.gz" if test.is_volume else ".png"
     for case in test.cases:
         scan, _ = test.load(case)
-        labels = predicted(network, scan, training.channels, settings.shrink)
+        labels = predicted(network, scan, training.channels, settings)
         write_mask(out / f"{case.name}{ending}", labels, scan, training.classes)
 
 

@@ -116,3 +116,36 @@ def test_a_blob_keeps_its_place_as_an_image_and_as_labels(seed):
 def test_labels_are_the_arg_max_of_the_offset_logits():
     logits, offsets = np.random.default_rng(0).standard_normal((4, 9, 9), np.float32), (0, 0.5, -1, 0)
     np.testing.assert_array_equal(argmax_labels(logits, offsets), (logits.T + offsets).T.argmax(0))
+
+
+def with_tiling(model, **fields):
+    return model.model_copy(update={"tiling": model.tiling.model_copy(update=fields)})
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("dims", [2, 3])
+def test_blank_margins_are_background_and_the_rest_is_as_it_was(seed, dims):
+    random, seen = np.random.default_rng(seed), []
+    box = np.s_[:], *(slice(start, start + random.integers(1, 9)) for start in random.integers(30, size=3))
+    image = np.full((1, 40, 41, 42), -3, np.float16)
+    image[box] = random.normal(size=image[box].shape)
+
+    def engine(images):
+        seen.append(images.size)
+        return pointwise(images)
+
+    model = description(volume=True, dims=dims)
+    logits = logits_of(image, engine, with_tiling(model, skips_blank=True))
+    np.testing.assert_allclose(logits[box], logits_of(image, pointwise, model)[box], atol=1e-5)
+    assert sum(seen) < image.size / 8
+    assert not logits[:, -1].argmax(0).any() or box[1].stop > 35
+
+
+def test_a_model_that_averages_flips_does_so_unasked():
+    def lopsided(images):
+        return pointwise(np.roll(images, 1, -1))
+
+    image, model = np.random.default_rng(0).normal(size=(1, 1, 8, 8)), description()
+    averaged = logits_of(image, lopsided, with_tiling(model, averages_flips=True))
+    assert np.array_equal(averaged, logits_of(image, lopsided, model, flips=True))
+    assert not np.allclose(averaged, logits_of(image, lopsided, model))

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from nestseg.networks.device import Device
-from nestseg.planning.capacity import choose_capacity, fit_to_memory
+from nestseg.planning.capacity import choose_effort, fit_to_memory
 from nestseg.planning.choices import requested_plan
 from nestseg.planning.draft import Draft
 
@@ -38,6 +38,11 @@ def test_the_planner_shrinks_the_batch_then_the_patch_but_not_what_was_asked_for
 
 
 def test_the_ladder_of_sizes_ends_where_the_memory_does():
-    draft = Draft(requested_plan({"patch": (64, 64)}))
-    choose_capacity(draft, True, 1e6, holding(16 * 64 * 64))
-    assert draft.plan.batch == 16
+    draft, timed = Draft(requested_plan({"patch": (64, 64)})), holding(16 * 64 * 64)
+    choose_effort(
+        draft,
+        lambda trial: trial.choose("by the planner", batch=8 * 2**trial.plan.effort),
+        lambda plan: 1e6 / timed(plan),
+        Device.select("cpu"),
+    )
+    assert draft.plan.effort == 1

@@ -79,11 +79,46 @@ def test_thin_structures_keep_their_resolution_and_a_framed_object_does_not(tmp_
     assert framed.stride == 4
 
 
-def test_a_longer_budget_buys_a_larger_model(tmp_path):
-    data = pictures(tmp_path, lines)
-    short, long = (planned(data, time=time)[0] for time in ("1m", "2h"))
-    assert long.width > short.width
-    assert long.batch > short.batch
+@pytest.mark.parametrize("budget", [{"time": "48h"}, {"steps": 50_000}, {"epochs": 50_000}])
+def test_a_longer_budget_buys_resolution_and_a_larger_model(tmp_path, budget):
+    data = pictures(tmp_path, blob, 512)
+    short, long = planned(data, time="1m")[0], planned(data, **budget)[0]
+    assert (short.effort, short.frozen_stages, long.frozen_stages) == (0, 2, 0)
+    assert (long.width, long.depth) > (short.width, short.depth)
+    assert long.size >= short.size
+    assert long.elastic > short.elastic
+
+
+def test_the_highest_effort_sees_a_large_organ_in_3_d_at_full_resolution(tmp_path):
+    plan, _ = planned(volumes(tmp_path, (160, 160, 80), (2, 2, 2), 60, hounsfield=True), effort=4)
+    assert (plan.dims, plan.stride, plan.depth, plan.spacing) == (3, 1, 4, (2, 2, 2))
+    assert np.prod(plan.patch) > 100**3
+
+
+@pytest.mark.parametrize(
+    ("spacing", "axis", "neighbours"), [((4.7, 4.7, 3), 2, 1), ((2, 2, 10), 2, 0), ((5, 2, 2), 0, 1)]
+)
+def test_slices_go_across_a_clearly_thick_axis_and_distant_ones_are_no_channels(
+    tmp_path, spacing, axis, neighbours
+):
+    plan, _ = planned(volumes(tmp_path, (48, 48, 24), spacing, 30, hounsfield=False), dims=2)
+    assert (plan.slice_axis, plan.neighbours) == (axis, neighbours)
+
+
+def test_a_volume_is_not_mirrored_where_its_class_keeps_to_one_side():
+    def flips(centre):
+        mask = ball((32, 32, 24), centre, 4)
+        return planned(Cases([Scan(head(n, 50)[0], np.eye(4)) for n in range(3)], [mask] * 3))[0].flips
+
+    assert (flips((15.5, 16, 12)), flips((8, 16, 12))) == ((2,), ())
+
+
+def test_blank_margins_are_not_skipped_where_a_class_lies_in_them():
+    def skips(centre):
+        scans = [Scan(head(n, 50)[0], np.eye(4)) for n in range(3)]
+        return planned(Cases(scans, [ball((32, 32, 24), centre, 4)] * 3))[0].skip_blank
+
+    assert (skips((16, 16, 12)), skips((2, 2, 2))) == (True, False)
 
 
 def test_choices_stand_and_every_other_change_has_a_reason(tmp_path):
@@ -113,7 +148,7 @@ def test_weights_that_cannot_be_had_are_recorded_as_absent(tmp_path, monkeypatch
 
 def test_small_mri_is_seen_whole_and_thick_slices_are_not_pooled_first(tmp_path):
     plan, model = planned(volumes(tmp_path, (40, 40, 16), (1, 1, 4), 12, hounsfield=False))
-    assert (plan.dims, plan.flips, plan.pooling[0]) == (3, (), (1, 2, 2))
+    assert (plan.dims, plan.flips, plan.pooling[0]) == (3, (2,), (1, 2, 2))
     assert model.preprocessing.windows == (None,)
 
 
@@ -121,7 +156,7 @@ def test_small_mri_is_seen_whole_and_thick_slices_are_not_pooled_first(tmp_path)
 def test_large_ct_is_windowed_and_only_an_organ_s_density_is_varied(tmp_path, radius, is_organ):
     plan, model = planned(volumes(tmp_path, (160, 160, 40), (2, 2, 4), radius, hounsfield=True))
     (window,) = model.preprocessing.windows
-    assert (plan.dims, plan.neighbours, window.unit) == (2, 1, "hounsfield")
+    assert (plan.dims, plan.neighbours, window.unit) == (*((2, 1) if is_organ else (3, 0)), "hounsfield")
     assert -200 < window.low < 100 < window.high < 400
     assert bool(plan.object_contrast) == is_organ
 

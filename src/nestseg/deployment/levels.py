@@ -34,7 +34,8 @@ def levels_of(run: RunFolder) -> range:
 
 def measure_levels(run: RunFolder, cases: RunCases, device: Device) -> tuple[list[Level], DiceScores]:
     """With the whole network's scores. `cases` has validation cases or folds."""
-    engines = [TorchEngine(device.place(load_network(run, level)[0]), device) for level in levels_of(run)]
+    networks = (load_network(run, level, run.validated_weights)[0] for level in levels_of(run))
+    engines = [TorchEngine(device.place(network), device) for network in networks]
     scores = [
         cases.dice_out_of_fold([TorchEngine(member, device) for member in nested_grids(engine.network)])
         if cases.folds

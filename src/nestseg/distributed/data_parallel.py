@@ -32,6 +32,7 @@ class LeadingTrainer(Trainer):
                 plan=self.plan,
                 description=self.cases.description,
                 cases=tuple(self.cases.by_name),
+                late=tuple(self.late.by_name if self.late else ()),
                 fingerprint=fingerprint,
                 arithmetic=_arithmetic(self.device),
             )
@@ -64,9 +65,13 @@ def follow(group: Group, data: Path | Cases, own: OwnParts) -> Finished:
                         cause = f"cannot train beside {message.arithmetic}"
                         raise InputError(str(device), cause, "Use machines with like devices")
                     by_name = {case.name: case for case in dataset.cases}
-                    cases = CaseStore(description).select(dataset, map(by_name.__getitem__, message.cases))
+                    cases, late = (
+                        CaseStore(description).select(dataset, map(by_name.__getitem__, names))
+                        for names in (message.cases, message.late)
+                    )
                     device = own.checked(plan, description, device)
-                    trainer = Trainer(own.build(description), plan, cases, device, own.loss)
+                    network = own.build(description)
+                    trainer = Trainer(network, plan, cases, device, own.loss, late if message.late else None)
                 case Start():
                     trainer.restore(unpack(attachment), message.steps)
                     _join(trainer, group)

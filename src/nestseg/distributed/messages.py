@@ -24,6 +24,7 @@ class Briefing(Record):
     plan: Plan
     description: ModelDescription
     cases: tuple[str, ...]
+    late: tuple[str, ...]
     fingerprint: str
     arithmetic: str
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from nestseg.inference.engine import Engine
 from nestseg.model.description import ModelDescription
+from nestseg.model.preprocessing import content_box
 
 BATCH_VOXELS = 2**17
 """Small tiles go to the engine in batches of about this size, which still fits the processor's caches."""
@@ -17,14 +18,39 @@ EVERY_PLANE = np.s_[:, :]
 MOST_OVERLAP = 64
 LEAST_FITTED_TILE = {2: 256, 3: 64}
 """Tiles are never shrunk below this side, so that they keep their context."""
+BLANK_MARGIN, BLANK_LOGIT = 4, 20.0
 
 
 def logit_planes(
     image: np.ndarray, engine: Engine, model: ModelDescription, *, flips: bool = False
 ) -> Iterator[np.ndarray]:
     """Yield the logits (outputs, height, width) of each plane of a working image in turn."""
-    if flips:
+    if flips or model.tiling.averages_flips:
         engine = _flip_averaged(engine, model.tiling.mirror_axes)
+    if not model.tiling.skips_blank:
+        yield from _planes(image, engine, model)
+        return
+    planes, *within = seen_box(image, model)
+    seen = _planes(image[:, planes, *within], engine, model)
+    for index in range(image.shape[1]):
+        plane = np.zeros((model.outputs, *image.shape[2:]), np.float32)
+        plane[0] = BLANK_LOGIT
+        if planes.start <= index < planes.stop:
+            plane[:, *within] = next(seen)
+        yield plane
+
+
+def seen_box(image: np.ndarray, model: ModelDescription) -> list[slice]:
+    """The part of a working image that the network is run on."""
+    if not model.tiling.skips_blank:
+        return [slice(0, side) for side in image.shape[1:]]
+    return [
+        slice(max(content.start - BLANK_MARGIN, 0), min(content.stop + BLANK_MARGIN, side))
+        for content, side in zip(content_box(image), image.shape[1:], strict=True)
+    ]
+
+
+def _planes(image: np.ndarray, engine: Engine, model: ModelDescription) -> Iterator[np.ndarray]:
     depth, height, width = image.shape[1:]
     if model.preprocessing.dims == 2:
         slab_depth = max(SLAB_BATCHES * BATCH_VOXELS // (height * width), 1)

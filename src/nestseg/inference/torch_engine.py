@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -58,22 +59,24 @@ def nested_grids(network: nn.Module) -> list[NestedGrid]:
     return [module for module in network.modules() if isinstance(module, NestedGrid)]
 
 
-def load_network(run: RunFolder, level: int | None = None) -> tuple[SegmentationNetwork, ModelDescription]:
+def load_network(
+    run: RunFolder, level: int | None = None, file: Path | None = None
+) -> tuple[SegmentationNetwork, ModelDescription]:
     """A run's network in evaluation mode, cut down to the nodes that head `level` needs."""
     model = with_training_sizes(run.read_description(), run)
-    network = untrained_network(model)
+    network, file = untrained_network(model), file or run.weights
     try:
-        content = run.weights.read_bytes()
+        content = file.read_bytes()
         network.load_state_dict(weights := load(content))
     except (OSError, SafetensorError, RuntimeError) as error:
         raise InputError(
-            run.weights, "is missing, damaged or from another run", "Copy the whole run folder again"
+            file, "is missing, damaged or from another run", "Copy the whole run folder again"
         ) from error
-    refuse_damaged(content, run.weights)
+    refuse_damaged(content, file)
     if not all(tensor.isfinite().all() for tensor in weights.values()):
-        raise damaged_weights(run.weights, "some of its weights are not numbers")
+        raise damaged_weights(file, "some of its weights are not numbers")
     if MARK not in content and not all(tensor.any() for tensor in weights.values() if tensor.ndim > 1):
-        raise damaged_weights(run.weights, "a layer of its weights is zeroed")
+        raise damaged_weights(file, "a layer of its weights is zeroed")
     if level is None:
         return network.eval(), model
     if not (grids := nested_grids(network)):

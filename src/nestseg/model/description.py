@@ -10,7 +10,7 @@ from nestseg.errors import InputError
 from nestseg.model.target import Target
 from nestseg.scans.classes import MaskClass
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 OWN = "own"
 """The network of a run that was given the user's own module, which it keeps as a graph."""
 
@@ -72,6 +72,10 @@ class Tiling(Record):
     """Smaller inputs are padded to a multiple of this, so that the network's levels line up."""
     mirror_axes: tuple[int, ...] = ()
     """The network's spatial axes that were flipped in training, and so may be flipped in prediction."""
+    averages_flips: bool = False
+    """Whether they always are."""
+    skips_blank: bool = False
+    """Whether blank margins are background, which the network need not see."""
 
 
 class Finish(Record):
@@ -134,7 +138,7 @@ class ModelDescription(Record):
                     f"has format version {stored['format_version']}, newer than {FORMAT_VERSION}",
                     "Upgrade nestseg",
                 )
-            # Version 2 only added fields, whose defaults say that nothing more is known.
+            # Later versions only added fields, whose defaults do as the earlier ones did.
             return cls.model_validate(stored | {"format_version": FORMAT_VERSION})
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(

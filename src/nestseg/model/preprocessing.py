@@ -58,6 +58,17 @@ def working_labels(labels: np.ndarray, scan: Scan, recipe: Preprocessing) -> np.
     return resample_labels(orient(labels, scan, recipe), working_shape(scan, recipe))
 
 
+def content_box(image: np.ndarray) -> tuple[slice, ...]:
+    """The depth, height and width of a working image without its blank margins, such as padding or air."""
+    values = image.view(f"u{image.itemsize}")  # integers compare many times faster than float16
+    differs = (values != values[:, :1, :1, :1]).any(0)
+    across = differs.any(0)
+    filled = [np.flatnonzero(each) for each in (differs.any((1, 2)), across.any(1), across.any(0))]
+    return tuple(
+        slice(at[0], at[-1] + 1) if len(at) else slice(0, 1) for at in map(np.ndarray.tolist, filled)
+    )
+
+
 def oriented_shape(scan: Scan, recipe: Preprocessing) -> tuple[int, ...]:
     return orient(scan.array, scan, recipe).shape[:3]
 

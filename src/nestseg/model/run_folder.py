@@ -21,7 +21,7 @@ class DataRecord(Record):
     fingerprint: str
     train: tuple[str, ...]
     validation: tuple[str, ...]
-    """Those that no network of the run has learned from."""
+    """Those that the run's `validated_weights` have not learned from."""
     test: tuple[str, ...]
     folds: tuple[FoldRecord, ...] = ()
     learned: tuple[str, ...] = ()
@@ -39,6 +39,16 @@ class RunFolder:
     @property
     def weights(self) -> Path:
         return self.path / "weights.safetensors"
+
+    @property
+    def held_out_weights(self) -> Path:
+        """Where a run ends by learning its validation cases, the weights from before that."""
+        return self.path / "held-out.safetensors"
+
+    @property
+    def validated_weights(self) -> Path:
+        """Those that have seen no validation case."""
+        return self.held_out_weights if self.held_out_weights.exists() else self.weights
 
     @property
     def plan(self) -> Path:

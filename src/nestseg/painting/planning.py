@@ -19,6 +19,7 @@ from nestseg.planning.planner import describe_model, make_plan
 from nestseg.scans import MaskClass, Scan, to_canonical
 
 ALWAYS = {"steps": 1, "partial_labels": True, "schedule": "constant", "learning_rate": 2e-3, "warmup": 15}
+ALWAYS |= {"encoder_rate": 1, "average_flips": False}  # strokes must show their effect at once
 DARK_GROUND, BRIGHT_GROUND, READING_SECONDS = 0.15, 0.7, 0.4
 TOLERATED_SCALE, TOLERATED_OVERHANG = 1.6, 0.25
 """A new resolution or window costs much of what was learned, so a plan may be this far off."""

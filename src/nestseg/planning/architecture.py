@@ -8,13 +8,15 @@ from nestseg.errors import InputError
 from nestseg.model.description import OWN
 from nestseg.model.run_folder import RunFolder
 from nestseg.networks import default_settings
-from nestseg.networks.encoders import DEFAULT_BACKBONE
 from nestseg.planning.draft import Draft
+from nestseg.planning.effort import EFFORTS
 from nestseg.planning.plan import NETWORK_SETTINGS, Plan
 from nestseg.planning.profile import Profile
 from nestseg.planning.resolution import THICK_SLICES, working_sizes, working_steps
 
 LARGE_OBJECT_PIXELS = 26
+LOWEST_SIDE = 8
+MOST_FLIPPED_PIXELS = 200_000
 LOCAL_NETWORKS = {
     "lean-unet++", "ra-unet++", "attention-unet++", "unet++", "unet", "attention-unet", "unet3+", "segnet"
 }  # fmt: skip
@@ -27,23 +29,53 @@ def design_network(draft: Draft, profile: Profile) -> None:
     plan = draft.choose(
         "a nested grid whose nodes learn quickly, and can be pruned later", network="lean-unet++"
     )
+    effort = plan.bought
     if plan.dims == 3:
-        draft.choose("heads that predict blocks of voxels save seven eighths of the work", stride=2)
-        draft.choose("the lowest row then sees the whole patch", depth=2 if max(plan.patch) <= 64 else 3)
+        if plan.effort == len(EFFORTS) - 1:
+            plan = draft.choose("the budget pays for every voxel", stride=1, width=32)
+        plan = draft.choose("heads that predict blocks of voxels save seven eighths of the work", stride=2)
+        depth = np.clip(np.ceil(np.log2(max(plan.patch) / (plan.stride or 1) / LOWEST_SIDE)), 2, 4)
+        draft.choose("the lowest row then sees the whole patch", depth=int(depth))
+        draft.choose("as much as the effort buys", width=effort.width // 2 + 16)
         return
-    plan = draft.choose("it comes pretrained", encoder=DEFAULT_BACKBONE)
+    plan = draft.choose("it comes pretrained", encoder=effort.encoder)
     thickest = profile.thickness.max() / working_steps(plan, profile).mean()
     is_large = (
         bool(plan.size) if profile.is_painted and not profile.is_volume else thickest >= LARGE_OBJECT_PIXELS
     )
-    if is_large or max(plan.patch) > 96:
+    if effort.largest_stride < 4:
+        plan = draft.choose("the budget pays for both detail and reach", stride=effort.largest_stride)
+    elif is_large or max(plan.patch) > 96 * effort.patch_growth:
         plan = draft.choose(f"objects {thickest:.0f} pixels across need reach more than detail", stride=4)
     else:
         plan = draft.choose(f"objects {thickest:.0f} pixels across need detail more than reach", stride=2)
     is_seen_whole = working_sizes(plan, profile).max() <= LARGE_TILE[2]
     if is_seen_whole and profile.is_painted and not profile.is_volume and profile.channels in (1, 3):
         draft.choose("from a few strokes, its features tell what is meant", probe="dinov2-small")
-    draft.choose("more rows cost more than they gain in minutes", depth=2)
+    draft.choose(
+        "as much as the effort buys", width=effort.width, depth=min(effort.depth, 4 - (plan.stride == 4))
+    )
+
+
+def choose_encoder_learning(draft: Draft, profile: Profile) -> None:
+    plan = draft.plan
+    if not plan.encoder or profile.is_painted:
+        return
+    draft.choose("pretrained features are lost if they change fast", encoder_rate=0.3)
+    is_grey_or_colour = not plan.neighbours and profile.channels in ((1,) if profile.is_volume else (1, 3))
+    if plan.stride == 4 and is_grey_or_colour and not plan.effort:
+        draft.choose("large objects need no new edge filters, and a step is a fifth faster", frozen_stages=2)
+
+
+def choose_prediction(draft: Draft, profile: Profile) -> None:
+    plan = draft.plan
+    if plan.network != "lean-unet++" or profile.is_painted:
+        return
+    if profile.is_volume and profile.has_empty_margins:
+        draft.choose("nothing is labelled in padding or air", skip_blank=True)
+    views, pixels = 2 ** len(plan.flips), working_sizes(plan, profile).prod()
+    if plan.flips and not profile.is_volume and views * pixels <= MOST_FLIPPED_PIXELS:
+        draft.choose("mirror images of pictures this small cost little", average_flips=True)
 
 
 def choose_pooling(draft: Draft, profile: Profile) -> None:

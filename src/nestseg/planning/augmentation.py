@@ -6,11 +6,12 @@ from nestseg.errors import InputError
 from nestseg.model.preprocessing import WINDOW_SPAN
 from nestseg.planning.draft import Draft
 from nestseg.planning.profile import Profile
-from nestseg.planning.resolution import network_axes, working_sizes
+from nestseg.planning.resolution import MANY_PIECES, network_axes, working_sizes
 
-ORGAN_MILLIMETRES = 25
-"""Anything thinner may be a lesion, which its density alone gives away."""
+ORGAN_MILLIMETRES = 60
+"""Anything thinner may be a lesion or a bleed, which its density alone gives away."""
 LEAST_LESION_CONTRAST = 0.25
+FEW_CASES = 100
 
 
 def choose_sampling(draft: Draft, profile: Profile) -> None:
@@ -19,7 +20,8 @@ def choose_sampling(draft: Draft, profile: Profile) -> None:
     if plan.dims == len(profile.extent) and np.prod(np.minimum(plan.patch / sizes, 1)) > 0.7:
         draft.choose("a patch holds most of a case anyway", foreground_share=0.0)
     else:
-        draft.choose("these patches lie on a class, and rare classes get as many", foreground_share=0.67)
+        share = 0.67 if plan.dims == 2 else 0.8  # a 3-D patch on a class still holds much background
+        draft.choose("these patches lie on a class, and rare classes get as many", foreground_share=share)
 
 
 def choose_augmentation(draft: Draft, profile: Profile) -> None:
@@ -27,7 +29,17 @@ def choose_augmentation(draft: Draft, profile: Profile) -> None:
     if profile.is_volume:
         if profile.is_painted:
             draft.choose("a few strokes must stand for many views", rotation=25, zoom=1.25)
-        draft.choose("anatomy has a left and a right, and scans lie alike", flips=(), rotation=12, zoom=1.12)
+        # Anatomy has a front and a top. A stack of many cells has neither.
+        axes = network_axes(plan, profile)
+        free = set(axes if profile.pieces >= MANY_PIECES else (0,)) - set(profile.sided_axes)
+        flips = tuple(n for n, axis in enumerate(axes) if axis in free)
+        draft.choose("only where nothing tells one side from the other", flips=flips)
+        if not (plan.window_unit or profile.is_painted or plan.dims == 3):
+            reason = "patients differ in build, and uncalibrated scans in shading and tone"
+            draft.choose(reason, rotation=25, zoom=1.25, elastic=0.04, bias_field=0.3, tone=0.4, contrast=0.3)
+        elif plan.effort:
+            draft.choose("a long run must not learn its cases by heart", rotation=20, zoom=1.2, elastic=0.04)
+        draft.choose("scans lie alike", rotation=12, zoom=1.12)
     else:
         flips = tuple(
             n for n, axis in enumerate(network_axes(plan, profile)) if axis not in profile.sided_axes
@@ -44,9 +56,13 @@ def choose_augmentation(draft: Draft, profile: Profile) -> None:
                 "a few strokes must stand for many views", zoom=1.3, warp_share=0.6, contrast=0.3, **turn
             )
         if plan.size and len(flips) == 2:
-            draft.choose("a framed object may lie at any angle", rotation=45)
+            draft.choose("a framed object may lie at any angle", rotation=180, zoom=1.3, warp_share=0.8)
+        if plan.effort and plan.size:
+            draft.choose("a long run must not learn its cases by heart", elastic=0.06, contrast=0.3)
         draft.choose("views differ by about this much", rotation=20, zoom=1.2, warp_share=0.5)
-        if profile.channels == 3:
+        if profile.channels == 3 and profile.cases < FEW_CASES and not profile.is_painted:
+            draft.choose("a few pictures show few of the stains and lamps", colour=0.2, contrast=0.3)
+        elif profile.channels == 3:
             draft.choose("stains and lamps differ in colour", colour=0.1)
     is_calibrated = plan.window_unit and len(plan.window_channels or ()) in (0, profile.channels)
     if is_calibrated:

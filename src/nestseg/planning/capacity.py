@@ -1,27 +1,24 @@
-"""The width and the batch: the largest that the budget trains well and the memory holds, found by trying."""
+"""Effort, width and batch: the most that the budget trains well and the memory holds, found by trying."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from time import perf_counter
-from typing import Any
 
 import torch
 
-from nestseg.model.description import OWN
 from nestseg.networks import SegmentationNetwork, default_settings
 from nestseg.networks.device import Device
-from nestseg.networks.encoders import DEFAULT_BACKBONE
 from nestseg.planning.draft import Draft
+from nestseg.planning.effort import EFFORTS, MOST_WITHOUT_CUDA
 from nestseg.planning.plan import CHOSEN, Plan
 
 STEP_PIXELS = 2**15
 WIDTH_SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
-PUBLISHED_STEPS, DESIGNED_STEPS = 900, 2500
+PUBLISHED_STEPS = 900
 """The steps that a network should get before a larger one is worth its cost."""
 TIMED_STEPS = 2
-OTHER_WORK = 1.2
+OTHER_WORK = 1.4
 """A whole step, with its sampling, loss and optimiser, against the network's passes alone."""
-LEAST_GROWTH = 1.4
 USABLE_SHARE = 0.6
 """Of a GPU's memory. The rest is for the optimiser, the kept weights, the loss and validation."""
 LEAST_BATCH, SHRINKAGE, SIDE_MULTIPLE = 2, 0.75, 8
@@ -30,40 +27,60 @@ StepTimer = Callable[[Plan], float]
 """The seconds that a step of this plan takes."""
 
 
-def choose_capacity(draft: Draft, designed: bool, seconds: float | None, timed: StepTimer) -> None:
-    """Take the last rung that gets enough steps in `seconds`, or else the first."""
-    ladder = _ladder(draft.plan, designed)
-    if not seconds or len(ladder) == 1:
-        draft.choose("only --time fits the size", **ladder[0 if designed else -1])
+def choose_effort(
+    draft: Draft, completed: Callable[[Draft], Plan], affordable: Callable[[Plan], float], device: Device
+) -> None:
+    """The highest at which the budget still gives enough steps. `affordable` counts a plan's."""
+    efforts = EFFORTS if device.is_cuda else EFFORTS[: MOST_WITHOUT_CUDA + 1]
+
+    def steps_at(effort: int) -> float:
+        return affordable(completed(Draft(draft.plan.model_copy(update={"effort": effort}))))
+
+    chosen, steps = _climb([each.steps for each in efforts], steps_at)
+    draft.choose(f"the budget buys about {steps:,.0f} steps at this effort", effort=chosen)
+
+
+def choose_width(draft: Draft, seconds: float | None, timed: StepTimer) -> None:
+    """For a named network."""
+    if "width" in draft:
         return
-    wanted = DESIGNED_STEPS if designed else PUBLISHED_STEPS
-    chosen: dict[str, Any] = {}
-    steps = 0.0
-    for rung in ladder:
-        rung = {name: value for name, value in rung.items() if name not in draft}
-        if not rung or rung == chosen:
-            continue
-        if chosen and steps < LEAST_GROWTH * wanted:
+    plan = draft.plan
+    widths = sorted(
+        {max(round(default_settings(plan.network)["width"] * share), 8) for share in WIDTH_SHARES}
+    )
+    if not seconds:
+        draft.choose("only --time fits the size", width=widths[-1])
+        return
+    chosen, steps = _climb(
+        [PUBLISHED_STEPS] * len(widths),
+        lambda at: seconds / timed(plan.model_copy(update={"width": widths[at]})),
+    )
+    reason = f"timed on this machine: the budget buys about {steps:,.0f} steps of this size"
+    draft.choose(reason, width=widths[chosen])
+
+
+def _climb(wanted: Sequence[int], steps_at: Callable[[int], float]) -> tuple[int, float]:
+    """The last rung that gets the steps that it wants, or else the first; and its steps."""
+    chosen, steps = 0, 0.0
+    for rung, least in enumerate(wanted):
+        if rung and steps < least:
             break
         try:
-            affordable = seconds / timed(draft.plan.model_copy(update=rung))
+            affordable = steps_at(rung)
         except torch.OutOfMemoryError:
             affordable = 0  # even the first rung is then fitted to the memory
-        if chosen and affordable < wanted:
+        if rung and affordable < least:
             break
         chosen, steps = rung, affordable
-    draft.choose(f"timed on this machine: the budget buys about {steps:,.0f} steps of this size", **chosen)
+    return chosen, steps
 
 
-def _ladder(plan: Plan, designed: bool) -> list[dict[str, Any]]:
-    batch = max(round(STEP_PIXELS / math.prod(plan.patch)), 4 if plan.dims == 2 and not plan.probe else 2)
-    if plan.network == OWN:
-        return [{"batch": batch}]
-    if not designed:
-        published = default_settings(plan.network)["width"]
-        return [{"width": max(round(published * share), 8), "batch": batch} for share in WIDTH_SHARES]
-    rungs = [(32, 1), (32, 2), (64, 2), (64, 4), *([(64, 8)] if plan.encoder == DEFAULT_BACKBONE else [])]
-    return [{"width": width, "batch": batch * times} for width, times in rungs]
+def choose_batch(draft: Draft) -> None:
+    plan = draft.plan
+    is_fitted = plan.network == "lean-unet++" and not plan.smoothness  # strokes must show at once
+    patches = (plan.bought.batch_pixels if is_fitted else STEP_PIXELS) / math.prod(plan.patch)
+    least = 4 if plan.dims == 2 and not plan.probe else LEAST_BATCH
+    draft.choose("enough for steady norms, in a quick step", batch=max(2 * round(patches / 2), least))
 
 
 def fit_to_memory(draft: Draft, device: Device, timed: StepTimer) -> None:

@@ -14,7 +14,6 @@ SIZE_RATIO = 8
 class Surroundings(NamedTuple):
     """Of one class in one case."""
 
-    voxels: int
     neighbour: int
     """The class that holds most of its border, or 0."""
     contrast: float
@@ -35,18 +34,23 @@ def surroundings(labels: np.ndarray, values: np.ndarray, index: int, box: tuple[
     counts = np.bincount(labels[border], minlength=1)
     neighbour = int(counts.argmax())
     if not neighbour or counts[neighbour] < ENCLOSED_SHARE * counts.sum():
-        return Surroundings(int(inside.sum()), 0, 0.0)
+        return Surroundings(0, 0.0)
     contrast = np.nanmean(values[inside]) - np.nanmean(values[labels == neighbour])
-    return Surroundings(int(inside.sum()), neighbour, float(contrast))
+    return Surroundings(neighbour, float(contrast))
 
 
-def find_lesions(cases: Sequence[dict[int, Surroundings]]) -> Lesions | None:
-    """The first class that mostly lies in one other, darker or brighter, and varies widely in bulk."""
+def find_lesions(cases: Sequence[dict[int, Surroundings]], bulks: np.ndarray) -> Lesions | None:
+    """The first class that mostly lies in one other, darker or brighter, and varies widely in bulk.
+
+    `bulks` is (cases, classes), for all cases and not only those that were measured.
+    """
     for index in sorted(set().union(*cases)):
         seen = [case[index] for case in cases if index in case]
-        voxels, neighbours, contrasts = map(np.array, zip(*seen, strict=True))
+        neighbours, contrasts = map(np.array, zip(*seen, strict=True))
         organ = int(np.bincount(neighbours).argmax())
-        if organ and voxels.max() >= SIZE_RATIO * voxels.min():
+        # Not the extremes, since one outlier does not make lesions of a vessel.
+        small, large = np.quantile(bulks[bulks[:, index] > 0, index], [0.1, 0.9], method="nearest")
+        if organ and large >= SIZE_RATIO * small:
             contrast = float(np.median(contrasts[neighbours == organ]))
             if np.mean((neighbours == organ) & (contrasts * contrast > 0)) > 0.5:
                 return Lesions(organ, index, contrast)

@@ -45,7 +45,9 @@ def methods_paragraph(
         f"It minimised {LOSSES[plan.loss]}{' on the labelled pixels' * plan.partial_labels} over all "
         f"supervised outputs with {OPTIMISERS[plan.optimiser]}, at a peak learning rate of "
         f"{plan.learning_rate:g} on {article} {plan.schedule} schedule.",
+        _encoder_learning(plan),
         _choices(plan, model, splits, weights),
+        "Predictions average the logits of mirror images." * plan.average_flips,
     ]
     return " ".join(filter(None, sentences))
 
@@ -67,6 +69,16 @@ def _start(plan: Plan) -> str:
         return "from scratch"
     is_file = plan.pretrained.endswith(".safetensors")  # its path is private
     return f"starting from {'a pretrained encoder' if is_file else f'the encoder weights {plan.pretrained}'}"
+
+
+def _encoder_learning(plan: Plan) -> str:
+    if not (plan.encoder and (plan.pretrained or plan.init)) or (plan.encoder_rate, plan.frozen_stages) == (
+        1,
+        0,
+    ):
+        return ""
+    frozen = f", and its first {_counted(plan.frozen_stages, 'stage')} (with the stem) not at all"
+    return f"The encoder learned at {plan.encoder_rate:g} times that rate{frozen * bool(plan.frozen_stages)}."
 
 
 def _labels(plan: Plan) -> str:
@@ -100,6 +112,10 @@ def _split(plan: Plan, dataset: Dataset, splits: Sequence[Split]) -> str:
         elif any(case.split == "validation" for case in validation):
             how = "as the data set states"
         text = f"We trained on {_counted(len(train), 'case')} and validated on {len(validation):,} ({how})."
+        if plan.learn_validation:
+            text += (
+                " Those joined the last fifth of training, and were scored with the weights from before it."
+            )
     return text + f" The data set's {_counted(len(test), 'test case')} served only for scoring." * bool(test)
 
 
@@ -128,6 +144,8 @@ def _augmentation(plan: Plan) -> str:
         "flips": plan.flips,
         f"rotations of up to {plan.rotation:g}°": plan.rotation and plan.warp_share,
         f"zooms of up to {plan.zoom:g}×": plan.zoom > 1 and plan.warp_share,
+        "elastic warps": plan.elastic,
+        "bias fields": plan.bias_field,
         "changes of brightness and contrast": plan.contrast,
         "tone curves": plan.tone,
         "shifts of the labelled regions' intensity": plan.object_contrast,
@@ -142,7 +160,7 @@ def _augmentation(plan: Plan) -> str:
 
 def _choices(plan: Plan, model: ModelDescription, splits: Sequence[Split], weights: str) -> str:
     kept = {
-        "averaged": "We kept an average of the weights over the last quarter of training.",
+        "averaged": "We kept an average of the weights over the end of training.",
         "best": "We kept the weights that scored best on the validation cases.",
         "last": "We kept the last weights.",
     }[weights]

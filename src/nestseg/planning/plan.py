@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, Positi
 from nestseg.datasets import DataOptions
 from nestseg.errors import InputError
 from nestseg.model.description import Record
+from nestseg.planning.effort import EFFORTS, Effort
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**64)]
@@ -25,10 +26,11 @@ class Plan(DataOptions, Record):
 
     model_config = ConfigDict(allow_inf_nan=False)
 
-    # The budget: one of these three.
+    # The budget: one of the first three.
     time: PositiveFloat | None = None
     steps: PositiveInt | None = None
     epochs: PositiveInt | None = None
+    effort: Annotated[int, Field(ge=0, lt=len(EFFORTS))] = 0
     seed: Seed = 0
 
     # The split.
@@ -38,6 +40,7 @@ class Plan(DataOptions, Record):
     fold: NonNegativeInt | None = None
     folds: Annotated[int, Field(ge=2)] | None = None
     all_cases: bool = False
+    learn_validation: bool = False
 
     # What the network is shown.
     window: tuple[float, float] | None = None
@@ -50,6 +53,8 @@ class Plan(DataOptions, Record):
     dims: Literal[2, 3] = 2
     neighbours: Annotated[int, Field(ge=0, le=8)] = 0
     tile: Sides | None = None
+    average_flips: bool = False
+    skip_blank: bool = False
 
     # The network. None keeps a setting as published.
     network: str = "ra-unet++"
@@ -94,6 +99,8 @@ class Plan(DataOptions, Record):
     loss: LossName = "ce+dice"
     optimiser: Literal["muon", "adamw", "adam", "sgd"] = "muon"
     learning_rate: PositiveFloat = 3e-3
+    encoder_rate: Annotated[float, Field(gt=0, le=10)] = 1.0
+    frozen_stages: Annotated[int, Field(ge=0, le=5)] = 0
     weight_decay: NonNegativeFloat = 0.01
     schedule: Literal["linear", "cosine", "constant", "exponential", "step"] = "linear"
     period: PositiveFloat = 1.0
@@ -103,6 +110,10 @@ class Plan(DataOptions, Record):
 
     reasons: dict[str, str] = Field(default_factory=dict)
     """Why each field has its value. Those without a reason are still open to the planner."""
+
+    @property
+    def bought(self) -> Effort:
+        return EFFORTS[self.effort]
 
     @property
     def fits(self) -> int:

@@ -8,15 +8,18 @@ from nestseg.model.description import OWN, ModelDescription, Preprocessing, Tili
 from nestseg.model.inputs import noting_inputs
 from nestseg.networks import build_network, default_settings
 from nestseg.networks.device import Device
+from nestseg.networks.encoders import Encoder
 from nestseg.planning.architecture import (
+    choose_encoder_learning,
     choose_pooling,
+    choose_prediction,
     choose_tile,
     design_network,
     inherit_network,
     tile_multiple,
 )
 from nestseg.planning.augmentation import choose_augmentation, choose_lesions, choose_sampling
-from nestseg.planning.capacity import choose_capacity, fit_to_memory, step_seconds
+from nestseg.planning.capacity import choose_batch, choose_effort, choose_width, fit_to_memory, step_seconds
 from nestseg.planning.draft import Draft
 from nestseg.planning.losses import choose_partial_losses
 from nestseg.planning.plan import Plan
@@ -42,6 +45,9 @@ def make_plan(
     def timed(plan: Plan) -> float:
         channels = data.channels * (2 * plan.neighbours + 1)
         network = build_network(plan.network, channels, len(data.classes), **plan.network_settings)
+        for encoder in network.modules():
+            if isinstance(encoder, Encoder):
+                encoder.freeze(plan.frozen_stages)
         return step_seconds(network, (plan.batch, channels, *plan.patch), device)
 
     draft, profile = Draft(request), profile_cases(data, cases)
@@ -50,18 +56,38 @@ def make_plan(
     designed = "network" not in draft
     choose_partial_losses(draft, profile, cases)
     choose_window(draft, profile)
-    choose_resolution(draft, profile, designed)
-    choose_sampling(draft, profile)
-    choose_augmentation(draft, profile)
-    choose_lesions(draft, profile, len(data.classes))
-    if designed:
-        design_network(draft, profile)
-    choose_pooling(draft, profile)
-    choose_capacity(draft, designed, request.time and (request.time - spent) / request.fits, timed)
+    seconds = request.time and (request.time - spent) / request.fits
+
+    def filled(draft: Draft) -> Draft:
+        choose_resolution(draft, profile, designed)
+        choose_sampling(draft, profile)
+        choose_augmentation(draft, profile)
+        choose_lesions(draft, profile, len(data.classes))
+        if designed:
+            design_network(draft, profile)
+        choose_pooling(draft, profile)
+        choose_encoder_learning(draft, profile)
+        choose_batch(draft)
+        choose_prediction(draft, profile)
+        return draft
+
+    def affordable(plan: Plan) -> float:
+        if seconds:
+            return seconds / timed(plan)
+        slices = profile.extent[plan.slice_axis] / plan.spacing[0] if plan.spacing and plan.dims == 2 else 1
+        return (plan.steps or (plan.epochs or 0) * len(cases) * slices / plan.batch) / plan.fits
+
+    if designed and "effort" not in draft:
+        choose_effort(draft, lambda trial: filled(trial).plan, affordable, device)
+    filled(draft)
+    if not designed and request.network != OWN:
+        choose_width(draft, seconds, timed)
     if device.is_cuda and request.network != OWN:
         fit_to_memory(draft, device, timed)
     choose_tile(draft)
     choose_pretrained(draft)
+    if draft.plan.frozen_stages and not (draft.plan.pretrained or draft.plan.init):
+        draft.overrule("only what is pretrained can be frozen", frozen_stages=0)
     return draft.plan
 
 
@@ -83,5 +109,11 @@ def describe_model(plan: Plan, data: LabelledData, cases: Sequence[LabelledCase]
         classes=data.classes,
         separates_objects=data.has_instances,
         preprocessing=noting_inputs(recipe, (data.load(case)[0] for case in cases), data.channel_choice),
-        tiling=Tiling(size=plan.tile, multiple=tile_multiple(plan).tolist(), mirror_axes=plan.flips),
+        tiling=Tiling(
+            size=plan.tile,
+            multiple=tile_multiple(plan).tolist(),
+            mirror_axes=plan.flips,
+            averages_flips=plan.average_flips,
+            skips_blank=plan.skip_blank,
+        ),
     )

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -11,12 +12,14 @@ from scipy import ndimage
 
 from nestseg.errors import InputError
 from nestseg.model.intensities import USUAL, calibrated_unit
+from nestseg.model.preprocessing import content_box
 from nestseg.planning.lesions import Lesions, Surroundings, find_lesions, surroundings
 from nestseg.planning.strokes import Section, sections
 from nestseg.scans import UNLABELLED, MaskClass, Scan, to_canonical
 
 SAMPLED_PICTURES, SAMPLED_VOLUMES = 40, 12
 SAMPLED_VALUES = 5_000
+WORKERS = 2
 CRUMB_SIDE = 3
 """An object with fewer voxels than a square or cube of this side may be a slip of the pen."""
 SMALL_QUANTILE = 0.1
@@ -60,6 +63,7 @@ class LabelledData(Protocol):
 class Profile:
     """Axes are a picture's own, or a volume's in RAS order. Lengths are in mm for volumes, else in pixels."""
 
+    cases: int
     extent: np.ndarray
     """The median case's length along each axis."""
     spacing: np.ndarray
@@ -69,12 +73,18 @@ class Profile:
     """The same for single objects, of which a tenth are thinner."""
     pieces: float
     """The median number of separate objects in a case that has any."""
+    span: np.ndarray
+    """The median length of the box around all that is labelled."""
     sided_axes: tuple[int, ...]
     """The axes along which a class keeps to one side of another class, or of the image."""
     units: tuple[str | None, ...]
     """For each channel, what its values are in, if they mean the same in every case."""
     labelled_values: np.ndarray
     """A sample of the foreground's values, (values, channels)."""
+    class_medians: np.ndarray
+    """Of those values: (classes, channels)."""
+    has_empty_margins: bool
+    """Whether no label lies in a margin of one value."""
     lesions: Lesions | None
     is_painted: bool
     """Whether some labels are strokes, and not outlines."""
@@ -94,33 +104,47 @@ class _Measured(NamedTuple):
     centres: np.ndarray
     """For each class, its centroid's offset from the image's centre, as a share of each side."""
     pieces: int
+    span: np.ndarray
     values: np.ndarray
+    classes: np.ndarray
+    """That of each of the `values`."""
+    has_empty_margins: bool
     surroundings: dict[int, Surroundings]
     is_painted: bool
 
 
 def profile_cases(dataset: LabelledData, cases: Sequence[LabelledCase]) -> Profile:
     sample, spacings = _sample(dataset, cases), _spacings(dataset, cases)
-    measured = [_measure(dataset, cases[index], spacings[index]) for index in sample]
+    with ThreadPoolExecutor(WORKERS) as pool:
+        measured = list(pool.map(lambda at: _measure(dataset, cases[at], spacings[at]), sample))
     thickness = np.array([each.thickness for each in measured])
     trained = ~np.isnan(thickness).all(0)
     objects = [value for each in measured for value in each.object_thickness]
     is_painted = any(each.is_painted for each in measured)
+    values = np.concatenate([each.values for each in measured])
+    classes = np.concatenate([each.classes for each in measured])
+    bulks = np.array([case.class_counts for case in cases]) * spacings.prod(1, keepdims=True)
     is_colour = dataset.channels == 3 and not dataset.is_volume
     return Profile(
+        cases=len(cases),
         extent=np.median(spacings * [case.shape for case in cases], 0),
         spacing=np.median(spacings, 0),
         thickness=np.nanmedian(thickness[:, trained], 0),
         small_objects=float(np.quantile(objects, SMALL_QUANTILE, method="lower")) if objects else np.inf,
         pieces=float(np.median([each.pieces for each in measured])),
+        span=np.median([each.span for each in measured], 0),
         sided_axes=_sided_axes(np.array([each.centres[trained] for each in measured]), is_painted),
         units=tuple(
             None if is_colour else calibrated_unit((dataset.load(cases[at])[0] for at in sample), channel)
             for channel in range(dataset.channels)
         ),
-        labelled_values=np.concatenate([each.values for each in measured]),
+        labelled_values=values,
+        class_medians=np.array(
+            [np.median(np.nan_to_num(values[classes == at]), 0) for at in np.unique(classes)]
+        ),
+        has_empty_margins=all(each.has_empty_margins for each in measured),
         is_painted=is_painted,
-        lesions=find_lesions([each.surroundings for each in measured]),
+        lesions=find_lesions([each.surroundings for each in measured], bulks),
     )
 
 
@@ -172,13 +196,32 @@ def _measure(dataset: LabelledData, case: LabelledCase, spacing: np.ndarray) -> 
         for sides in zip(*boxes.values(), strict=True)
     )
     foreground = (labels[box] > 0) & (labels[box] != UNLABELLED)
-    values = image[box][foreground]
-    values = values[:: len(values) // SAMPLED_VALUES + 1].astype(float)
+    some = slice(None, None, np.count_nonzero(foreground) // SAMPLED_VALUES + 1)
+    values = image[box][foreground][some].astype(float)
     # Grey pictures may lie among colour ones.
     values = np.broadcast_to(np.where(np.isfinite(values), values, np.nan), (len(values), dataset.channels))
     pieces = ndimage.label(foreground, np.ones((3,) * labels.ndim))[1]
     guessed = max(each.lookalikes for each in found)
-    return _Measured(thickness, objects, centres, max(pieces, guessed), values, around, bool(guessed))
+    return _Measured(
+        thickness,
+        objects,
+        centres,
+        max(pieces, guessed),
+        spacing * foreground.shape,
+        values,
+        labels[box][foreground][some],
+        scan.is_volume and _lies_in_content(box, image),
+        around,
+        bool(guessed),
+    )
+
+
+def _lies_in_content(box: tuple[slice, ...], image: np.ndarray) -> bool:
+    content = content_box(np.moveaxis(image, -1, 0))
+    return all(
+        outer.start <= inner.start and inner.stop <= outer.stop
+        for outer, inner in zip(content, box, strict=True)
+    )
 
 
 def _contents_and_boundaries(inside: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

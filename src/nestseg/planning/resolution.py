@@ -8,15 +8,17 @@ from nestseg.planning.draft import Draft
 from nestseg.planning.plan import Plan
 from nestseg.planning.profile import Profile
 
-WORKING_THICKNESS = 32
-"""The thinnest class keeps this many pixels across. More would not move a boundary enough to matter."""
+FRAMED_GROWTH = 1.75
+"""A framed object is in few pixels anyway, and its texture may be all that sets it apart. But
+the finer half of a photograph's detail is mostly noise."""
 LEAST_OBJECT_PIXELS = 3
 """Small objects keep this many across, however large the others are. With fewer they would vanish."""
 WHOLE_VOLUME_VOXELS = 64**3
-VOLUME_PATCH_VOXELS = 48**3
-SMALL_PATCH, USUAL_PATCH, ORIENTING_PATCH = 64, 96, 128
+WHOLE_PATCH_VOXELS = 48**3
+SMALL_PATCH, USUAL_PATCH, ORIENTING_PATCH, WIDEST_PATCH = 64, 96, 128, 160
 MANY_PIECES = 10
-THICK_SLICES = 1.5
+THICK_SLICES, DISTANT_SLICES = 2, 3
+"""In pixels of the plane: slices that suit 3-D kernels badly, and ones too far apart to serve as channels."""
 MOST_PLANE_SIDE = 256
 
 
@@ -65,7 +67,7 @@ def network_axes(plan: Plan, profile: Profile) -> tuple[int, ...]:
 
 def _choose_picture_resolution(draft: Draft, profile: Profile) -> None:
     thinnest, long_side = profile.thickness.min(), profile.extent.max()
-    scale = min(WORKING_THICKNESS / thinnest, 1)
+    scale = min(draft.plan.bought.thickness / thinnest, 1)
     reason = f"the thinnest class is about {thinnest:.0f} pixels across"
     is_framed = profile.pieces <= (4 if profile.is_painted else 2) and thinnest > long_side / 10
     if not profile.is_painted and (least := min(LEAST_OBJECT_PIXELS / profile.small_objects, 1)) > scale:
@@ -73,6 +75,7 @@ def _choose_picture_resolution(draft: Draft, profile: Profile) -> None:
         scale, is_framed = least, False
     if "scale" not in draft and is_framed:
         # Strokes can overstate an object, and the probe needs more pixels than the network does.
+        scale = scale if profile.is_painted else max(scale, min(FRAMED_GROWTH * scale, 0.5))
         side = max(round(long_side * scale / 32) * 32, ORIENTING_PATCH if profile.is_painted else 32)
         draft.choose(f"{reason} and framed by its picture, so it scales with the picture", size=(side, 0))
     elif "size" not in draft:
@@ -80,29 +83,36 @@ def _choose_picture_resolution(draft: Draft, profile: Profile) -> None:
 
 
 def _choose_volume_resolution(draft: Draft, profile: Profile, can_be_3d: bool) -> None:
-    is_thick = profile.spacing.max() > THICK_SLICES * profile.spacing.min()
+    is_thick = profile.spacing.max() > 1.5 * np.median(profile.spacing)
     plan = draft.choose(
-        "the axis with the thickest slices" if is_thick else "axial, as the voxels are near cubes",
+        "the axis with the thickest slices" if is_thick else "axial, as no axis is much the thickest",
         slice_axis=int(profile.spacing.argmax()) if is_thick else 2,
     )
     axes = list(volume_axes(plan.slice_axis))
     own, extent = profile.spacing[axes], profile.extent[axes]
     # Where nothing is thin, finer voxels than this only cost time.
     enough = max(
-        profile.thickness.min() / WORKING_THICKNESS,
-        min(extent[1:].max() / MOST_PLANE_SIDE, profile.thickness.min() / 6),
+        profile.thickness.min() / plan.bought.thickness,
+        min(extent[1:].max() / (MOST_PLANE_SIDE * plan.bought.patch_growth), profile.thickness.min() / 6),
     )
     spacing = np.maximum(own, min(enough, profile.small_objects / LEAST_OBJECT_PIXELS))
     plan = draft.choose(
         "the median spacing, made no finer than the thinnest class and the small objects need",
         spacing=tuple(significant(step, 4) for step in spacing),
     )
-    if can_be_3d and np.prod(extent / plan.spacing) <= WHOLE_VOLUME_VOXELS:
+    steps = np.array(plan.spacing)
+    thickest = profile.thickness.max() / steps.prod() ** (1 / 3)
+    is_even = steps[0] <= THICK_SLICES * plan.bought.patch_growth * steps[1:].min() and not profile.is_painted
+    if can_be_3d and np.prod(extent / steps) <= WHOLE_VOLUME_VOXELS:
         plan = draft.choose("the volumes are small enough to be seen whole", dims=3)
+    elif can_be_3d and is_even and thickest <= plan.bought.thickest_in_3d:
+        plan = draft.choose(f"objects {thickest:.0f} voxels across fit in a 3-D patch", dims=3)
     else:
         reason = "slices can use a pretrained encoder, and learn faster" if can_be_3d else "as published"
         plan = draft.choose(reason, dims=2)
-    if plan.dims == 2:
+    if plan.dims == 2 and steps[0] > DISTANT_SLICES * steps[1:].min():
+        draft.choose("the next slices are too far away, and would blur this one", neighbours=0)
+    elif plan.dims == 2:
         draft.choose("the slice on each side shows what continues in depth", neighbours=1)
     else:
         _refuse_unless(not plan.neighbours and not plan.size, "neighbours and size", "2-D networks")
@@ -114,9 +124,11 @@ def _choose_patch(draft: Draft, profile: Profile) -> None:
     # Networks from other libraries often take only sizes that they can halve several times.
     multiple = (16 if plan.dims == 2 else 8) * (2 if plan.network == OWN else 1)
     if plan.dims == 3:
-        patch = sizes.copy()
-        while patch.prod() > VOLUME_PATCH_VOXELS:
-            patch[np.argmax(patch * steps)] *= 0.9
+        patch, most = sizes.copy(), plan.bought.volume_voxels
+        if patch.prod() <= WHOLE_VOLUME_VOXELS:
+            most = max(most, WHOLE_PATCH_VOXELS)
+        while patch.prod() > most:
+            patch[np.argmax(patch * (steps / steps.min() / THICK_SLICES).clip(min=1))] *= 0.95
         draft.choose("as much of a volume as a quick step allows", patch=_rounded(patch, multiple))
     elif profile.is_painted and not profile.is_volume:
         side = ORIENTING_PATCH if plan.size else SMALL_PATCH
@@ -128,11 +140,13 @@ def _choose_patch(draft: Draft, profile: Profile) -> None:
         draft.choose("the whole picture", patch=_rounded(sizes, multiple))
     else:
         side, reason = USUAL_PATCH, "large or long objects need this much around them"
-        if profile.pieces >= MANY_PIECES and 3 * profile.thickness.max() / steps.mean() <= SMALL_PATCH:
+        if profile.pieces >= MANY_PIECES and 2.5 * profile.thickness.max() / steps.mean() <= SMALL_PATCH:
             side, reason = SMALL_PATCH, "many small objects are best learned from many small patches"
         if profile.sided_axes and len(profile.thickness) - bool(profile.lesions) > 1:
-            side, reason = ORIENTING_PATCH, "the classes are told apart by where they lie"
-        draft.choose(reason, patch=_rounded(np.minimum(sizes, side), multiple))
+            span = (profile.span[list(network_axes(plan, profile))] / steps).max()
+            side = int(np.clip(1.2 * span, USUAL_PATCH, WIDEST_PATCH))
+            reason = "the classes are told apart by where they lie, so a patch spans them"
+        draft.choose(reason, patch=_rounded(np.minimum(sizes, side * plan.bought.patch_growth), multiple))
 
 
 def significant(value: float, digits: int) -> float:

@@ -1,12 +1,13 @@
 """Which cases each network of a run learns from, and which it is scored on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from nestseg.datasets import Case, Dataset, Split, split_cases, split_folds
 from nestseg.errors import InputError
 from nestseg.model.run_folder import DataRecord, FoldRecord, RunFolder
-from nestseg.planning.plan import Plan
+from nestseg.planning.draft import Draft
+from nestseg.planning.plan import Plan, read_plan
 
 
 def choose_splits(dataset: Dataset, plan: Plan) -> tuple[list[Split], DataRecord]:
@@ -36,6 +37,18 @@ def choose_splits(dataset: Dataset, plan: Plan) -> tuple[list[Split], DataRecord
     return splits + [whole] * (plan.all_cases or not folds), record
 
 
+def with_late_learning(plan: Plan, splits: Sequence[Split]) -> Plan:
+    """Settle whether the run ends by learning from its validation cases too."""
+    draft, validation = Draft(plan), splits[-1].validation
+    if plan.folds or not (validation and plan.tune_finish):
+        if plan.learn_validation:
+            raise InputError("learn_validation", "needs one split, and tune_finish", "Leave it out")
+    # Named networks are for comparing, and a stated split may be scored outside the run.
+    elif "network" not in draft and not any(case.split == "validation" for case in validation):
+        draft.choose("no label is wasted, and the scores are of the weights before", learn_validation=True)
+    return draft.plan
+
+
 def recorded_splits(run: RunFolder, dataset: Dataset, plan: Plan) -> tuple[list[Split], DataRecord]:
     """Those that a stopped run was begun with. Its data may have moved, but must not have changed."""
     record, cases = run.read_data(), {case.name: case for case in dataset.cases}
@@ -58,7 +71,10 @@ def _learned_by(run: RunFolder) -> tuple[str, ...]:
     if not run.data.exists():
         return ()
     record = run.read_data()
-    return record.learned or record.train
+    # A copy may lack the weights that were kept from the validation cases.
+    is_spent = run.scores.exists() and run.plan.exists() and read_plan(run.plan).learn_validation
+    is_spent = is_spent and not run.held_out_weights.exists()
+    return (record.learned or record.train) + record.validation * is_spent
 
 
 def _names(cases: Iterable[Case]) -> tuple[str, ...]:

@@ -6,6 +6,9 @@ from nestseg.errors import InputError
 from nestseg.planning.draft import Draft
 from nestseg.planning.profile import Profile
 
+DENSE_HOUNSFIELD, DARKER_HOUNSFIELD = 600, 150
+"""Above this, all is bone or metal. And surroundings this much darker than any label are simply dark."""
+
 
 def choose_window(draft: Draft, profile: Profile) -> None:
     unit, asked = next(filter(None, profile.units), None), draft.plan.window
@@ -20,7 +23,11 @@ def choose_window(draft: Draft, profile: Profile) -> None:
         margin = max(
             (high - low) / 2, (50 if unit == "hounsfield" else 16) * (4 if profile.is_painted else 1)
         )
-        window = round(low - margin), round(high + margin)
+        low, high = low - margin, high + margin
+        if unit == "hounsfield":  # the long tail of bone would flatten the soft tissues
+            high = min(high, max(profile.class_medians[:, channels].max(), DENSE_HOUNSFIELD))
+            low = max(low, np.nanpercentile(profile.labelled_values[:, channels], 0.5) - DARKER_HOUNSFIELD)
+        window = round(low), round(high)
         draft.overrule("CT is windowed around the labelled tissue", window=window)
     plan = draft.choose("the values are not calibrated, so each case is standardised", window=None)
     if plan.window and unit:

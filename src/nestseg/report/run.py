@@ -17,6 +17,10 @@ ABOUT_VALIDATION = (
     "thresholds and post-processing that the other half chose. So these scores estimate new cases from the "
     "same source. Other scanners, stains or hospitals may score lower."
 )
+ABOUT_LATE = (
+    " The saved model went on to learn from these cases too, so it tends to do a little better on new ones, "
+    "and its own masks of these cases would flatter it."
+)
 ABOUT_TEST = "These are the test cases that the data states. They took no part in training or in any choice."
 NO_SCORE = "Every case was used for training, so there is no score. Add --folds 5 for a cross-validated one."
 
@@ -30,6 +34,7 @@ class RunSummary:
     curves: Sequence[Mapping[str, Sequence[tuple[int, float]]]]
     """For each split, its "losses" and "dice" by step."""
     methods: str
+    has_learned_validation: bool = False
 
 
 def write_run_report(
@@ -60,7 +65,8 @@ def write_run_report(
         sections += [Paragraph("Test cases", ABOUT_TEST), *scores, *[methods] * (not validation)]
     if validation:
         title = "Cross-validation" if len(run.splits) > 1 else "Validation cases"
-        sections += [Paragraph(title, ABOUT_VALIDATION), *evaluation_sections(validation, load, run.methods)]
+        about = ABOUT_VALIDATION + ABOUT_LATE * run.has_learned_validation
+        sections += [Paragraph(title, about), *evaluation_sections(validation, load, run.methods)]
     if not scored:
         notes = [Paragraph("", note) for note in run.dataset.notes]
         sections += [Paragraph("Scores", NO_SCORE), *notes, Paragraph("Methods", run.methods)]

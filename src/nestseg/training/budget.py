@@ -10,11 +10,14 @@ from nestseg.datasets import Case, Split
 from nestseg.planning.plan import Plan
 from nestseg.training.cases import CaseStore
 from nestseg.training.checkpoint import Progress
+from nestseg.training.validation import MOST_KEPT_LOGITS
 
 CHECKPOINT_SECONDS = 20.0
 CHECKPOINT_SHARE = 0.01
 SHORT_RUN_SECONDS = 600.0
 CHECK_SHARE = 0.025
+FREE_CHECK_STEPS = 30
+"""A check that costs no more steps than this is made in a run of any length."""
 EXIT_SECONDS = 1.5
 FORWARD_SHARE = 0.3
 """A forward pass, as a share of a training step on as many voxels."""
@@ -85,12 +88,15 @@ class Budget:
         return self.validation_batches * self._batch_seconds
 
     def affords_check(self) -> bool:
+        if not self.seconds:  # by count and not by the clock, so that the run repeats
+            steps = self.steps or self.batches or 0
+            return FORWARD_SHARE * self.validation_batches <= max(CHECK_SHARE * steps, FREE_CHECK_STEPS)
         wanted = self._checking_seconds + self._validation_seconds
-        return not self.seconds or wanted < CHECK_SHARE * self.seconds / (1 + self.later_fits)
+        return wanted < CHECK_SHARE * self.seconds / (1 + self.later_fits)
 
     def needs_trial_check(self) -> bool:
         """Whether checks are refused on a guess alone, which would also cut the training short."""
-        return self._check_seconds is None and not self.affords_check()
+        return bool(self.seconds) and self._check_seconds is None and not self.affords_check()
 
     @contextmanager
     def checking(self, share: float = 1.0) -> Iterator[None]:
@@ -132,15 +138,20 @@ def budget_for(
 
     train, validation, test = splits[fit]
     labels = [cases.by_name[case.name].labels for case in train]
-    batches_per_voxel = (
-        sum(each.size for each in labels) / voxels(train) / (plan.batch * math.prod(plan.patch))
-    )
+    boxes = (cases.by_name[case.name].content for case in train)
+    seen = sum((each[box] if box else each).size for each, box in zip(labels, boxes, strict=True))
+    views = 2 ** len(plan.flips) if plan.average_flips else 1
+    batches_per_voxel = views * seen / voxels(train) / (plan.batch * math.prod(plan.patch))
     # An epoch shows each picture, each slice or, in 3-D, each volume once.
     epoch = math.ceil(sum(len(each) if plan.dims == 2 else 1 for each in labels) / plan.batch)
     scored = [*(case for split in splits for case in split.validation), *test]
     tuned_on = [case for split in splits[fit:] for case in split.validation]
     further_members = len(splits) - 1 if splits[-1].validation else 0
-    predicted = voxels(scored) + voxels(tuned_on) + further_members * voxels(test)
+    predicted = voxels(tuned_on) + (1 + further_members) * voxels(test)
+    for split in splits:
+        kept = sum(each.size for each in labels) / voxels(train) * voxels(split.validation)
+        if not plan.tune_finish or kept * cases.description.outputs > MOST_KEPT_LOGITS:
+            predicted += voxels(split.validation)
     scoring = SCORING_SECONDS_PER_CASE * len(scored) + SCORING_SECONDS_PER_VOXEL * voxels(scored)
     return Budget(
         started,

@@ -10,7 +10,7 @@ import numpy as np
 from nestseg.datasets import Case, Dataset
 from nestseg.inference.familiarity import learn_familiar
 from nestseg.model.description import Familiar, ModelDescription, Preprocessing
-from nestseg.model.preprocessing import orient, working_image, working_labels
+from nestseg.model.preprocessing import content_box, orient, working_image, working_labels
 from nestseg.scans import UNLABELLED, Scan
 from nestseg.store import ArrayStore
 
@@ -32,6 +32,8 @@ class PreparedCase(NamedTuple):
     """Classes that were not outlined here, and so may lie in the background."""
     hints: np.ndarray | None = None
     """A model's guess at `labels`, which counts for little, and only where they are `UNLABELLED`."""
+    content: tuple[slice, ...] | None = None
+    """Where the model skips blank margins, the box within them."""
 
     @property
     def is_labelled(self) -> bool:
@@ -90,11 +92,13 @@ class CaseStore:
         encoded = target.encode(labels, None if objects is None else working_labels(objects, scan, recipe))
         foreground = np.flatnonzero((labels > 0) & (labels != UNLABELLED))
         classes = labels.ravel()[foreground]
+        image = self._arrays.put(working_image(scan, recipe)) if image is None else image
         return PreparedCase(
-            self._arrays.put(working_image(scan, recipe)) if image is None else image,
+            image,
             self._arrays.put(encoded),
             {index: spread(foreground[classes == index]) for index in np.unique(classes).tolist()},
             spread(np.flatnonzero(labels != UNLABELLED)) if labels.max() == UNLABELLED else None,
+            content=content_box(image) if self.description.tiling.skips_blank else None,
         )
 
 

@@ -109,7 +109,7 @@ class Learner:
         is_recording = self._records and torch.cuda.is_current_stream_capturing()
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
-                group.update(lr=rate, capturable=is_recording)
+                group.update(lr=rate * group.get("share", 1), capturable=is_recording)
             if self.scaler.is_enabled() and not optimiser.defaults.get("fused"):
                 self._step_unless_overflowed(optimiser)
             else:

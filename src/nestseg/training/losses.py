@@ -71,7 +71,7 @@ def binary_cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
 
 
 def cross_entropy(log_p: Tensor, target: Tensor) -> Tensor:
-    return -(log_p * target).mean() * target.shape[1]
+    return log_p.flatten().dot(target.flatten()) * (-target.shape[1] / target.numel())
 
 
 def _dice_loss(p: Tensor, target: Tensor, smoothing: float) -> Tensor:

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from nestseg.networks.base import SegmentationNetwork
@@ -51,24 +51,33 @@ def learning_rate(plan: Plan, step: int, done: float) -> float:
 
 
 def build_optimisers(network: SegmentationNetwork, plan: Plan, device: Device) -> list[Optimizer]:
+    """A group of parameters may have a "share" of the learning rate. What the plan freezes is in none."""
+    encoders = [m for m in network.modules() if isinstance(m, Encoder) and (plan.pretrained or plan.init)]
+    for encoder in encoders:
+        encoder.freeze(plan.frozen_stages)
     parameters, decay = [p for p in network.parameters() if p.requires_grad], plan.weight_decay
+    learned = {p for encoder in encoders for p in encoder.pretrained_parameters()}
+    slow = {p for p in learned if p.ndim > 1 and plan.encoder_rate != 1}
+
+    def groups(chosen: list[nn.Parameter]) -> list[dict[str, Any]]:
+        usual, slower = ([p for p in chosen if (p in slow) == is_slow] for is_slow in (False, True))
+        return [{"params": usual}, *[{"params": slower, "share": plan.encoder_rate}] * bool(slower)]
+
     if plan.optimiser == "sgd":
-        sgd = torch.optim.SGD(parameters, momentum=0.9, nesterov=True, weight_decay=decay, fused=True)
+        sgd = torch.optim.SGD(groups(parameters), momentum=0.9, nesterov=True, weight_decay=decay, fused=True)
         # SGD's own buffers hold garbage if a loss scaler has it skip the first step.
         sgd.state.update({p: {"momentum_buffer": torch.zeros_like(p)} for p in parameters})
         return [sgd]
     if plan.optimiser == "adam":
-        return [Adam(parameters, weight_decay=decay, fused=True)]
+        return [Adam(groups(parameters), weight_decay=decay, fused=True)]
     # Pretrained kernels need small changes only, which Adam makes as well in far less time.
-    encoders = [m for m in network.modules() if isinstance(m, Encoder) and (plan.pretrained or plan.init)]
-    learned = {p for encoder in encoders for p in encoder.pretrained_parameters()}
     kernels = [
         p
         for p in parameters
         if p.ndim > 2 and len(p) in MUON_FILTERS and p.shape[1] >= 8 and p not in learned
     ]
     if plan.optimiser == "adamw" or len(kernels) in (0, len(parameters)):
-        return [AdamW(parameters, weight_decay=decay, fused=True)]
+        return [AdamW(groups(parameters), weight_decay=decay, fused=True)]
     taken = set(kernels)
     others = [p for p in parameters if p not in taken]
-    return [AdamW(others, weight_decay=decay, fused=True), Muon(kernels, decay, device.precision)]
+    return [AdamW(groups(others), weight_decay=decay, fused=True), Muon(kernels, decay, device.precision)]

@@ -4,6 +4,7 @@ Whatever validation cases choose would flatter their own scores. So their patien
 and each half is scored by a model whose choices the other half made. The final model's are made by all.
 """
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,8 +13,9 @@ import numpy as np
 
 from nestseg.datasets import Case
 from nestseg.model.description import Finish
+from nestseg.store import ArrayStore
 from nestseg.training.checkpoint import Checkpoint, Weights
-from nestseg.training.run import Fit
+from nestseg.training.run import HELD_OUT, Fit
 from nestseg.training.tuning import Evidence, choose_finish, gather_evidence
 
 EVERYONE, HALVES = "best", ("best of half 0", "best of half 1")
@@ -34,10 +36,18 @@ class Fitted(NamedTuple):
     checkpoint: Checkpoint
     validation: Sequence[Case]
     evidence: list[Evidence]
+    logits: dict[str, list[np.ndarray]]
+    """By name, the validation cases' planes, where they need not be predicted again."""
 
     def weights(self, jury: str = EVERYONE) -> Weights:
         parts = self.checkpoint.parts
-        return parts[jury] if jury in self.checkpoint.progress.best_dice else parts["network"]
+        if jury in self.checkpoint.progress.best_dice:
+            return parts[jury]
+        return parts[HELD_OUT] if jury != EVERYONE and HELD_OUT in parts else parts["network"]
+
+    @property
+    def has_learned_validation(self) -> bool:
+        return HELD_OUT in self.checkpoint.parts
 
     @property
     def weights_name(self) -> str:
@@ -47,17 +57,27 @@ class Fitted(NamedTuple):
 
 def validate(fit: Fit, cases: Sequence[Case], rules: Sequence[Finish]) -> Fitted:
     """Settle a trained network's weights, and measure them on its validation `cases`."""
-    network, validator, evidence = fit.trainer.network, fit.validator, []
+    network, validator = fit.trainer.network, fit.validator
     if not fit.trainer.plan.tune_finish:
-        return Fitted(fit.conclude(validator.dice(network)), cases, [])
+        return Fitted(fit.conclude(validator.dice(network)), cases, [], {})
     if fit.progress.averaged > 1:
         network.load_state_dict(fit.kept["averaged"])
-    fit.kept.clear()
+    fit.kept = {name: weights for name, weights in fit.kept.items() if name == HELD_OUT}
+    if fit.kept:
+        network = copy.deepcopy(network)
+        network.load_state_dict(fit.kept[HELD_OUT])
     fit.progress.best_dice.clear()  # format version 1 kept both
-    classes = len(validator.description.classes)
-    for planes, truth in validator.logits(network):
-        evidence.append(gather_evidence(planes, truth, classes, rules, len(cases)))
-    return Fitted(fit.conclude(np.array([each.dice for each in evidence])), cases, evidence)
+    classes, arrays = len(validator.description.classes), ArrayStore(fit.writer.run.path)
+    logits: dict[str, list[np.ndarray]] = {}
+
+    def keep(at: int, plane: np.ndarray) -> None:
+        logits.setdefault(cases[at].name, []).append(arrays.put(plane))
+
+    evidence = [
+        gather_evidence(planes, truth, classes, rules, len(cases))
+        for planes, truth in validator.logits(network, keep)
+    ]
+    return Fitted(fit.conclude(np.array([each.dice for each in evidence])), cases, evidence, logits)
 
 
 @dataclass(frozen=True)

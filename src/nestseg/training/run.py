@@ -1,6 +1,7 @@
 """Driving a `Trainer` to the end of its budget, with checks and checkpoints, and going on after a stop."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,12 +13,16 @@ from nestseg.metrics.overlap import mean_dice
 from nestseg.training.budget import Budget
 from nestseg.training.checkpoint import Checkpoint, History, Progress, Weights
 from nestseg.training.interrupts import Interrupts, deferred_interrupts
+from nestseg.training.pace import Pace
 from nestseg.training.run_writer import RunWriter
-from nestseg.training.trainer import Trainer
+from nestseg.training.trainer import LATE_FROM, Trainer
 from nestseg.training.tuning import improves
 from nestseg.training.validation import Validator
 
 AVERAGE_FROM = 0.75
+HELD_OUT = "held out"
+"""The part of a checkpoint with the average of the weights before they learned the validation cases."""
+HELD_OUT_FROM = 0.68
 AVERAGE_EVERY = 4
 LOSS_POINTS = 200
 TRIAL_EVERY, LARGEST_TRIAL_SHARE = 8, 0.3
@@ -60,9 +65,10 @@ class Fit:
     callback: Callback | None = None
     earlier: Sequence[Checkpoint] = ()
     """How the fits before this one ended."""
+    pace: Pace | None = None
     progress: Progress = field(default_factory=Progress)
     kept: dict[str, Weights] = field(default_factory=dict)
-    """The "averaged" weights of the last part, or each jury's best, once there are any."""
+    """The "averaged" weights of the last part, the held-out ones or each jury's best, once there are any."""
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self.progress, parts = checkpoint
@@ -105,14 +111,19 @@ class Fit:
 
     def _step(self) -> None:
         progress, trainer = self.progress, self.trainer
-        self._untold_loss = trainer.step(progress.done)
+        with self.pace.stepping() if self.pace else nullcontext():
+            self._untold_loss = trainer.step(progress.done)
         self._loss_sum += self._untold_loss
         progress.step, progress.batches = trainer.steps, progress.batches + trainer.batches_per_step
         before, progress.done = progress.done, self.budget.advance(progress)
-        if trainer.plan.tune_finish and progress.done > AVERAGE_FROM and progress.step % AVERAGE_EVERY == 0:
+        is_averaged = progress.done > (HELD_OUT_FROM if trainer.late else AVERAGE_FROM)
+        if trainer.plan.tune_finish and is_averaged and progress.step % AVERAGE_EVERY == 0:
             progress.averaged += 1
             self.kept["averaged"] = self.kept.get("averaged") or trainer.snapshot()
             trainer.blend_into(self.kept["averaged"], 2 / (progress.averaged + 1))  # later ones count more
+        if trainer.late and before < LATE_FROM <= progress.done:
+            self.kept[HELD_OUT] = self.kept.pop("averaged", {}) or trainer.snapshot()
+            progress.averaged = 0
         if int(before * LOSS_POINTS) < int(progress.done * LOSS_POINTS):
             self._require_finite(self._loss_sum)
             losses = progress.history.losses
@@ -134,7 +145,7 @@ class Fit:
 
     def _check_is_due(self) -> bool:
         is_time = (self.progress.checks + 1) / self.trainer.plan.checks <= self.progress.done < 1
-        return is_time and bool(self.validator.cases)
+        return is_time and bool(self.validator.cases) and HELD_OUT not in self.kept
 
     def _check_if_due(self, interrupts: Interrupts) -> float | None:
         progress, network, mean = self.progress, self.trainer.network, None
@@ -172,6 +183,8 @@ class Fit:
             self.progress.seconds, self.progress.loss_sum = self.budget.spent, self._loss_sum.item()
             parts = self.trainer.state() | self.kept
             self.writer.save_checkpoint(len(self.earlier), Checkpoint(self.progress, parts))
+            if HELD_OUT in self.kept:
+                self.writer.save_held_out(self.kept[HELD_OUT])
             members = [each.parts["network"] for each in self.earlier] or [parts["network"]]
             self.writer.save_unfinished_model(self.validator.description, members)
 

@@ -56,6 +56,9 @@ class RunWriter:
                 self._record(*self._waiting)
                 self._waiting = None
 
+    def save_held_out(self, weights: Weights) -> None:
+        write_weights(self.run.held_out_weights, weights)
+
     def save_model(self, description: ModelDescription, members: Sequence[Weights]) -> None:
         weights = members[0]
         if len(members) > 1:
@@ -81,6 +84,7 @@ class RunWriter:
     def _targets(self, plan: Plan, data: DataRecord) -> list[Path]:
         run, (scores, *others) = self.run, self.run.files
         extra = [run.test_scores] * bool(data.test) + [run.graph] * (plan.network == OWN)
+        extra += [run.held_out_weights] * plan.learn_validation
         return [scores, *map(run.checkpoint, range(plan.fits - 1, 0, -1)), *extra, *others]
 
     def _unrecorded(self) -> list[Path]:

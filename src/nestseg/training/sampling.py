@@ -12,6 +12,9 @@ from nestseg.training.cases import CaseStore, PreparedCase
 
 FOCUS_SHARE, HINTED_SHARE = 0.5, 0.4
 
+Place = tuple[PreparedCase, np.ndarray]
+"""A case, and the centre of a patch in it."""
+
 
 class Windows(NamedTuple):
     images: np.ndarray
@@ -36,10 +39,12 @@ class Sampler:
         self.focus: tuple[PreparedCase, np.ndarray] | None = None
         """A case, and spots in it that get a large share of the samples."""
 
-    def draw(self, random: np.random.Generator) -> Windows:
+    def places(self, count: int, random: np.random.Generator) -> list[Place]:
         if self._indexed is not self.store.by_name:
             self._index()
-        places = [self._place(random) for _ in range(self.plan.batch)]
+        return [self._place(random) for _ in range(count)]
+
+    def cut(self, places: list[Place]) -> Windows:
         images, labels, hints = zip(*(self._cut(*place) for place in places), strict=True)
         undrawn = [case.undrawn for case, _ in places]
         return Windows(
@@ -53,7 +58,7 @@ class Sampler:
         classes = sorted({index for case in self._cases for index in case.spots})
         self._holders = {index: [case for case in self._cases if index in case.spots] for index in classes}
 
-    def _place(self, random: np.random.Generator) -> tuple[PreparedCase, np.ndarray]:
+    def _place(self, random: np.random.Generator) -> Place:
         dims = self.plan.dims
         spots: np.ndarray | None
         if self.focus and random.random() < FOCUS_SHARE:
@@ -72,7 +77,8 @@ class Sampler:
             centre = np.array(np.unravel_index(random.choice(spots), case.labels.shape), float)
             centre[-dims:] += random.uniform(-0.4, 0.4, dims) * self.patch
         else:
-            centre = random.random(3) * case.labels.shape
+            box = case.content or [slice(0, side) for side in case.labels.shape]
+            centre = np.array([random.uniform(side.start, side.stop) for side in box])
         shape = np.array(case.labels.shape[-dims:])
         # Patches may overhang a little, so that the edges of a case are seen as often as its middle.
         overhang = 0.1 * self.patch if self.plan.warp_share else 0

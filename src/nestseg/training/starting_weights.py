@@ -26,22 +26,23 @@ def starting_network(
     torch.manual_seed((plan.seed + fit) % 2**64)
     network = (own or OwnParts()).build(description)
     if plan.pretrained:
-        _load_encoder(network, plan.pretrained, str(plan.encoder))
+        _load_encoder(network, plan.pretrained, str(plan.encoder), description.preprocessing.channels)
     if plan.probe and not plan.init:
         (probe,) = (module for module in network.modules() if isinstance(module, LinearProbe))
         probe.load_pretrained(load_file(find_weights(source := PROBES[plan.probe][0]) or source))
     if plan.init:
         run = RunFolder(Path(plan.init))
         members = run.read_description().members
-        prefix, earlier = f"members.{fit % members}." if members > 1 else "", read_weights(run.weights)
+        prefix = f"members.{fit % members}." if members > 1 else ""
+        earlier = read_weights(run.validated_weights)  # so that the validation cases can serve again
         take_weights(network, {n.removeprefix(prefix): t for n, t in earlier.items() if n.startswith(prefix)})
     return network
 
 
-def _load_encoder(network: SegmentationNetwork, source: str, name: str) -> None:
+def _load_encoder(network: SegmentationNetwork, source: str, name: str, modalities: int) -> None:
     (encoder,) = (module for module in network.modules() if isinstance(module, Encoder))
     try:
-        encoder.load_pretrained(load_file(find_weights(source) or source))
+        encoder.load_pretrained(load_file(find_weights(source) or source), modalities)
     except (OSError, SafetensorError, KeyError, RuntimeError) as error:
         raise InputError(
             source,

@@ -16,7 +16,11 @@ from nestseg.training.losses import Loss
 from nestseg.training.optimisers import learning_rate
 from nestseg.training.partial_labels import UNDRAWN, partial_loss, with_affinities
 from nestseg.training.probing import ProbeFitter
-from nestseg.training.sampling import Sampler
+from nestseg.training.sampling import Place, Sampler
+
+LATE_FROM = 0.8
+"""The share of the schedule after which the late cases are learned from too."""
+LATE_EMPHASIS, MOST_LATE_SHARE = 2.5, 0.4
 
 
 class Trainer:
@@ -33,8 +37,10 @@ class Trainer:
         cases: CaseStore,
         device: Device,
         loss: Loss | None = None,
+        late: CaseStore | None = None,
     ) -> None:
-        self.network, self.plan, self.cases, self.device = network, plan, cases, device
+        self.network, self.plan, self.cases, self.device, self.late = network, plan, cases, device, late
+        self._late_sampler = late and Sampler(late, plan)
         if plan.partial_labels:
             loss = partial_loss(plan, loss)
         self.learner, self.sampler = Learner(network, plan, device, loss), Sampler(cases, plan)
@@ -51,12 +57,23 @@ class Trainer:
         self.device.seed(int(random.integers(2**63)))
         if not self.network.training:
             self.network.train()
-        loss = self.learner.step(*self._batch(random), learning_rate(self.plan, self.steps, done))
+        rate = learning_rate(self.plan, self.steps, done)
+        loss = self.learner.step(*self._batch(self._places(random, done), random), rate)
         self.steps += 1
         return loss
 
-    def _batch(self, random: np.random.Generator) -> tuple[Tensor, Tensor]:
-        windows, upload = self.sampler.draw(random), self.device.upload
+    def _places(self, random: np.random.Generator, done: float) -> list[Place]:
+        batch = self.plan.batch
+        if not self._late_sampler or done < LATE_FROM:
+            return self.sampler.places(batch, random)
+        # The late cases have much to catch up on.
+        count = len(self._late_sampler.store.by_name)
+        share = min(LATE_EMPHASIS * count / (count + len(self.cases.by_name)), MOST_LATE_SHARE)
+        late = random.binomial(batch, share)
+        return self.sampler.places(batch - late, random) + self._late_sampler.places(late, random)
+
+    def _batch(self, places: list[Place], random: np.random.Generator) -> tuple[Tensor, Tensor]:
+        windows, upload = self.sampler.cut(places), self.device.upload
         outputs = self.cases.description.outputs
         hints = None if windows.hints is None else upload(windows.hints)
         images, target = augment(

@@ -89,7 +89,9 @@ def choose_finish(evidence: Sequence[Evidence], rules: Sequence[Finish]) -> Fini
     if not (evidence := [each for each in evidence if each.is_outlined]):
         return Finish()
     dice, by_rule, by_offset, likelihoods, _ = map(np.array, zip(*evidence, strict=True))
-    helpful = (rule for at, rule in enumerate(rules) if improves(by_rule[:, at], dice))
+    # The training masks have vouched for these rules, so any gain will do.
+    gains = [_gains(by_rule[:, at], dice).mean() for at in range(len(rules))]
+    removal = [Finish(), *rules][np.argmax([0, *gains])]
     offsets = np.zeros(dice.shape[1] + 1)
     for column in range(by_offset.shape[2]):
         scores, at = by_offset[:, :, column, None], OFFSET_STEPS
@@ -98,19 +100,23 @@ def choose_finish(evidence: Sequence[Evidence], rules: Sequence[Finish]) -> Fini
                 at += direction
         offsets[column + 1] = OFFSETS[at]
     temperature = round(float(TEMPERATURES[likelihoods.sum(0).argmax()]), 3) if likelihoods.any() else 1.0
-    return next(helpful, Finish()).model_copy(
+    return removal.model_copy(
         update={"offsets": tuple(offsets.round(2).tolist()), "temperature": temperature}
     )
 
 
 def improves(new: np.ndarray, old: np.ndarray) -> bool:
     """Whether rows of `dice_per_class` are better. With few cases the gain must pass a t-test."""
-    gains = (np.nan_to_num(new, nan=1) - np.nan_to_num(old, nan=1)).mean(1)  # NaN is rightly empty
+    gains = _gains(new, old)
     if len(gains) >= ENOUGH_CASES:
         return bool(gains.mean() > 0)
     return len(gains) > 1 and bool(
         gains.mean() > stdtrit(len(gains) - 1, 0.9) * gains.std(ddof=1) / np.sqrt(len(gains))
     )
+
+
+def _gains(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+    return (np.nan_to_num(new, nan=1) - np.nan_to_num(old, nan=1)).mean(1)  # NaN is rightly empty
 
 
 def _first_winning_offsets(logits: np.ndarray, truth: np.ndarray, index: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Scoring a network on the validation cases, at the working resolution and a plane at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,8 @@ from nestseg.networks.device import Device
 from nestseg.training.cases import PreparedCase
 from nestseg.training.partial_labels import SURE
 
+MOST_KEPT_LOGITS = 2**27
+
 
 @dataclass(frozen=True)
 class Validator:
@@ -26,12 +28,23 @@ class Validator:
     def voxels(self) -> int:
         return sum(case.labels.size for case in self.cases)
 
-    def logits(self, network: nn.Module) -> Iterator[tuple[Iterator[np.ndarray], np.ndarray]]:
-        """For each case, the classes' logits of each plane in turn, and the true classes."""
+    def logits(
+        self, network: nn.Module, keep: Callable[[int, np.ndarray], None] | None = None
+    ) -> Iterator[tuple[Iterator[np.ndarray], np.ndarray]]:
+        """For each case, the classes' logits of each plane in turn, and the true classes.
+
+        `keep` is handed each plane with its case's place, unless there are too many to keep.
+        """
         engine, target = TorchEngine(network.eval(), self.device), self.description.target
-        for case in self.cases:
-            planes = logit_planes(case.image, engine, self.description)
-            yield (_without(target.class_logits(each), case) for each in planes), target.decode(case.labels)
+
+        def planes(at: int, case: PreparedCase) -> Iterator[np.ndarray]:
+            for plane in logit_planes(case.image, engine, self.description):
+                if keep and self.voxels * target.outputs <= MOST_KEPT_LOGITS:
+                    keep(at, plane)
+                yield _without(target.class_logits(plane), case)
+
+        for at, case in enumerate(self.cases):
+            yield planes(at, case), target.decode(case.labels)
 
     def dice(self, network: nn.Module) -> np.ndarray:
         """A row of `dice_per_class` for each case."""

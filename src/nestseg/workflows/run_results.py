@@ -28,7 +28,7 @@ from nestseg.scoring import score_each, summarise_cases
 from nestseg.store import ArrayStore
 from nestseg.training.cases import CaseStore
 from nestseg.training.checkpoint import Weights
-from nestseg.training.outcome import Outcome
+from nestseg.training.outcome import HALVES, Outcome
 from nestseg.training.own import OwnParts
 from nestseg.training.run import Fit
 
@@ -51,9 +51,12 @@ def write_results(
     network = _joined(last.trainer.network, members)
     if plan.network == OWN:
         write_bytes(run.graph, _graph(network, description))
+    if plan.learn_validation:
+        last.writer.save_held_out(outcome.members[0].weights(HALVES[0]))
     last.writer.save_model(description, members)
 
-    scorer, scores = _Scorer(dataset, cases, last.trainer.device, ArrayStore(run.path)), []
+    logits = {name: planes for fit in outcome.fits for name, planes in fit.logits.items()}
+    scorer, scores = _Scorer(dataset, cases, last.trainer.device, ArrayStore(run.path), logits), []
     for held_out, weights, finish in outcome.fair_models():
         fair = description.model_copy(update={"finish": finish})
         scores += scorer.score(held_out, _joined(last.trainer.network, [weights]), fair)
@@ -62,7 +65,9 @@ def write_results(
 
     progresses = [fit.checkpoint.progress for fit in outcome.fits]
     steps, weights_name = sum(each.step for each in progresses), outcome.members[0].weights_name
-    methods = methods_paragraph(plan, description, dataset, splits, steps, weights_name)
+    is_late = outcome.members[0].has_learned_validation  # a callback may have ended the run before
+    trained = plan.model_copy(update={"learn_validation": is_late})
+    methods = methods_paragraph(trained, description, dataset, splits, steps, weights_name)
     history = {
         "steps": steps,
         "seconds": round(last.budget.spent, 1),
@@ -83,6 +88,7 @@ def write_results(
         decisions=decisions(plan),
         curves=curves,
         methods=methods,
+        has_learned_validation=is_late,
     )
     write_run_report(run.report, summary, validation, test, scorer.shown)
     folds = {"folds": curves[: plan.folds]} if plan.fits > 1 else {}
@@ -101,6 +107,7 @@ class _Scorer:
     prepared: CaseStore
     device: Device
     arrays: ArrayStore
+    logits: dict[str, list[np.ndarray]]
     predicted: dict[str, tuple[Case, np.ndarray]] = field(default_factory=dict)
 
     def score(self, cases: Sequence[Case], network: nn.Module, model: ModelDescription) -> list[CaseScores]:
@@ -109,7 +116,8 @@ class _Scorer:
         def predict(case: Case, scan: Scan) -> Prediction:
             known = self.prepared.by_name.get(case.name)
             image = known.image if known else working_image(scan, model.preprocessing)
-            planes = on_scan_grid(logit_planes(image, engine, model), image.shape[1], scan, model)
+            logits = self.logits.get(case.name) or logit_planes(image, engine, model)
+            planes = on_scan_grid(logits, image.shape[1], scan, model)
             prediction = finish_prediction(planes, scan, model)
             self.predicted[case.name] = case, self.arrays.put(prediction.labels)
             return prediction

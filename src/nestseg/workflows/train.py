@@ -2,6 +2,7 @@
 
 import json
 import logging
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cache, partial
 from os import PathLike
@@ -24,7 +25,7 @@ from nestseg.planning.choices import gather_choices, requested_plan, resumed_pla
 from nestseg.planning.explaining import explain
 from nestseg.planning.plan import Plan, read_plan
 from nestseg.planning.planner import describe_model, make_plan
-from nestseg.planning.splits import choose_splits, recorded_splits
+from nestseg.planning.splits import choose_splits, recorded_splits, with_late_learning
 from nestseg.store import ArrayStore
 from nestseg.training.budget import budget_for
 from nestseg.training.cases import CaseStore
@@ -32,6 +33,7 @@ from nestseg.training.checkpoint import read_checkpoint, read_progress
 from nestseg.training.losses import Loss
 from nestseg.training.outcome import Fitted, Outcome, juries_of, validate
 from nestseg.training.own import MakeModule, OwnParts
+from nestseg.training.pace import Pace
 from nestseg.training.run import Callback, Fit
 from nestseg.training.run_writer import RunWriter, claimed
 from nestseg.training.starting_weights import starting_network
@@ -94,7 +96,8 @@ def train(
             request = resumed_plan(run, choices) if writer.is_resuming else requested_plan(choices)
             chosen = Device.select(device, precision, place.local_rank if place.size > 1 else None)
             group.send(Opening(request=request, device=device, precision=precision))
-            _train(source, writer, request, own, chosen, group, callback, started)
+            with closing(Pace()) as pace:
+                _train(source, writer, request, own, chosen, group, callback, started, pace)
             writer.delete_checkpoints()
             test = json.loads(run.test_scores.read_bytes()) if run.test_scores.exists() else None
             finished = Finished(
@@ -113,6 +116,7 @@ def _train(
     group: Group,
     callback: Callback | None,
     started: float,
+    pace: Pace,
 ) -> None:
     run, arrays, resuming = writer.run, ArrayStore(writer.run.path), writer.is_resuming
 
@@ -128,6 +132,7 @@ def _train(
     # Plan. A stopped run keeps its plan and its model, not all of which format version 1 put in the plan.
     plan = own.fitted(request, dataset.channels, len(dataset.classes))
     if not (resuming and plan.tile):
+        plan = with_late_learning(plan, splits) if not resuming else plan
         plan = make_plan(plan, dataset, learned, device, monotonic() - started)
     logger.info("\n".join(explain(plan, dataset, splits, device, group.ranks.size)))
     is_described = resuming and run.description.exists()
@@ -146,16 +151,19 @@ def _train(
     for index, split in enumerate(splits):
         is_begun = index < len(checkpoints)
         network = own.build(description) if is_begun else starting_network(plan, description, own, index)
+        held_out = cases.select(dataset, split.validation)
+        late = held_out if plan.learn_validation else None
+        trainer = make_trainer(network, plan, cases.select(dataset, split.train), device, own.loss, late)
         fit = Fit(
-            make_trainer(network, plan, cases.select(dataset, split.train), device, own.loss),
-            Validator(
-                list(cases.select(dataset, split.validation).by_name.values()), cases.description, device
-            ),
+            trainer,
+            Validator(list(held_out.by_name.values()), cases.description, device),
             {} if plan.tune_finish else juries_of(split.validation),
             budget_for(plan, splits, index, cases, started, export_seconds * len(splits)),
             writer,
             callback,
             [each.checkpoint for each in fitted],
+            # The threads change the rounding, and a run in steps must repeat exactly.
+            pace if plan.time and device.where.type == "cpu" else None,
         )
         if is_begun:
             fit.restore(read_checkpoint(checkpoints[index]))

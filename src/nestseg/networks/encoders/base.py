@@ -12,9 +12,15 @@ class Encoder(nn.Module):
         """Drop, in place, what the rows below `depth` need."""
         raise NotImplementedError
 
-    def load_pretrained(self, weights: Mapping[str, Tensor]) -> None:
-        """Take the published weights of the whole backbone. Others raise `KeyError` or `RuntimeError`."""
+    def load_pretrained(self, weights: Mapping[str, Tensor], modalities: int = 1) -> None:
+        """Take the published weights of the whole backbone. Others raise `KeyError` or `RuntimeError`.
+
+        The input's channels are `modalities` runs of neighbouring slices.
+        """
         raise NotImplementedError
+
+    def freeze(self, stages: int) -> None:
+        """Keep the first stages of a pretrained backbone as they are. Its stem counts as one."""
 
     def pretrained_parameters(self) -> Iterator[nn.Parameter]:
         """Those that `load_pretrained` sets."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -83,12 +84,16 @@ class ResNet(nn.Module):
             delattr(self, f"layer{stage}")
         del self.widths[stages + 1 :]
 
-    def load_pretrained(self, weights: Mapping[str, Tensor]) -> None:
-        """Take the stages we have from a whole ResNet. Without RGB, every channel gets the grey filter."""
+    def load_pretrained(self, weights: Mapping[str, Tensor], modalities: int = 1) -> None:
+        """Take the stages we have from a whole ResNet. Three channels pass for its red, green and blue."""
         kept = {name: weights[name] for name in self.state_dict() if name in weights}
         stem, channels = weights["conv1.weight"], self.get_parameter("conv1.weight").shape[1]
         if stem.shape[1] != channels:
-            kept["conv1.weight"] = stem.sum(1, keepdim=True).expand(-1, channels, -1, -1) / channels
+            if stem.shape[1] != (slices := channels // modalities):
+                stem = stem.sum(1, keepdim=True).expand(-1, slices, -1, -1) / slices
+            # Each filter starts on one modality. On their mean, what is bright in one would hide the other.
+            is_own = torch.arange(len(stem))[:, None] % modalities == torch.arange(modalities)
+            kept["conv1.weight"] = (is_own[..., None, None, None] * stem[:, None]).flatten(1, 2)
         self.load_state_dict(kept)
 
 
@@ -114,8 +119,13 @@ class ResNetEncoder(Encoder):
         self.resnet.keep_stages(depth + self.first)
         del self.narrow[depth + 1 :]
 
-    def load_pretrained(self, weights: Mapping[str, Tensor]) -> None:
-        self.resnet.load_pretrained(weights)
+    def load_pretrained(self, weights: Mapping[str, Tensor], modalities: int = 1) -> None:
+        self.resnet.load_pretrained(weights, modalities)
+
+    def freeze(self, stages: int) -> None:
+        for name, parameter in self.resnet.named_parameters():
+            stage = int(name[len("layer")]) if name.startswith("layer") else 0
+            parameter.requires_grad_(stage >= stages)
 
     def pretrained_parameters(self) -> Iterator[nn.Parameter]:
         return self.resnet.parameters()

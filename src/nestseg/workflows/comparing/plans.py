@@ -19,11 +19,11 @@ from nestseg.planning.planner import describe_model, make_plan
 from nestseg.workflows.comparing.data import ComparisonData
 from nestseg.workflows.comparing.variants import Choices, Trial, digest, listing_problems
 
-TIMED_FIELDS = {"width", "batch"}
+TIMED_FIELDS = {"effort", "width", "batch"}
 """What the planner fits to the time by measuring this machine."""
 LIGHT_FIELDS = {
     "seed", "fold", "loss", "optimiser", "learning_rate", "weight_decay", "schedule", "period", "warmup",
-    "dropout", "attention", "attention_ratio", "checks", "tune_finish",
+    "dropout", "attention", "attention_ratio", "checks", "tune_finish", "encoder_rate",
 }  # fmt: skip
 """These change a step's cost so little that runs which differ only in them should have one capacity."""
 
