@@ -30,7 +30,9 @@ def logit_planes(
     if not model.tiling.skips_blank:
         yield from _planes(image, engine, model)
         return
-    planes, *within = seen_box(image, model)
+    planes, *within = (
+        slice(max(s.start - BLANK_MARGIN, 0), s.stop + BLANK_MARGIN) for s in content_box(image)
+    )
     seen = _planes(image[:, planes, *within], engine, model)
     for index in range(image.shape[1]):
         plane = np.zeros((model.outputs, *image.shape[2:]), np.float32)
@@ -38,16 +40,6 @@ def logit_planes(
         if planes.start <= index < planes.stop:
             plane[:, *within] = next(seen)
         yield plane
-
-
-def seen_box(image: np.ndarray, model: ModelDescription) -> list[slice]:
-    """The part of a working image that the network is run on."""
-    if not model.tiling.skips_blank:
-        return [slice(0, side) for side in image.shape[1:]]
-    return [
-        slice(max(content.start - BLANK_MARGIN, 0), min(content.stop + BLANK_MARGIN, side))
-        for content, side in zip(content_box(image), image.shape[1:], strict=True)
-    ]
 
 
 def _planes(image: np.ndarray, engine: Engine, model: ModelDescription) -> Iterator[np.ndarray]:

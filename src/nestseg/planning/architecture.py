@@ -9,12 +9,12 @@ from nestseg.model.description import OWN
 from nestseg.model.run_folder import RunFolder
 from nestseg.networks import default_settings
 from nestseg.planning.draft import Draft
-from nestseg.planning.effort import EFFORTS
 from nestseg.planning.plan import NETWORK_SETTINGS, Plan
 from nestseg.planning.profile import Profile
-from nestseg.planning.resolution import THICK_SLICES, working_sizes, working_steps
+from nestseg.planning.resolution import THICK_SLICES, USUAL_PATCH, working_sizes, working_steps
 
 LARGE_OBJECT_PIXELS = 26
+BOUGHT = "as much as the effort buys"
 LOWEST_SIDE = 8
 MOST_FLIPPED_PIXELS = 200_000
 LOCAL_NETWORKS = {
@@ -29,32 +29,28 @@ def design_network(draft: Draft, profile: Profile) -> None:
     plan = draft.choose(
         "a nested grid whose nodes learn quickly, and can be pruned later", network="lean-unet++"
     )
-    effort = plan.bought
+    planar, spatial = plan.bought.planar, plan.bought.spatial
     if plan.dims == 3:
-        if plan.effort == len(EFFORTS) - 1:
-            plan = draft.choose("the budget pays for every voxel", stride=1, width=32)
-        plan = draft.choose("heads that predict blocks of voxels save seven eighths of the work", stride=2)
+        plan = draft.choose(BOUGHT, stride=spatial.stride, width=spatial.width)
         depth = np.clip(np.ceil(np.log2(max(plan.patch) / (plan.stride or 1) / LOWEST_SIDE)), 2, 4)
         draft.choose("the lowest row then sees the whole patch", depth=int(depth))
-        draft.choose("as much as the effort buys", width=effort.width // 2 + 16)
         return
-    plan = draft.choose("it comes pretrained", encoder=effort.encoder)
+    plan = draft.choose("it comes pretrained", encoder=planar.encoder)
     thickest = profile.thickness.max() / working_steps(plan, profile).mean()
     is_large = (
         bool(plan.size) if profile.is_painted and not profile.is_volume else thickest >= LARGE_OBJECT_PIXELS
     )
-    if effort.largest_stride < 4:
-        plan = draft.choose("the budget pays for both detail and reach", stride=effort.largest_stride)
-    elif is_large or max(plan.patch) > 96 * effort.patch_growth:
+    if planar.largest_stride < 4:
+        plan = draft.choose("the budget pays for both detail and reach", stride=planar.largest_stride)
+    elif is_large or max(plan.patch) > USUAL_PATCH * plan.bought.patch_growth:
         plan = draft.choose(f"objects {thickest:.0f} pixels across need reach more than detail", stride=4)
     else:
         plan = draft.choose(f"objects {thickest:.0f} pixels across need detail more than reach", stride=2)
     is_seen_whole = working_sizes(plan, profile).max() <= LARGE_TILE[2]
     if is_seen_whole and profile.is_painted and not profile.is_volume and profile.channels in (1, 3):
         draft.choose("from a few strokes, its features tell what is meant", probe="dinov2-small")
-    draft.choose(
-        "as much as the effort buys", width=effort.width, depth=min(effort.depth, 4 - (plan.stride == 4))
-    )
+    deepest = 3 if plan.stride == 4 else 4  # a ResNet has four stages
+    draft.choose(BOUGHT, width=planar.width, depth=min(planar.depth, deepest))
 
 
 def choose_encoder_learning(draft: Draft, profile: Profile) -> None:
@@ -64,7 +60,7 @@ def choose_encoder_learning(draft: Draft, profile: Profile) -> None:
     draft.choose("pretrained features are lost if they change fast", encoder_rate=0.3)
     is_grey_or_colour = not plan.neighbours and profile.channels in ((1,) if profile.is_volume else (1, 3))
     if plan.stride == 4 and is_grey_or_colour and not plan.effort:
-        draft.choose("large objects need no new edge filters, and a step is a fifth faster", frozen_stages=2)
+        draft.choose("large objects need no new edge filters, and the steps are quicker", frozen_stages=2)
 
 
 def choose_prediction(draft: Draft, profile: Profile) -> None:

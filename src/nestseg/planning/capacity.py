@@ -44,10 +44,8 @@ def choose_width(draft: Draft, seconds: float | None, timed: StepTimer) -> None:
     """For a named network."""
     if "width" in draft:
         return
-    plan = draft.plan
-    widths = sorted(
-        {max(round(default_settings(plan.network)["width"] * share), 8) for share in WIDTH_SHARES}
-    )
+    plan, published = draft.plan, default_settings(draft.plan.network)["width"]
+    widths = sorted({max(round(published * share), 8) for share in WIDTH_SHARES})
     if not seconds:
         draft.choose("only --time fits the size", width=widths[-1])
         return

@@ -1,6 +1,26 @@
-"""What a larger budget buys: resolution, context, a larger network and stronger augmentation."""
+"""What a larger budget buys: resolution, context and a larger network."""
 
+import math
 from typing import NamedTuple
+
+
+class Planar(NamedTuple):
+    """The planner's 2-D network."""
+
+    encoder: str
+    width: int
+    depth: int
+    largest_stride: int
+
+
+class Spatial(NamedTuple):
+    """The planner's 3-D network."""
+
+    thickest: float
+    """It is for volumes whose classes are no thicker than this many voxels."""
+    patch_side: int
+    width: int
+    stride: int
 
 
 class Effort(NamedTuple):
@@ -9,24 +29,18 @@ class Effort(NamedTuple):
     thickness: int
     """The pixels across that the thinnest class keeps. A framed object may keep more."""
     patch_growth: float
-    """Of a patch's sides."""
+    """Of a 2-D patch's sides."""
     batch_pixels: int
-    width: int
-    depth: int
-    largest_stride: int
-    encoder: str
-    volume_voxels: int
-    """In a 3-D patch."""
-    thickest_in_3d: float
-    """Volumes whose classes are no thicker than this many voxels train in 3-D."""
+    planar: Planar
+    spatial: Spatial
 
 
 EFFORTS = (
-    Effort(0, 32, 1, 3 * 2**14, 32, 2, 4, "resnet18", 32**3, 12),
-    Effort(2_000, 40, 1, 5 * 2**14, 32, 2, 4, "resnet18", 40**3, 16),
-    Effort(6_000, 52, 1.5, 2**17, 64, 3, 4, "resnet18", 48**3, 24),
-    Effort(20_000, 72, 2, 2**19, 64, 4, 2, "resnet34", 80**3, 48),
-    Effort(50_000, 112, 4, 2**21, 64, 4, 2, "resnet50", 128**3, float("inf")),
+    Effort(0, 32, 1, 3 * 2**14, Planar("resnet18", 32, 2, 4), Spatial(12, 32, 32, 2)),
+    Effort(2_000, 40, 1, 5 * 2**14, Planar("resnet18", 32, 2, 4), Spatial(16, 40, 32, 2)),
+    Effort(6_000, 52, 1.5, 2**17, Planar("resnet18", 64, 3, 4), Spatial(24, 48, 48, 2)),
+    Effort(20_000, 72, 2, 2**19, Planar("resnet34", 64, 4, 2), Spatial(48, 80, 48, 2)),
+    Effort(50_000, 112, 4, 2**21, Planar("resnet50", 64, 4, 2), Spatial(math.inf, 128, 32, 1)),
 )
 MOST_WITHOUT_CUDA = 3
 """The last takes tens of gigabytes, which only on a GPU can be tried safely."""

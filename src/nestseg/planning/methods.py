@@ -72,10 +72,8 @@ def _start(plan: Plan) -> str:
 
 
 def _encoder_learning(plan: Plan) -> str:
-    if not (plan.encoder and (plan.pretrained or plan.init)) or (plan.encoder_rate, plan.frozen_stages) == (
-        1,
-        0,
-    ):
+    is_pretrained = plan.encoder and (plan.pretrained or plan.init)
+    if not is_pretrained or (plan.encoder_rate == 1 and not plan.frozen_stages):
         return ""
     frozen = f", and its first {_counted(plan.frozen_stages, 'stage')} (with the stem) not at all"
     return f"The encoder learned at {plan.encoder_rate:g} times that rate{frozen * bool(plan.frozen_stages)}."

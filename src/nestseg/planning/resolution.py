@@ -9,8 +9,7 @@ from nestseg.planning.plan import Plan
 from nestseg.planning.profile import Profile
 
 FRAMED_GROWTH = 1.75
-"""A framed object is in few pixels anyway, and its texture may be all that sets it apart. But
-the finer half of a photograph's detail is mostly noise."""
+"""A framed object keeps more pixels, up to half of its own, since only texture may set it apart."""
 LEAST_OBJECT_PIXELS = 3
 """Small objects keep this many across, however large the others are. With fewer they would vanish."""
 WHOLE_VOLUME_VOXELS = 64**3
@@ -105,7 +104,7 @@ def _choose_volume_resolution(draft: Draft, profile: Profile, can_be_3d: bool) -
     is_even = steps[0] <= THICK_SLICES * plan.bought.patch_growth * steps[1:].min() and not profile.is_painted
     if can_be_3d and np.prod(extent / steps) <= WHOLE_VOLUME_VOXELS:
         plan = draft.choose("the volumes are small enough to be seen whole", dims=3)
-    elif can_be_3d and is_even and thickest <= plan.bought.thickest_in_3d:
+    elif can_be_3d and is_even and thickest <= plan.bought.spatial.thickest:
         plan = draft.choose(f"objects {thickest:.0f} voxels across fit in a 3-D patch", dims=3)
     else:
         reason = "slices can use a pretrained encoder, and learn faster" if can_be_3d else "as published"
@@ -124,10 +123,10 @@ def _choose_patch(draft: Draft, profile: Profile) -> None:
     # Networks from other libraries often take only sizes that they can halve several times.
     multiple = (16 if plan.dims == 2 else 8) * (2 if plan.network == OWN else 1)
     if plan.dims == 3:
-        patch, most = sizes.copy(), plan.bought.volume_voxels
+        patch, most = sizes.copy(), plan.bought.spatial.patch_side**3
         if patch.prod() <= WHOLE_VOLUME_VOXELS:
             most = max(most, WHOLE_PATCH_VOXELS)
-        while patch.prod() > most:
+        while patch.prod() > most:  # a cube of voxels, but for thick slices
             patch[np.argmax(patch * (steps / steps.min() / THICK_SLICES).clip(min=1))] *= 0.95
         draft.choose("as much of a volume as a quick step allows", patch=_rounded(patch, multiple))
     elif profile.is_painted and not profile.is_volume:

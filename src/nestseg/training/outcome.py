@@ -40,6 +40,7 @@ class Fitted(NamedTuple):
     """By name, the validation cases' planes, where they need not be predicted again."""
 
     def weights(self, jury: str = EVERYONE) -> Weights:
+        """A half of the jury never gets weights that have learned the other half."""
         parts = self.checkpoint.parts
         if jury in self.checkpoint.progress.best_dice:
             return parts[jury]

@@ -88,12 +88,12 @@ class RunWriter:
         return [scores, *map(run.checkpoint, range(plan.fits - 1, 0, -1)), *extra, *others]
 
     def _unrecorded(self) -> list[Path]:
-        """Format version 1 kept no record of its files."""
+        """Format version 1 kept no record of its files, and a copy may have left it behind."""
         with suppress(InputError):
             self.run.read_data()
             with suppress(InputError):
                 read_plan(self.run.plan)
-                return [self.run.path / "pruning.html", *self.run.files]
+                return [self.run.path / "pruning.html", self.run.held_out_weights, *self.run.files]
             return [self.run.data]
         return []
 

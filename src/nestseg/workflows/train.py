@@ -132,7 +132,7 @@ def _train(
     # Plan. A stopped run keeps its plan and its model, not all of which format version 1 put in the plan.
     plan = own.fitted(request, dataset.channels, len(dataset.classes))
     if not (resuming and plan.tile):
-        plan = with_late_learning(plan, splits) if not resuming else plan
+        plan = plan if resuming else with_late_learning(plan, splits)
         plan = make_plan(plan, dataset, learned, device, monotonic() - started)
     logger.info("\n".join(explain(plan, dataset, splits, device, group.ranks.size)))
     is_described = resuming and run.description.exists()
