@@ -67,7 +67,7 @@ def test_two_processes_match_one_on_the_joined_batch(launch, tmp_path):
 
 
 def test_processes_agree_on_the_time_draw_different_samples_and_leave_one_run(launch, data, tmp_path):
-    leader = training(data, tmp_path / "run", steps=None, time="10m")
+    leader = training(data, tmp_path / "run", steps=None, time="10m", learn_validation=True, tune_finish=True)
     statuses, logs = launch(leader, training(data, tmp_path / "elsewhere", steps=1, width=16))
     assert statuses == [0, 0]
     assert_in_step(tmp_path)

@@ -58,3 +58,14 @@ def test_the_threshold_moves_against_a_model_that_draws_too_large():
 def test_with_few_cases_one_lucky_case_decides_nothing():
     assert not improves(np.c_[[0.9, 0.69, 0.7]], np.c_[[0.7, 0.7, 0.7]])
     assert improves(np.c_[[0.72, 0.73, 0.72]], np.c_[[0.7, 0.7, 0.7]])
+
+
+def test_a_threshold_needs_four_cases_and_a_gain_that_holds_over_them():
+    def evidence(bias):
+        logits = 4.0 * ndimage.gaussian_filter(SQUARE.astype(float), (0, 2, 2)) - 2 + bias
+        return gather_evidence(np.stack([0 * logits, logits], 1), SQUARE, 2, [], 12)
+
+    too_large, too_small = evidence(1), evidence(-1)
+    assert choose_finish([too_large] * 4, []).offsets[1] < 0
+    assert choose_finish([too_large] * 3, []).offsets[1] == 0
+    assert choose_finish([too_large, too_small] * 6, []).offsets[1] == 0

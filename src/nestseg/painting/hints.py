@@ -66,8 +66,8 @@ class Hinter:
                 slab = case.image[:, first : plane + reach + 1, *part]
                 for at, logits in enumerate(logit_planes(slab, guide, model), first):
                     if at == plane or model.preprocessing.dims == 3:
-                        by_class = argmax_labels(model.target.class_logits(logits), model.finish.offsets)
-                        hints[at, *part] = argmax_labels(logits) if has_rims else by_class
+                        scores = logits if has_rims else model.target.class_logits(logits)
+                        hints[at, *part] = argmax_labels(scores, () if has_rims else model.finish.offsets)
         return hints
 
 

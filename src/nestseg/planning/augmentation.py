@@ -32,7 +32,7 @@ def choose_augmentation(draft: Draft, profile: Profile) -> None:
         # Anatomy has a front and a top. A stack of many cells has neither.
         axes = network_axes(plan, profile)
         free = set(axes if profile.pieces >= MANY_PIECES else (0,)) - set(profile.sided_axes)
-        flips = tuple(n for n, axis in enumerate(axes) if axis in free)
+        flips = tuple(n for n, axis in enumerate(axes) if axis in free and not profile.is_painted)
         draft.choose("only where nothing tells one side from the other", flips=flips)
         if not (plan.window_unit or profile.is_painted or plan.dims == 3):
             reason = "patients differ in build, and uncalibrated scans in shading and tone"

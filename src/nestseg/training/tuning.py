@@ -13,7 +13,7 @@ from nestseg.model.description import Finish, ModelDescription
 from nestseg.scans import UNLABELLED
 from nestseg.training.cases import PreparedCase
 
-ENOUGH_CASES = 10
+ENOUGH_CASES, LEAST_TUNING_CASES = 10, 4
 OFFSET_STEP, OFFSET_STEPS = 0.4, 4
 OFFSETS = OFFSET_STEP * np.arange(-OFFSET_STEPS, OFFSET_STEPS + 1)
 MOST_TUNED_CLASSES = 4
@@ -93,10 +93,11 @@ def choose_finish(evidence: Sequence[Evidence], rules: Sequence[Finish]) -> Fini
     gains = [_gains(by_rule[:, at], dice).mean() for at in range(len(rules))]
     removal = [Finish(), *rules][np.argmax([0, *gains])]
     offsets = np.zeros(dice.shape[1] + 1)
-    for column in range(by_offset.shape[2]):
+    # A threshold that suits two or three cases is as likely to harm the next one.
+    for column in range(by_offset.shape[2] if len(evidence) >= LEAST_TUNING_CASES else 0):
         scores, at = by_offset[:, :, column, None], OFFSET_STEPS
         for direction in (1, -1):
-            while 0 < at < len(OFFSETS) - 1 and improves(scores[:, at + direction], scores[:, at]):
+            while 0 < at < len(OFFSETS) - 1 and _is_clear(_gains(scores[:, at + direction], scores[:, at])):
                 at += direction
         offsets[column + 1] = OFFSETS[at]
     temperature = round(float(TEMPERATURES[likelihoods.sum(0).argmax()]), 3) if likelihoods.any() else 1.0
@@ -108,8 +109,10 @@ def choose_finish(evidence: Sequence[Evidence], rules: Sequence[Finish]) -> Fini
 def improves(new: np.ndarray, old: np.ndarray) -> bool:
     """Whether rows of `dice_per_class` are better. With few cases the gain must pass a t-test."""
     gains = _gains(new, old)
-    if len(gains) >= ENOUGH_CASES:
-        return bool(gains.mean() > 0)
+    return bool(gains.mean() > 0) if len(gains) >= ENOUGH_CASES else _is_clear(gains)
+
+
+def _is_clear(gains: np.ndarray) -> bool:
     return len(gains) > 1 and bool(
         gains.mean() > stdtrit(len(gains) - 1, 0.9) * gains.std(ddof=1) / np.sqrt(len(gains))
     )
