@@ -94,7 +94,7 @@ def trained(dataset, settings, seconds):
     random, classes = np.random.default_rng(0), len(dataset.classes)
     everything = list(training_planes(dataset, settings))
     holders = [[pair for pair in everything if (pair[1] == index).any()] for index in range(1, classes)]
-    pools = [everything] * len(holders) + holders
+    pools = [everything] * 2 * len(holders) + holders * 3  # three fifths of the planes show a class
     network = smp.Unet(
         "tu-resnet18.a1_in1k", encoder_weights=True, in_channels=dataset.channels, classes=classes
     ).to(memory_format=torch.channels_last)
