@@ -148,8 +148,9 @@ def budget_for(
     tuned_on = [case for split in splits[fit:] for case in split.validation]
     further_members = len(splits) - 1 if splits[-1].validation else 0
     predicted = voxels(tuned_on) + (1 + further_members) * voxels(test)
+    working_share = sum(each.size for each in labels) / voxels(train)
     for split in splits:
-        kept = sum(each.size for each in labels) / voxels(train) * voxels(split.validation)
+        kept = working_share * voxels(split.validation)
         if not plan.tune_finish or kept * cases.description.outputs > MOST_KEPT_LOGITS:
             predicted += voxels(split.validation)
     scoring = SCORING_SECONDS_PER_CASE * len(scored) + SCORING_SECONDS_PER_VOXEL * voxels(scored)

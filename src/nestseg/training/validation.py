@@ -36,10 +36,11 @@ class Validator:
         `keep` is handed each plane with its case's place, unless there are too many to keep.
         """
         engine, target = TorchEngine(network.eval(), self.device), self.description.target
+        keep = keep if self.voxels * target.outputs <= MOST_KEPT_LOGITS else None
 
         def planes(at: int, case: PreparedCase) -> Iterator[np.ndarray]:
             for plane in logit_planes(case.image, engine, self.description):
-                if keep and self.voxels * target.outputs <= MOST_KEPT_LOGITS:
+                if keep:
                     keep(at, plane)
                 yield _without(target.class_logits(plane), case)
 
