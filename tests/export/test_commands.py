@@ -142,11 +142,13 @@ def test_where_that_fails_too_nothing_is_written(cli, nested_run, file, scripted
 @pytest.mark.parametrize(
     ("dice", "times", "chosen"),
     [
-        ((0.9, 0.895, 0.892), [2, 1], (1, "int8")),
-        ((0.9, 0.895, 0.892), [1, 2], (1, "float32")),
-        ((0.9, 0.88, 0.899), [2, 1], (2, "int8")),
-        (([0.9] * 4, [0.95, 0.85] * 2, 0.899), [2, 1], (2, "int8")),
-        (([0.9] * 2, 0.899), [2, 1], (2, "int8")),
+        # Levels 1 and 2 with the weights that were validated, and then the final weights from the top down.
+        ((0.895, 0.9, 0.9, 0.895, 0.892), [2, 1], (1, "int8")),
+        ((0.895, 0.9, 0.9, 0.895, 0.892), [1, 2], (1, "float32")),
+        ((0.895, 0.9, 0.9, 0.88, 0.899), [2, 1], (2, "int8")),
+        ((0.88, 0.9, 0.9, 0.899), [2, 1], (2, "int8")),
+        (([0.95, 0.85] * 2, [0.9] * 4, 0.9, 0.899), [2, 1], (2, "int8")),
+        (([0.9] * 2, [0.9] * 2, 0.9, 0.899), [2, 1], (2, "int8")),
     ],
 )
 def test_within_picks_the_fastest_that_is_good_enough(

@@ -1,7 +1,6 @@
 """A run as one ONNX file, which predicts without torch."""
 
 import logging
-import math
 from dataclasses import dataclass, replace
 from itertools import chain
 from os import PathLike
@@ -10,7 +9,7 @@ from pathlib import Path
 from nestseg.deployment.cases import Data, RunCases
 from nestseg.deployment.graphs import Graph
 from nestseg.deployment.int8 import MOST_DICE_LOST, Scored, quantise
-from nestseg.deployment.levels import levels_of
+from nestseg.deployment.levels import levels_of, measure_levels
 from nestseg.deployment.quantising import convolutions
 from nestseg.errors import InputError
 from nestseg.files import check_writable, refusing_unwritable, write_bytes
@@ -19,6 +18,7 @@ from nestseg.inference.loading import find_model
 from nestseg.inference.torch_engine import load_network
 from nestseg.model.description import OWN
 from nestseg.model.run_folder import RunFolder
+from nestseg.networks.device import Device
 from nestseg.outputs import refuse_existing
 
 logger = logging.getLogger(__name__)
@@ -125,18 +125,14 @@ def _fastest(
 ) -> tuple[Graph, float]:
     """`given` has the `level` that was asked for, or else is the whole network."""
     whole = given if level is None else _graph(run, None)
+    lower = _lower_levels(RunFolder(run), cases, within) if level is None else []
     best = cases.dice(whole.engine)
-    lower = levels_of(RunFolder(run))[:-1] if level is None else ()
-    if lower and (not cases.validation or math.isinf(best.most_lost(best))):
-        logger.info("Too few patients were held out to judge a lower level, so the network stays whole.")
-        lower = ()
     least, passed = best.mean - within, []
     for graph in chain((_graph(run, each) for each in lower), [given]):
         exact = best if graph is whole else cases.dice(graph.engine)
         title = f"Level {graph.model.level}" if graph.model.level else "The network"
         logger.info("%s in float: Dice %.4f on %s", title, exact.mean, cases)
-        # A lower head is another model, which a few cases can flatter. Rounding hardly changes one.
-        if exact.mean >= least and (graph is given or exact.most_lost(best) <= within):
+        if exact.mean >= least:
             passed += [] if int8 else [Scored(graph, exact.mean)]
             if (quantised := quantise(graph, cases, least)).dice >= least:
                 passed.append(quantised)
@@ -150,3 +146,13 @@ def _fastest(
     times = cases.milliseconds([each.graph.engine for each in passed])
     graph, dice = passed[times.index(min(times))]
     return graph, best.mean - dice
+
+
+def _lower_levels(run: RunFolder, cases: RunCases, within: float) -> list[int]:
+    """Those that pass `prune`'s bound. A lower head is another model, which a few cases can flatter."""
+    if len(levels_of(run)) < 2:
+        return []
+    levels = measure_levels(run, cases, Device.select())[0][:-1] if cases.validation else []
+    if not (bounds := {each.level: each.most_lost for each in levels if each.most_lost is not None}):
+        logger.info("Too few patients were held out to judge a lower level, so the network stays whole.")
+    return [level for level, lost in bounds.items() if lost <= within]
