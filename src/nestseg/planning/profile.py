@@ -19,7 +19,8 @@ from nestseg.scans import UNLABELLED, MaskClass, Scan, to_canonical
 
 SAMPLED_PICTURES, SAMPLED_VOLUMES = 40, 12
 SAMPLED_VALUES = 5_000
-WORKERS = 2
+CASES_AT_ONCE = 2
+"""More would hold more whole scans in memory."""
 CRUMB_SIDE = 3
 """An object with fewer voxels than a square or cube of this side may be a slip of the pen."""
 SMALL_QUANTILE = 0.1
@@ -115,7 +116,7 @@ class _Measured(NamedTuple):
 
 def profile_cases(dataset: LabelledData, cases: Sequence[LabelledCase]) -> Profile:
     sample, spacings = _sample(dataset, cases), _spacings(dataset, cases)
-    with ThreadPoolExecutor(WORKERS) as pool:
+    with ThreadPoolExecutor(CASES_AT_ONCE) as pool:
         measured = list(pool.map(lambda at: _measure(dataset, cases[at], spacings[at]), sample))
     thickness = np.array([each.thickness for each in measured])
     trained = ~np.isnan(thickness).all(0)

@@ -10,7 +10,7 @@ from nestseg.datasets import Case, Split
 from nestseg.planning.plan import Plan
 from nestseg.training.cases import CaseStore
 from nestseg.training.checkpoint import Progress
-from nestseg.training.validation import MOST_KEPT_LOGITS
+from nestseg.training.validation import can_keep_logits
 
 CHECKPOINT_SECONDS = 20.0
 CHECKPOINT_SHARE = 0.01
@@ -150,8 +150,9 @@ def budget_for(
     predicted = voxels(tuned_on) + (1 + further_members) * voxels(test)
     working_share = sum(each.size for each in labels) / voxels(train)
     for split in splits:
-        kept = working_share * voxels(split.validation)
-        if not plan.tune_finish or kept * cases.description.outputs > MOST_KEPT_LOGITS:
+        if not (
+            plan.tune_finish and can_keep_logits(working_share * voxels(split.validation), cases.description)
+        ):
             predicted += voxels(split.validation)
     scoring = SCORING_SECONDS_PER_CASE * len(scored) + SCORING_SECONDS_PER_VOXEL * voxels(scored)
     return Budget(

@@ -11,11 +11,11 @@ from nestseg.datasets import Case, Dataset
 from nestseg.inference.familiarity import learn_familiar
 from nestseg.model.description import Familiar, ModelDescription, Preprocessing
 from nestseg.model.preprocessing import content_box, orient, working_image, working_labels
+from nestseg.planning.profile import CASES_AT_ONCE
 from nestseg.scans import UNLABELLED, Scan
 from nestseg.store import ArrayStore
 
 SPOTS = 512
-WORKERS = 2
 FAMILIAR_CASES = 300
 
 
@@ -72,7 +72,7 @@ class CaseStore:
             return self._prepared(*dataset.load(case), objects)._replace(undrawn=case.undrawn)
 
         cases, selection = list(cases), CaseStore(self.description, self._arrays)
-        with ThreadPoolExecutor(WORKERS) as pool:
+        with ThreadPoolExecutor(CASES_AT_ONCE) as pool:
             selection.by_name = dict(zip((c.name for c in cases), pool.map(prepared, cases), strict=True))
         self.by_name = self.by_name | selection.by_name
         return selection

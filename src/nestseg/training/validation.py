@@ -18,6 +18,10 @@ from nestseg.training.partial_labels import SURE
 MOST_KEPT_LOGITS = 2**27
 
 
+def can_keep_logits(voxels: float, description: ModelDescription) -> bool:
+    return voxels * description.outputs <= MOST_KEPT_LOGITS
+
+
 @dataclass(frozen=True)
 class Validator:
     cases: Sequence[PreparedCase]
@@ -36,7 +40,7 @@ class Validator:
         `keep` is handed each plane with its case's place, unless there are too many to keep.
         """
         engine, target = TorchEngine(network.eval(), self.device), self.description.target
-        keep = keep if self.voxels * target.outputs <= MOST_KEPT_LOGITS else None
+        keep = keep if can_keep_logits(self.voxels, self.description) else None
 
         def planes(at: int, case: PreparedCase) -> Iterator[np.ndarray]:
             for plane in logit_planes(case.image, engine, self.description):
