@@ -89,6 +89,13 @@ def logits_of(network, images):
         return network(images.contiguous(memory_format=torch.channels_last)).float()
 
 
+def dice_loss(logits, labels):
+    """Over the whole batch, and for the classes that it lacks too, which smp's own loss leaves out."""
+    found = logits.softmax(1).transpose(0, 1).flatten(1)
+    wanted = labels.flatten() == torch.arange(len(found))[:, None]
+    return 1 - ((2 * (found * wanted).sum(1) + 1) / (found.sum(1) + wanted.sum(1) + 1))[1:].mean()
+
+
 def trained(dataset, settings, seconds):
     torch.manual_seed(0)
     random, classes = np.random.default_rng(0), len(dataset.classes)
@@ -99,7 +106,6 @@ def trained(dataset, settings, seconds):
         "tu-resnet18.a1_in1k", encoder_weights=True, in_channels=dataset.channels, classes=classes
     ).to(memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.01, fused=True)
-    dice_loss = smp.losses.DiceLoss("multiclass", classes=list(range(1, classes)), smooth=1)
     began, step = time.monotonic(), 0
     while (spent := time.monotonic() - began) < seconds:
         step += 1
@@ -109,7 +115,7 @@ def trained(dataset, settings, seconds):
         patches = [warped_patch(*pool[random.integers(len(pool))], settings, random) for pool in chosen]
         images, labels = map(torch.cat, zip(*patches, strict=True))
         logits = logits_of(network, images)
-        (F.cross_entropy(logits, labels) + dice_loss(logits.contiguous(), labels)).backward()
+        (F.cross_entropy(logits, labels) + dice_loss(logits, labels)).backward()
         optimiser.step()
         optimiser.zero_grad()
     print(f"{step} steps")
