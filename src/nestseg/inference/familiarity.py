@@ -138,7 +138,10 @@ def _statistics(image: np.ndarray) -> np.ndarray:
 
 def _sample(image: np.ndarray, shifted_axis: int | None = None) -> np.ndarray:
     """Evenly spread pixels, or their next neighbours along an axis."""
-    depth, height, width = image.shape[1:]
-    rows, columns = (np.arange(0, max(n - 1, 1), max(n // SAMPLED_SIDE, 1)) for n in (height, width))
-    rows, columns = (rows + (shifted_axis == 2)) % height, (columns + (shifted_axis == 3)) % width
-    return image[:, :: max(depth // 8, 1)][..., rows[:, None], columns].astype(np.float32)
+
+    def along(axis: int) -> slice:
+        side = image.shape[axis]
+        first = int(axis == shifted_axis and side > 1)
+        return slice(first, max(side - 1, 1) + first, max(side // SAMPLED_SIDE, 1))
+
+    return image[:, :: max(image.shape[1] // 8, 1), along(2), along(3)].astype(np.float32, order="C")

@@ -47,8 +47,8 @@ def _planes(image: np.ndarray, engine: Engine, model: ModelDescription) -> Itera
     if model.preprocessing.dims == 2:
         slab_depth = max(SLAB_BATCHES * BATCH_VOXELS // (height * width), 1)
         for start in range(0, depth, slab_depth):
-            slices = np.arange(start, min(start + slab_depth, depth))
-            yield from _tiled(with_neighbours(image, slices, model.preprocessing.neighbours), engine, model)
+            slab = _slab(image, start, min(start + slab_depth, depth), model.preprocessing.neighbours)
+            yield from _tiled(slab, engine, model)
         return
     slabs = _spans(depth, 0, model)
     carried = np.zeros((model.outputs, 0, height, width), np.float32)
@@ -57,6 +57,15 @@ def _planes(image: np.ndarray, engine: Engine, model: ModelDescription) -> Itera
         slab[:, : carried.shape[1]] += carried
         yield from slab[:, : finished - span.start].swapaxes(0, 1)
         carried = slab[:, finished - span.start :]
+
+
+def _slab(image: np.ndarray, start: int, stop: int, neighbours: int) -> np.ndarray:
+    if not neighbours:
+        return image[:, start:stop].swapaxes(0, 1)
+    # Widening float16 is slow, so it is done before each slice is repeated.
+    first = max(start - neighbours, 0)
+    near = image[:, first : stop + neighbours].astype(np.float32)
+    return with_neighbours(near, np.arange(start, stop) - first, neighbours)
 
 
 def with_neighbours(image: np.ndarray, slices: np.ndarray, neighbours: int) -> np.ndarray:
@@ -110,7 +119,7 @@ def _tiled(images: np.ndarray, engine: Engine, model: ModelDescription) -> np.nd
 def _padded(images: np.ndarray, engine: Engine, multiple: Sequence[int]) -> np.ndarray:
     grid = images.shape[2:]
     padding = [(0, -length % step) for length, step in zip(grid, multiple, strict=True)]
-    logits = engine(np.pad(images.astype(np.float32), [(0, 0), (0, 0), *padding], "symmetric"))
+    logits = engine(np.pad(images.astype(np.float32, copy=False), [(0, 0), (0, 0), *padding], "symmetric"))
     return logits[:, :, *map(slice, grid)]
 
 
