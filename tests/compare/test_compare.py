@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -193,6 +194,7 @@ def test_torchrun_shares_out_the_runs_and_writes_the_tables_once(finished, tiny,
     command = ["-m", "nestseg", "compare", finished[0] / "train", "--out", tmp_path, "--networks=unet,unet++"]
     done = subprocess.run(
         [*torchrun, "--local-addr=127.0.0.1", *command, *options(tiny)],
+        env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
         capture_output=True,
         text=True,
         timeout=300,

@@ -43,7 +43,7 @@ def test_weights_of_another_encoder_are_refused(tmp_path, encoder_file):
 def test_a_3d_network_learns_volumes_of_16_slices_and_repeats_exactly(tmp_path):
     images, masks = discs(5, side=16, dims=3)
     cases = Cases([Scan(image, np.eye(4)) for image in images[1:]], masks[1:])
-    first, second = (nestseg.train(cases, tmp_path / name, steps=50, **QUICK) for name in "ab")
+    first, second = (nestseg.train(cases, tmp_path / name, steps=50, device="cpu", **QUICK) for name in "ab")
     assert first.plan.dims == 3
     assert dice(nestseg.load(first).predict(Scan(images[0], np.eye(4))), masks[0]) > 0.8
     assert len({(run.path / "weights.safetensors").read_bytes() for run in (first, second)}) == 1

@@ -1,9 +1,16 @@
 import shutil
 
 import pytest
+import torch
 from training.tiny_runs import signal_at, train
 
 from nestseg.datasets.synthetic import write_synthetic
+
+
+@pytest.fixture(autouse=True)
+def other_processes_take_the_processor(monkeypatch):
+    torch.cuda.is_available()  # this process must find its card first
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 
 @pytest.fixture(scope="session")

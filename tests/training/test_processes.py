@@ -1,6 +1,5 @@
 import json
 import multiprocessing
-import os
 import signal
 import socket
 import subprocess
@@ -30,7 +29,7 @@ def launch(tmp_path):
     def run(*jobs):
         with socket.create_server(("127.0.0.1", 0)) as free:
             shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1])}
-        shared |= {"TORCHELASTIC_RUN_ID": "test", "WORLD_SIZE": str(len(jobs)), "CUDA_VISIBLE_DEVICES": ""}
+        shared |= {"TORCHELASTIC_RUN_ID": "test", "WORLD_SIZE": str(len(jobs))}
         shared |= {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
         logs = [tmp_path / f"{rank}.log" for rank in range(len(jobs))]
         for rank, job in enumerate(jobs):
@@ -135,10 +134,7 @@ def test_a_script_without_a_main_guard_trains_on_two_devices(data, unbroken, tmp
         "print('once')\n"
         f"print(nestseg.train({str(data)!r}, 'run', devices=2, **{USUAL!r}).plan.steps)\n"
     )
-    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
-    done = subprocess.run(
-        [sys.executable, script], cwd=tmp_path, env=environment, capture_output=True, timeout=3 * PATIENCE
-    )
+    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, timeout=3 * PATIENCE)
     assert (done.returncode, done.stdout.split(), done.stderr) == (0, [b"once", b"8"], b"")
     assert not same_weights(tmp_path / "run", unbroken)
 
@@ -154,6 +150,14 @@ def test_a_process_under_torchrun_can_train_alone(data, unbroken, tmp_path, monk
     with pytest.raises(InputError, match="torchrun has done already"):
         train(data, tmp_path, devices=3)
     assert same_weights(train(data, tmp_path, ranks=Ranks()).path, unbroken)
+
+
+def test_the_number_of_gpus_does_not_limit_processes_on_the_processor(data, tmp_path, monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    with pytest.raises(InputError, match="cannot be had with 1 GPU"):
+        train(data, tmp_path, devices=2, device=None)
+    with pytest.raises(InputError, match="Give 1 to 64"):
+        train(data, tmp_path, devices=65, device="cpu")
 
 
 @pytest.mark.parametrize("devices", [0, 1000])

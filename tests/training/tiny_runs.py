@@ -13,7 +13,8 @@ USUAL = TINY | {"steps": 8, "checks": 1, "dropout": 0.0, "tune_finish": False}
 
 
 def train(data, out, **options):
-    return nestseg.train(data, out, **USUAL | options)
+    """On the processor, where a run repeats bit for bit."""
+    return nestseg.train(data, out, **{"device": "cpu"} | USUAL | options)
 
 
 def as_options(**fields):

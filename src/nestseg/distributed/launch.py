@@ -29,12 +29,14 @@ MOST_DEVICES = 64
 
 
 @contextmanager
-def on_devices(devices: int | None, ranks: Ranks, data: Path | Cases, own: OwnParts) -> Iterator[Ranks]:
+def on_devices(
+    devices: int | None, kind: str | None, ranks: Ranks, data: Path | Cases, own: OwnParts
+) -> Iterator[Ranks]:
     """Yield this process's rank, while the others run."""
     if devices is None or devices == ranks.size:
         yield ranks
         return
-    _check(devices, ranks)
+    _check(devices, 0 if kind == "cpu" else torch.cuda.device_count(), ranks)
     if isinstance(data, Cases) or own.fields:
         cause = "cannot pass arrays, or your own network or loss, to other processes"
         raise InputError(f"devices={devices}", cause, "Start your script with torchrun instead")
@@ -57,8 +59,8 @@ def on_devices(devices: int | None, ranks: Ranks, data: Path | Cases, own: OwnPa
             raise
 
 
-def _check(devices: int, ranks: Ranks) -> None:
-    option, cards = f"--devices {devices}", torch.cuda.device_count()
+def _check(devices: int, cards: int, ranks: Ranks) -> None:
+    option = f"--devices {devices}"
     if ranks.size > 1 or dist.is_initialized():
         raise InputError(option, "starts processes, which torchrun has done already", "Leave it out")
     if sys.platform == "win32":

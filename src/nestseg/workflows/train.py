@@ -86,7 +86,8 @@ def train(
     started, run = started or monotonic(), RunFolder(Path(out))
     source = data if isinstance(data, Cases) else Path(data)
     own = OwnParts(*(None if isinstance(part, str) else part for part in (network, loss)))  # type: ignore[arg-type]
-    with on_devices(devices, ranks or Ranks.of_this_process(), source, own) as place, joined(place) as group:
+    ranks = ranks or Ranks.of_this_process()
+    with on_devices(devices, device, ranks, source, own) as place, joined(place) as group:
         if not place.leads:
             finished = follow(group, source, own)
             return Run(run.path, finished.plan, finished.validation, finished.test)
