@@ -1,5 +1,8 @@
 """`Trainer` alone: no folder, no clock and no process group."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -82,3 +85,11 @@ def test_a_thin_stroke_survives_a_coarse_working_resolution():
     working = store.by_name["case"].labels[0]
     assert (working[10, 5:15] == 1).all()
     assert np.count_nonzero(working != UNLABELLED) == 10 + 6
+
+
+def test_training_does_not_wait_for_the_import_of_torchs_compiler(data, tmp_path):
+    script = (
+        f"import sys, nestseg; nestseg.train({str(data)!r}, {str(tmp_path)!r}, steps=2, encoder='none');"
+        "sys.exit('torch._dynamo' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -79,8 +79,7 @@ class Learning:
         elif start:
             self._shown_from = CATCHING_UP_STEPS
         self.set_classes(classes)
-        # These take seconds the first time, and now the user is still looking.
-        torch.optim.AdamW([torch.zeros(1)])
+        # This takes seconds the first time, and now the user is still looking.
         is_online = find_weights(BACKBONES[DEFAULT_BACKBONE].weights)
         self._chosen: dict[str, Any] = {} if is_online else {"pretrained": None, "probe": None}
 

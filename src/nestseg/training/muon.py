@@ -7,6 +7,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from nestseg.training.eager import eager
+
 MOMENTUM = 0.9
 # Quintic Newton-Schulz steps, which push every singular value towards 1.
 NEWTON_SCHULZ = (
@@ -19,6 +21,7 @@ ADAM_UPDATE_SIZE = 0.2
 """The usual root mean square of Adam's updates. Matching it lets both share a learning rate."""
 
 
+@eager
 class Muon(torch.optim.Optimizer):
     """For convolution kernels, which `torch.optim.Muon` does not take. Those of one shape go together."""
 

@@ -11,6 +11,7 @@ from nestseg.networks.base import SegmentationNetwork
 from nestseg.networks.device import Device
 from nestseg.networks.encoders import Encoder
 from nestseg.planning.plan import Plan
+from nestseg.training.eager import eager
 from nestseg.training.muon import Muon
 
 MUON_FILTERS = range(8, 129)
@@ -29,11 +30,18 @@ class InMemoryOrder:
         return result
 
 
+@eager
 class Adam(InMemoryOrder, torch.optim.Adam):
     pass
 
 
+@eager
 class AdamW(InMemoryOrder, torch.optim.AdamW):
+    pass
+
+
+@eager
+class LBFGS(torch.optim.LBFGS):
     pass
 
 

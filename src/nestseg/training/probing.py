@@ -8,6 +8,7 @@ from torch import Tensor
 from nestseg.networks.device import Device
 from nestseg.networks.probe import TOKENS, LinearProbe
 from nestseg.training.cases import CaseStore, PreparedCase
+from nestseg.training.optimisers import LBFGS
 
 MOST_CASES = 48
 MOST_TOKENS = 4000
@@ -70,7 +71,7 @@ def _logistic_regression(features: Tensor, weights: Tensor) -> tuple[Tensor, Ten
     """`weights` is how much each row counts for each class."""
     rows = GAIN * F.pad(features, (0, 1), value=0.5)
     solution = torch.zeros(weights.shape[1], rows.shape[1], requires_grad=True)
-    optimiser = torch.optim.LBFGS([solution], max_iter=ITERATIONS, line_search_fn="strong_wolfe")
+    optimiser = LBFGS([solution], max_iter=ITERATIONS, line_search_fn="strong_wolfe")
 
     def objective() -> Tensor:
         optimiser.zero_grad()
