@@ -8,6 +8,7 @@ from nestseg.networks.attention import attention_block
 from nestseg.networks.canny import canny
 from nestseg.networks.complexity import count_flops, count_parameters
 from nestseg.networks.dnlnet import DisentangledNonLocal
+from nestseg.networks.layers import resize_by_products
 from nestseg.networks.nested_blocks import ByteDropout
 from nestseg.networks.vgg import unpool
 
@@ -15,6 +16,14 @@ from nestseg.networks.vgg import unpool
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("channels", [2, 8])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_resizing_by_products_is_bilinear(channels, layout):
+    for old, new in torch.randint(1, 20, (20, 2, 2)).tolist():
+        x = torch.randn(3, channels, *old).to(memory_format=layout)
+        torch.testing.assert_close(resize_by_products(x, *new), F.interpolate(x, new, mode="bilinear"))
 
 
 @pytest.mark.parametrize("dims", [2, 3])

@@ -1,12 +1,15 @@
 """Layers that take the number of spatial axes as an argument."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+LEAST_LAST_CHANNELS = 8
+"""Fewer make too narrow a matrix for a GPU."""
 
 
 def conv(
@@ -42,6 +45,8 @@ def pool(x: Tensor, factors: int | Sequence[int] = 2) -> Tensor:
 
 def resize(x: Tensor, like: Tensor) -> Tensor:
     """Interpolate linearly to the grid of `like`."""
+    if x.is_cuda and x.requires_grad and x.ndim == 4 and x.dtype != torch.float32:
+        return resize_by_products(x, *like.shape[2:])
     interpolate = partial(F.interpolate, x, like.shape[2:], mode="bilinear" if x.ndim == 4 else "trilinear")
     if x.is_cuda and like.shape[2:].numel() <= 2 ** (x.ndim - 2) * x.shape[2:].numel():
         # CUDA's autocast would take float32, which only the long sums of a larger factor need.
@@ -52,3 +57,19 @@ def resize(x: Tensor, like: Tensor) -> Tensor:
         # A concatenation hands back a slice, which would take a kernel that is ten times slower.
         resized.register_hook(lambda gradient: gradient.movedim(1, -1).contiguous().movedim(-1, 1))
     return resized
+
+
+def resize_by_products(x: Tensor, height: int, width: int) -> Tensor:
+    """Bilinear, as two matrix products. CUDA's own kernels are far slower, above all for the gradient."""
+    batch, channels, rows, columns = x.shape
+    down, across = (_interpolation(*sides, x.dtype, x.device) for sides in ((rows, height), (columns, width)))
+    if channels < LEAST_LAST_CHANNELS:
+        return down @ x @ across.T
+    wide = across.expand(batch * rows, -1, -1).bmm(x.movedim(1, -1).reshape(-1, columns, channels))
+    whole = down.expand(batch, -1, -1).bmm(wide.view(batch, rows, -1))
+    return whole.view(batch, height, width, channels).movedim(-1, 1)
+
+
+@cache
+def _interpolation(old: int, new: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    return F.interpolate(torch.eye(old, device=device)[None], new, mode="linear")[0].T.contiguous().to(dtype)
