@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from nestseg.datasets import Dataset, Split
 from nestseg.model.description import OWN, ModelDescription
 from nestseg.planning.plan import Plan
+from nestseg.planning.pretrained import SHAPES
 from nestseg.version import __version__
 
 NETWORKS = {
@@ -67,6 +68,8 @@ def _start(plan: Plan) -> str:
         return "starting from the weights that it was given"
     if not plan.pretrained:
         return "from scratch"
+    if plan.pretrained == SHAPES:
+        return "starting from weights that were learned on synthetic shapes"
     is_file = plan.pretrained.endswith(".safetensors")  # its path is private
     return f"starting from {'a pretrained encoder' if is_file else f'the encoder weights {plan.pretrained}'}"
 

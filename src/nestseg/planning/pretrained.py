@@ -1,4 +1,4 @@
-"""An encoder's pretrained weights. Fetching them is nestseg's only use of the network."""
+"""The weights that a network starts from. Fetching an encoder's is nestseg's only use of the network."""
 
 import logging
 import os
@@ -16,13 +16,22 @@ logger = logging.getLogger(__name__)
 FILE = "model.safetensors"
 PATIENCE_SECONDS = 7.0
 REVISIONS = {each.weights: each.revision for each in BACKBONES.values()} | dict(PROBES.values())
+SHAPES = "synthetic-shapes"
+SHAPES_NETWORK = {"network": "lean-unet++", "dims": 3, "width": 32, "stride": 2}
+"""The network that those weights, which come with nestseg, are for."""
 
 
 def choose_pretrained(draft: Draft) -> None:
-    encoder = draft.plan.encoder
+    encoder, fits_shapes = draft.plan.encoder, SHAPES_NETWORK.items() <= draft.plan.model_dump().items()
+    if fits_shapes and not draft.plan.init:
+        draft.choose("edges and textures learned on synthetic shapes give a head start", pretrained=SHAPES)
     if encoder in BACKBONES and not draft.plan.init:
         draft.choose("features learned on ImageNet give a head start", pretrained=BACKBONES[encoder].weights)
-    if source := draft.plan.pretrained:
+    if (source := draft.plan.pretrained) == SHAPES:
+        if not fits_shapes:
+            wanted = ", ".join(f"{name}={value}" for name, value in SHAPES_NETWORK.items())
+            raise InputError(SHAPES, f"are the weights of a network with {wanted}", "Leave out pretrained")
+    elif source:
         if not encoder:
             raise InputError(
                 source, "needs an encoder to go into", f"Add --set encoder= with {', '.join(BACKBONES)}"
@@ -38,6 +47,8 @@ def choose_pretrained(draft: Draft) -> None:
 
 def find_weights(source: str) -> Path | None:
     """A local safetensors file, or that of a Hugging Face model; None where the latter cannot be had."""
+    if source == SHAPES:
+        return Path(__file__).with_name(f"{SHAPES}.safetensors")
     if source.endswith(".safetensors") or Path(source).exists():
         if not Path(source).is_file():
             raise InputError(

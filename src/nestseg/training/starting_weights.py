@@ -1,4 +1,4 @@
-"""The weights that training starts from: random, with a pretrained encoder, or an earlier run's."""
+"""The weights that training starts from: random, pretrained, or an earlier run's."""
 
 from pathlib import Path
 
@@ -11,13 +11,15 @@ from nestseg.model.description import ModelDescription
 from nestseg.model.run_folder import RunFolder
 from nestseg.networks.base import SegmentationNetwork
 from nestseg.networks.encoders import Encoder
+from nestseg.networks.encoders.base import for_modalities
 from nestseg.networks.probe import PROBES, LinearProbe
 from nestseg.planning.plan import Plan
-from nestseg.planning.pretrained import find_weights
+from nestseg.planning.pretrained import SHAPES, find_weights
 from nestseg.training.checkpoint import Weights, read_weights
 from nestseg.training.own import OwnParts
 
 UNLIKELY = -4.0
+STEM = "encoder.stem.0.weight"
 
 
 def starting_network(
@@ -25,7 +27,9 @@ def starting_network(
 ) -> SegmentationNetwork:
     torch.manual_seed((plan.seed + fit) % 2**64)
     network = (own or OwnParts()).build(description)
-    if plan.pretrained:
+    if plan.pretrained == SHAPES:
+        _load_shapes(network, description.preprocessing.channels)
+    elif plan.pretrained:
         _load_encoder(network, plan.pretrained, str(plan.encoder), description.preprocessing.channels)
     if plan.probe and not plan.init:
         (probe,) = (module for module in network.modules() if isinstance(module, LinearProbe))
@@ -37,6 +41,12 @@ def starting_network(
         earlier = read_weights(run.validated_weights)  # so that the validation cases can serve again
         take_weights(network, {n.removeprefix(prefix): t for n, t in earlier.items() if n.startswith(prefix)})
     return network
+
+
+def _load_shapes(network: SegmentationNetwork, modalities: int) -> None:
+    """The heads, and rows below those that the weights have, start afresh."""
+    weights = load_file(find_weights(SHAPES) or SHAPES)
+    carry_over(network, weights | {STEM: for_modalities(weights[STEM], modalities)})
 
 
 def _load_encoder(network: SegmentationNetwork, source: str, name: str, modalities: int) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+import torch
 from torch import Tensor, nn
 
 
@@ -25,3 +26,9 @@ class Encoder(nn.Module):
     def pretrained_parameters(self) -> Iterator[nn.Parameter]:
         """Those that `load_pretrained` sets."""
         return iter(())
+
+
+def for_modalities(stem: Tensor, modalities: int) -> Tensor:
+    """Each filter starts on one modality. On their mean, what is bright in one would hide the other."""
+    is_own = torch.arange(len(stem))[:, None] % modalities == torch.arange(modalities)
+    return (is_own.view(*is_own.shape, *[1] * (stem.ndim - 1)) * stem[:, None]).flatten(1, 2)

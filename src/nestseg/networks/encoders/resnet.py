@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nestseg.networks.encoders.base import Encoder
+from nestseg.networks.encoders.base import Encoder, for_modalities
 from nestseg.networks.layers import conv, conv_norm, conv_norm_relu
 
 
@@ -91,9 +90,7 @@ class ResNet(nn.Module):
         if stem.shape[1] != channels:
             if stem.shape[1] != (slices := channels // modalities):
                 stem = stem.sum(1, keepdim=True).expand(-1, slices, -1, -1) / slices
-            # Each filter starts on one modality. On their mean, what is bright in one would hide the other.
-            is_own = torch.arange(len(stem))[:, None] % modalities == torch.arange(modalities)
-            kept["conv1.weight"] = (is_own[..., None, None, None] * stem[:, None]).flatten(1, 2)
+            kept["conv1.weight"] = for_modalities(stem, modalities)
         self.load_state_dict(kept)
 
 
