@@ -10,7 +10,7 @@ from training.synthetic_cases import discs
 
 import nestseg
 from nestseg import Cases, InputError, Scan
-from nestseg.planning.pretrained import SHAPES, find_weights
+from nestseg.planning.pretrained import SHAPES, SHAPES_FILE
 from nestseg.training.starting_weights import STEM
 
 UNMOVED = {"steps": 1, "learning_rate": 1e-12, "tune_finish": False}
@@ -25,7 +25,7 @@ def volumes(modalities=1):
 @pytest.mark.parametrize(("modalities", "depth"), [(1, 2), (2, 3)])
 def test_every_stored_kernel_reaches_the_network(tmp_path, modalities, depth):
     run = nestseg.train(volumes(modalities), tmp_path, depth=depth, **UNMOVED)
-    stored, taken = load_file(find_weights(SHAPES)), load_file(tmp_path / "weights.safetensors")
+    stored, taken = load_file(SHAPES_FILE), load_file(tmp_path / "weights.safetensors")
     assert run.plan.pretrained == SHAPES
     assert taken[STEM].shape[1] == modalities
     taken[STEM] = taken[STEM].sum(1, keepdim=True)

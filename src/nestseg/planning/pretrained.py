@@ -17,6 +17,7 @@ FILE = "model.safetensors"
 PATIENCE_SECONDS = 7.0
 REVISIONS = {each.weights: each.revision for each in BACKBONES.values()} | dict(PROBES.values())
 SHAPES = "synthetic-shapes"
+SHAPES_FILE = Path(__file__).with_name(f"{SHAPES}.safetensors")
 SHAPES_NETWORK = {"network": "lean-unet++", "dims": 3, "width": 32, "stride": 2}
 """The network that those weights, which come with nestseg, are for."""
 
@@ -47,8 +48,6 @@ def choose_pretrained(draft: Draft) -> None:
 
 def find_weights(source: str) -> Path | None:
     """A local safetensors file, or that of a Hugging Face model; None where the latter cannot be had."""
-    if source == SHAPES:
-        return Path(__file__).with_name(f"{SHAPES}.safetensors")
     if source.endswith(".safetensors") or Path(source).exists():
         if not Path(source).is_file():
             raise InputError(

@@ -14,7 +14,7 @@ from nestseg.networks.encoders import Encoder
 from nestseg.networks.encoders.base import for_modalities
 from nestseg.networks.probe import PROBES, LinearProbe
 from nestseg.planning.plan import Plan
-from nestseg.planning.pretrained import SHAPES, find_weights
+from nestseg.planning.pretrained import SHAPES, SHAPES_FILE, find_weights
 from nestseg.training.checkpoint import Weights, read_weights
 from nestseg.training.own import OwnParts
 
@@ -45,7 +45,7 @@ def starting_network(
 
 def _load_shapes(network: SegmentationNetwork, modalities: int) -> None:
     """The heads, and rows below those that the weights have, start afresh."""
-    weights = load_file(find_weights(SHAPES) or SHAPES)
+    weights = load_file(SHAPES_FILE)
     carry_over(network, weights | {STEM: for_modalities(weights[STEM], modalities)})
 
 
