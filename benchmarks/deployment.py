@@ -32,9 +32,9 @@ from nestseg.deployment.graphs import Graph
 from nestseg.deployment.quantising import quantised
 from nestseg.inference.onnx_engine import OnnxRuntimeEngine
 from nestseg.inference.openvino_engine import OpenVinoEngine
+from nestseg.labels import MaskClass
 from nestseg.metrics.overlap import dice_per_class
 from nestseg.model.description import ModelDescription, Preprocessing, Tiling
-from nestseg.scans import MaskClass
 from nestseg.workflows.export import export
 from nestseg.workflows.prune import prune
 

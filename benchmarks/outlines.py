@@ -20,9 +20,9 @@ from pydicom import Dataset, uid
 from skimage.segmentation import expand_labels
 
 import nestseg
-from nestseg.outlines import mask_format
+from nestseg.formats import ScanSource, mask_format, read
+from nestseg.labels import MaskClass
 from nestseg.outlines.tracing import trace
-from nestseg.scans import MaskClass, ScanSource, read
 
 PITCH = 20
 WRITTEN = ("as-input", "tiff", "slicer", "imagej", "geojson")

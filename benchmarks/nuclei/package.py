@@ -17,9 +17,9 @@ from nestseg import Scan
 from nestseg.deployment.graphs import Graph
 from nestseg.deployment.quantising import quantised
 from nestseg.inference.familiarity import learn_familiar
+from nestseg.labels import MaskClass
 from nestseg.model.description import Finish, ModelDescription, Preprocessing, Tiling
 from nestseg.model.preprocessing import working_image
-from nestseg.scans import MaskClass
 
 DESCRIPTION = ModelDescription(
     network="lean-unet++",

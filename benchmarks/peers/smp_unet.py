@@ -18,7 +18,7 @@ import torch
 import torch.nn.functional as F
 
 from nestseg.datasets import open_dataset
-from nestseg.scans import write_mask
+from nestseg.formats import write_mask
 
 
 class Settings(NamedTuple):

@@ -9,10 +9,12 @@ from nestseg.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from nestseg.datasets import Cases
+    from nestseg.formats import read
+    from nestseg.labels import MaskClass, Segmentation
     from nestseg.networks import build_network
     from nestseg.painting.project import Project
     from nestseg.planning.plan import Plan
-    from nestseg.scans import Scan, read
+    from nestseg.scans import Scan
     from nestseg.training.run import TrainingStep
     from nestseg.workflows.compare import compare
     from nestseg.workflows.evaluate import evaluate
@@ -27,11 +29,13 @@ if TYPE_CHECKING:
 __all__ = [
     "Cases",
     "InputError",
+    "MaskClass",
     "Model",
     "Plan",
     "Project",
     "Run",
     "Scan",
+    "Segmentation",
     "TrainingStep",
     "build_network",
     "compare",
@@ -57,7 +61,9 @@ _HOMES = {
     "Run": "workflows.train",
     "TrainingStep": "training.run",
     "Scan": "scans",
-    "read": "scans",
+    "read": "formats",
+    "Segmentation": "labels",
+    "MaskClass": "labels",
     "build_network": "networks",
 }
 

@@ -14,7 +14,9 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from nestseg.errors import InputError
-from nestseg.scans import UNLABELLED, MaskClass, Scan, ScanSource, find_scans
+from nestseg.formats import ScanSource, find_scans
+from nestseg.labels import UNLABELLED, MaskClass
+from nestseg.scans import Scan
 
 FORMAT_VERSION = 1
 LABEL_LAYERS = ("strokes", "accepted", "imported")

@@ -4,7 +4,8 @@ from scans.synthetic_dicom import series
 
 from nestseg.datasets import open_dataset, open_mask_pairs
 from nestseg.errors import InputError
-from nestseg.scans import MaskClass, read, write_mask
+from nestseg.formats import read, write_mask
+from nestseg.labels import MaskClass
 
 LABELS = np.arange(7 * 5 * 3, dtype=np.uint8).reshape(7, 5, 3) // 35
 

@@ -7,7 +7,8 @@ import pytest
 
 from nestseg.datasets import DataOptions, open_dataset, split_cases, survey
 from nestseg.errors import InputError
-from nestseg.scans import UNLABELLED, read_mask
+from nestseg.formats import read_mask
+from nestseg.labels import UNLABELLED
 
 
 def names(dataset):

@@ -3,7 +3,8 @@ import pytest
 
 from nestseg.datasets import Cases, DataOptions, open_dataset
 from nestseg.errors import InputError
-from nestseg.scans import UNLABELLED, Scan
+from nestseg.labels import UNLABELLED
+from nestseg.scans import Scan
 
 
 def noise(*shape):

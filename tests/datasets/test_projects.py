@@ -5,8 +5,8 @@ import pytest
 
 from nestseg.datasets import DataOptions, open_dataset, open_mask_pairs, split_cases
 from nestseg.errors import InputError
+from nestseg.labels import UNLABELLED
 from nestseg.painting.project import Project
-from nestseg.scans import UNLABELLED
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from PIL import Image
 
 from nestseg.datasets import Cases, DataOptions, open_dataset, open_mask_pairs, open_masks, split_cases
 from nestseg.errors import InputError
-from nestseg.scans import UNLABELLED
+from nestseg.labels import UNLABELLED
 
 WHITE, RED, BLACK = (255, 255, 255), (255, 0, 0), (0, 0, 0)
 

@@ -16,8 +16,8 @@ from nestseg.datasets import (
     write_legend,
 )
 from nestseg.errors import InputError
-from nestseg.outlines import MASK_FORMATS
-from nestseg.scans import UNLABELLED, MaskClass, read
+from nestseg.formats import MASK_FORMATS, read
+from nestseg.labels import UNLABELLED, MaskClass
 
 
 def classes_named(*names):

@@ -9,7 +9,9 @@ from PIL import Image
 from scans.synthetic_dicom import ct_slice, save
 
 import nestseg
-from nestseg.scans import MaskClass, Scan, align, read, read_mask, write_array, write_mask
+from nestseg.formats import read, read_mask, write_array, write_mask
+from nestseg.labels import MaskClass
+from nestseg.scans import Scan, align
 from nestseg.scans.orientation import TURNS, index_map, turned
 
 LABELS = np.zeros((24, 20, 8), np.uint8)

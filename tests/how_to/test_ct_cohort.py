@@ -7,7 +7,7 @@ from outlines.masks import drawn
 from outlines.synthetic_structures import contour, structure_set
 from scans.synthetic_dicom import ct_slice, save
 
-from nestseg.scans import read
+from nestseg.formats import read
 
 VOXEL = 0.5 * 0.75 * 2
 LIVER_NAMES = ("Liver", "LIVER", "liver_new", "Liver", "Liver", "Liver")

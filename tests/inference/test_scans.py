@@ -13,8 +13,10 @@ from scans import synthetic_dicom
 
 import nestseg
 from nestseg import InputError, Scan
+from nestseg.formats import read_mask
 from nestseg.inference.predictor import Predictor, predict_scan
-from nestseg.scans import MaskClass, align, read_mask, to_canonical
+from nestseg.labels import MaskClass
+from nestseg.scans import align, to_canonical
 from nestseg.scans.orientation import TURNS, index_map, turned
 
 AFFINE = np.array([[0.8, 0, 0, -5], [0, 1.1, 0, 7], [0, 0, 2.5, 30], [0, 0, 0, 1]])

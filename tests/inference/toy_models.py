@@ -5,8 +5,8 @@ from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
 from nestseg.inference.exported import GRAPH_KEY, MODEL_KEY, GraphFacts
+from nestseg.labels import MaskClass
 from nestseg.model.description import ModelDescription, Preprocessing, Tiling, Window
-from nestseg.scans import MaskClass
 
 BRIGHT = ((0, 0), (10, 0))
 """The slope and intercept of each output. The window maps 0…200 to −3…3, so this finds what is over 100."""

@@ -11,8 +11,8 @@ from predicting.folders import contents, table
 
 import nestseg
 from nestseg.cli.commands.predict import Format
-from nestseg.outlines import MASK_FORMATS
-from nestseg.scans import MaskClass
+from nestseg.formats import MASK_FORMATS
+from nestseg.labels import MaskClass
 
 
 def cells(rows, *columns):

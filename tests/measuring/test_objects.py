@@ -6,10 +6,10 @@ from scipy import ndimage
 from scipy.spatial.distance import pdist
 from skimage.measure import find_contours, regionprops
 
+from nestseg.labels.classes import MaskClass
 from nestseg.measuring.chords import components, find_chords
 from nestseg.measuring.objects import measure_objects
 from nestseg.measuring.tables import object_rows
-from nestseg.scans.classes import MaskClass
 from nestseg.scans.scan import Scan, from_frames
 
 CLASSES = [MaskClass(value=0), MaskClass(value=3, name="lesion"), MaskClass(value=9)]

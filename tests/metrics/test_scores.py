@@ -6,11 +6,11 @@ from scipy import ndimage
 from skimage.morphology import skeletonize
 from sklearn import metrics as sklearn
 
+from nestseg.labels.classes import MaskClass
 from nestseg.metrics.case import METRICS, score_case
 from nestseg.metrics.overlap import dice_per_class
 from nestseg.metrics.summary import summarise
 from nestseg.metrics.yardstick import Yardstick
-from nestseg.scans.classes import MaskClass
 
 BINARY = [MaskClass(value=0), MaskClass(value=255)]
 GRIDS = [((40, 53), (0.7, 1.3)), ((20, 25, 14), (0.8, 1.1, 3.0))]

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from nestseg.labels import UNLABELLED, MaskClass
 from nestseg.metrics.case import METRICS, score_case
 from nestseg.metrics.overlap import dice_per_class, mean_dice
 from nestseg.metrics.summary import VOXEL_SCORES, summarise
 from nestseg.report.evaluation import scoring_methods
 from nestseg.report.headlines import headlines
-from nestseg.scans import UNLABELLED, MaskClass
 
 CLASSES = [MaskClass(value=value) for value in range(3)]
 

@@ -4,8 +4,9 @@ import numpy as np
 import shapely
 from scipy import ndimage
 
-from nestseg.outlines import read_outlines
-from nestseg.scans import MaskClass, Scan, paint_segments
+from nestseg.formats import read_outlines
+from nestseg.labels import MaskClass, paint_segments
+from nestseg.scans import Scan
 
 CLASSES = (
     MaskClass(value=0),

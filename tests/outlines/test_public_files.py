@@ -15,8 +15,8 @@ from PIL import Image, ImageDraw
 from pycocotools.coco import COCO
 from scipy.ndimage import binary_dilation
 
-from nestseg.outlines import is_outline_file, mask_format, read_outlines
-from nestseg.scans import align, read, read_mask
+from nestseg.formats import is_outline_file, mask_format, read, read_mask, read_outlines
+from nestseg.scans import align
 from nestseg.scans.scan import from_frames
 
 IMAGEJ = Path("/usr/share/java/ij.jar")

@@ -14,8 +14,8 @@ from pycocotools import mask as coco_masks
 from roifile import ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
 from nestseg.errors import InputError
-from nestseg.outlines import IGNORED, is_outline_file, limits, outline_name, read_outlines
-from nestseg.scans import read
+from nestseg.formats import is_outline_file, outline_name, read, read_outlines
+from nestseg.outlines import IGNORED, limits
 from nestseg.scans.scan import from_frames
 
 SQUARE = [[2, 3], [12, 3], [12, 8], [2, 8]]

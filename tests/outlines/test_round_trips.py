@@ -23,8 +23,9 @@ from scipy.spatial.transform import Rotation
 from skimage.measure import points_in_poly
 
 from nestseg.errors import InputError
-from nestseg.outlines import MASK_FORMATS, is_outline_file, limits, mask_format, read_outlines
-from nestseg.scans import MaskClass, ScanSource, read
+from nestseg.formats import MASK_FORMATS, ScanSource, is_outline_file, mask_format, read, read_outlines
+from nestseg.labels import MaskClass
+from nestseg.outlines import limits
 from nestseg.scans.scan import from_frames
 
 OBLIQUE = Rotation.from_euler("xyz", (20, -35, 50), degrees=True).as_matrix()[:2].ravel()

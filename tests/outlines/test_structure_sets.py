@@ -7,8 +7,9 @@ from outlines.synthetic_structures import contour, structure_set
 from scans.synthetic_dicom import ct_slice, save
 
 from nestseg.errors import InputError
-from nestseg.outlines import is_outline_file, limits, read_outlines
-from nestseg.scans import Scan, read
+from nestseg.formats import is_outline_file, read, read_outlines
+from nestseg.outlines import limits
+from nestseg.scans import Scan
 
 
 @pytest.fixture

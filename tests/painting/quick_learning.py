@@ -3,8 +3,8 @@
 import numpy as np
 
 from nestseg.inference.predictor import Predictor
+from nestseg.labels import MaskClass
 from nestseg.model.description import ModelDescription, Preprocessing, Tiling, Window
-from nestseg.scans import MaskClass
 
 
 class NearestBrightness:

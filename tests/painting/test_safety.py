@@ -9,11 +9,11 @@ import pytest
 from PIL import Image
 
 from nestseg.errors import InputError
+from nestseg.formats import find_scans
 from nestseg.painting import shapes
 from nestseg.painting.guesses import slice_box
 from nestseg.painting.project import Project
 from nestseg.painting.run_lengths import labelled_slices
-from nestseg.scans import find_scans
 
 SAVED = Path(__file__).parent / "saved"
 

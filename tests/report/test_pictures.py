@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from nestseg.labels import UNLABELLED, MaskClass
 from nestseg.report.contact_sheet import contact_sheet
 from nestseg.report.error_maps import error_map
 from nestseg.report.fonts import legible
 from nestseg.report.overlays import UNLABELLED_COLOUR, class_key, overlay
-from nestseg.scans import UNLABELLED, MaskClass, Scan
+from nestseg.scans import Scan
 
 KEY = class_key([MaskClass(value=0), MaskClass(value=1, name="liver"), MaskClass(value=2, name="tumour")])
 

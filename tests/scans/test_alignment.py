@@ -10,7 +10,8 @@ from PIL import Image, ImageOps
 from scans.synthetic_dicom import ct_slice, save, series
 
 from nestseg.errors import InputError
-from nestseg.scans import Scan, align, is_scan_file, read, read_mask, shared_grid, write_array
+from nestseg.formats import is_scan_file, read, read_mask, write_array
+from nestseg.scans import Scan, align, shared_grid
 
 RANDOM = np.random.default_rng(0)
 SQUARE, VOLUME = RANDOM.integers(0, 4, (8, 8), np.uint8), RANDOM.integers(0, 4, (6, 7, 9), np.uint8)

@@ -9,7 +9,7 @@ from pydicom.encaps import encapsulate
 from scans.synthetic_dicom import cine, ct_slice, enhanced, image, radiograph, save, series
 
 from nestseg.errors import InputError
-from nestseg.scans import read, read_mask
+from nestseg.formats import read, read_mask
 
 PIXELS = np.random.default_rng(0).integers(0, 4096, (32, 40), np.uint16)
 

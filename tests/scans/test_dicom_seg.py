@@ -5,7 +5,9 @@ import pytest
 from scans.synthetic_dicom import AXIAL, cine, enhanced, radiograph, series
 
 from nestseg.errors import InputError
-from nestseg.scans import MaskClass, align, read, read_mask, segments_of, write_mask
+from nestseg.formats import read, read_mask, write_mask
+from nestseg.labels import MaskClass, segments_of
+from nestseg.scans import align
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -6,7 +6,7 @@ import SimpleITK
 from scipy.spatial.transform import Rotation
 
 from nestseg import InputError, read
-from nestseg.scans import write_array
+from nestseg.formats import write_array
 
 VALUES = np.arange(60, dtype=np.int16).reshape(5, 4, 3)
 

@@ -9,7 +9,7 @@ import tifffile
 from scans.synthetic_microscopes import czi, lif
 
 from nestseg.errors import InputError
-from nestseg.scans import find_scans, mask_ending, read, read_channels
+from nestseg.formats import find_scans, mask_ending, read, read_channels
 
 IMAGES = np.random.default_rng(0).integers(0, 60000, (2, 2, 3, 6, 8), np.uint16)
 SPACING = (1e-4, 2e-4, 1e-3)
@@ -91,7 +91,7 @@ def test_nd2_positions_are_scans_and_its_default_size_is_no_calibration(
 
 def test_a_missing_reader_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "liffile", None)
-    monkeypatch.delitem(sys.modules, "nestseg.scans.formats.microscopes.leica", raising=False)
+    monkeypatch.delitem(sys.modules, "nestseg.formats.microscopes.leica", raising=False)
     lif(tmp_path / "x.lif", IMAGES)
     with pytest.raises(InputError, match=r"nestseg\[microscopy\]"):
         find_scans([tmp_path])[0].read()

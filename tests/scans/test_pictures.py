@@ -10,7 +10,9 @@ import tifffile
 from PIL import Image, ImageOps
 
 from nestseg.errors import InputError
-from nestseg.scans import MaskClass, Scan, align, read, read_mask, write_array, write_mask
+from nestseg.formats import read, read_mask, write_array, write_mask
+from nestseg.labels import MaskClass
+from nestseg.scans import Scan, align
 
 RANDOM = np.random.default_rng(0)
 GREY = RANDOM.integers(0, 256, (37, 53), np.uint8)

@@ -6,7 +6,8 @@ import pytest
 import SimpleITK
 
 from nestseg.errors import InputError
-from nestseg.scans import align, is_scan_file, read, read_mask
+from nestseg.formats import is_scan_file, read, read_mask
+from nestseg.scans import align
 
 TIME_SERIES = {"example4d.nii.gz", "example_nifti2.nii.gz", "functional.nii"}
 

@@ -10,17 +10,9 @@ from PIL import Image, ImageSequence
 from scipy.spatial.transform import Rotation
 
 from nestseg.errors import InputError
-from nestseg.scans import (
-    MaskClass,
-    Scan,
-    align,
-    paint_segments,
-    read,
-    read_mask,
-    segments_of,
-    shared_grid,
-    write_mask,
-)
+from nestseg.formats import read, read_mask, write_mask
+from nestseg.labels import MaskClass, paint_segments, segments_of
+from nestseg.scans import Scan, align, shared_grid
 from nestseg.scans.scan import LPS_TO_RAS, from_frames
 
 CLASSES = [

@@ -1,7 +1,7 @@
 import nibabel
 import numpy as np
 
-from nestseg.scans import find_scans
+from nestseg.formats import find_scans
 
 
 def test_named_sequences_are_the_channels_of_one_scan(tmp_path):

@@ -8,7 +8,7 @@ from PIL import Image
 from scans.synthetic_dicom import cine, radiograph, series
 
 from nestseg.errors import InputError
-from nestseg.scans import (
+from nestseg.formats import (
     check_referable,
     find_scans,
     is_dicom_folder,

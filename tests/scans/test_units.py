@@ -11,7 +11,8 @@ from pydicom import uid
 from scans.synthetic_dicom import AXIAL, ct_slice, dataset, image, save, series
 
 from nestseg.errors import InputError
-from nestseg.scans import align, read, read_channels, read_mask, write_array
+from nestseg.formats import read, read_channels, read_mask, write_array
+from nestseg.scans import align
 
 STACK = np.random.default_rng(0).integers(0, 200, (6, 7, 9), np.uint8)
 SIZES = np.array([0.25, 0.5, 2])

@@ -9,17 +9,9 @@ from nibabel.affines import from_matvec
 from scipy.spatial.transform import Rotation
 
 from nestseg.errors import InputError
-from nestseg.scans import (
-    MaskClass,
-    Scan,
-    align,
-    from_canonical,
-    read,
-    read_channels,
-    read_mask,
-    to_canonical,
-    write_mask,
-)
+from nestseg.formats import read, read_channels, read_mask, write_mask
+from nestseg.labels import MaskClass
+from nestseg.scans import Scan, align, from_canonical, to_canonical
 from nestseg.scans.scan import stack_affine
 
 VALUES = np.random.default_rng(0).integers(-1000, 2000, (14, 15, 16), np.int16)

@@ -11,9 +11,10 @@ from training.synthetic_cases import ball, dice, discs
 import nestseg
 from nestseg.inference.predictor import Predictor, predict_scan
 from nestseg.inference.torch_engine import TorchEngine, untrained_network
+from nestseg.labels import UNLABELLED, MaskClass
 from nestseg.model.description import ModelDescription, Preprocessing, Tiling
 from nestseg.networks.device import Device
-from nestseg.scans import UNLABELLED, MaskClass, Scan
+from nestseg.scans import Scan
 from nestseg.training.cases import CaseStore
 from nestseg.training.trainer import Trainer
 

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import ndimage
 
 from nestseg.inference.postprocessing import remove_small_components
+from nestseg.labels import MaskClass
 from nestseg.model.description import ModelDescription, Preprocessing, Tiling
-from nestseg.scans import MaskClass
 from nestseg.training.cases import PreparedCase
 from nestseg.training.tuning import choose_finish, gather_evidence, improves, safe_rules
 

@@ -5,10 +5,10 @@ from PIL import Image
 from safetensors.torch import save
 
 from nestseg.inference.torch_engine import untrained_network
+from nestseg.labels import MaskClass
 from nestseg.model.description import Familiar, Finish, ModelDescription, Preprocessing, Tiling, Window
 from nestseg.model.digests import DIGEST_METADATA, with_digest
 from nestseg.model.run_folder import RunFolder, write_record
-from nestseg.scans import MaskClass
 from nestseg.workflows.export import export
 
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from nestseg.labels import MaskClass
 from nestseg.measuring.objects import measure_objects
-from nestseg.scans import MaskClass, Scan
+from nestseg.scans import Scan
 from nestseg.scans.orientation import TURNS, index_map, turned
 from nestseg.scans.scan import stack_affine
 from nestseg.viewer.display import LONGEST_SIDE, Display

@@ -8,9 +8,10 @@ from nestseg.inference.gate_maps import open_gates
 from nestseg.inference.predictor import finish_prediction
 from nestseg.inference.thresholds import at_threshold, own_threshold
 from nestseg.inference.torch_engine import load_network
+from nestseg.labels import MaskClass
 from nestseg.model.description import Finish
 from nestseg.model.run_folder import RunFolder
-from nestseg.scans import MaskClass, Scan
+from nestseg.scans import Scan
 
 
 def predicted(logits, model):

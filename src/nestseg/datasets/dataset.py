@@ -15,7 +15,8 @@ from nestseg.datasets.masks.meaning import called, same_class
 from nestseg.datasets.masks.reading import read_codes
 from nestseg.datasets.patients import Tie, are_patients_known
 from nestseg.errors import InputError
-from nestseg.scans import MaskClass, Scan
+from nestseg.labels import MaskClass
+from nestseg.scans import Scan
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from nestseg.datasets.masks.reading import own_grid, read_codes
 from nestseg.datasets.masks.values import MaskValues
 from nestseg.datasets.options import DataOptions
 from nestseg.errors import InputError
-from nestseg.scans import Scan, ScanSource, to_canonical
+from nestseg.formats import ScanSource
+from nestseg.scans import Scan, to_canonical
 from nestseg.scans.choices import calibrate, choose_channels
 from nestseg.store import ArrayStore
 

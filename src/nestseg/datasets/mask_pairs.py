@@ -23,7 +23,9 @@ from nestseg.datasets.masks.reading import Mask, own_grid, read_codes
 from nestseg.datasets.options import NO_OPTIONS, DataOptions, folded
 from nestseg.datasets.patients import Tie, are_patients_known, find_ties, name_patients, number_groups
 from nestseg.errors import InputError, raise_together
-from nestseg.scans import UNLABELLED, MaskClass, Scan, is_dicom_folder, scan_name, shared_grid
+from nestseg.formats import is_dicom_folder, scan_name
+from nestseg.labels import UNLABELLED, MaskClass
+from nestseg.scans import Scan, shared_grid
 from nestseg.scans.choices import calibrate
 
 

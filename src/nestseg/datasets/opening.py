@@ -20,7 +20,8 @@ from nestseg.datasets.masks.meaning import decide_coding
 from nestseg.datasets.options import NO_OPTIONS, DataOptions
 from nestseg.datasets.patients import check_stated_splits, find_ties, name_patients, number_groups
 from nestseg.errors import InputError, raise_together
-from nestseg.scans import MaskClass, Scan, parse_pixel_size
+from nestseg.labels import MaskClass
+from nestseg.scans import Scan, parse_pixel_size
 from nestseg.store import ArrayStore
 
 

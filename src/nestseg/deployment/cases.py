@@ -15,12 +15,12 @@ from nestseg.errors import InputError
 from nestseg.inference.engine import Engine
 from nestseg.inference.predictor import Predictor, predict_scan
 from nestseg.inference.sliding_window import logit_planes, with_neighbours
+from nestseg.labels import UNLABELLED
 from nestseg.model.description import ModelDescription
 from nestseg.model.preprocessing import working_image, working_labels
 from nestseg.model.run_folder import RunFolder
 from nestseg.planning.plan import read_plan
 from nestseg.project_folder import ProjectFolder
-from nestseg.scans import UNLABELLED
 from nestseg.scoring import DiceScores, score_dice
 
 logger = logging.getLogger(__name__)

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nestseg.datasets.masks.coding import Region
+from nestseg.labels import MaskClass
 from nestseg.measuring.chords import Chords, components, find_chords
 from nestseg.measuring.intensities import channel_labels, intensity_columns
 from nestseg.metrics.geometry import Box, memory_order, steps_of
-from nestseg.scans import MaskClass, Scan
+from nestseg.scans import Scan
 
 MICROSCOPIC_PIXEL = 0.02
 """In millimetres. A scan with finer pixels is measured in micrometres."""

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 from nestseg.errors import InputError
 from nestseg.files import as_given, write_csv
+from nestseg.labels import MaskClass
 from nestseg.measuring.objects import ObjectMeasurement, unit_of
-from nestseg.scans import MaskClass, Scan
+from nestseg.scans import Scan
 
 Row = dict[str, Any]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from pydantic import TypeAdapter
 
+from nestseg.labels.classes import UNLABELLED
 from nestseg.metrics.centreline import centreline_dice
 from nestseg.metrics.geometry import Box, class_boxes, memory_order, objects_in
 from nestseg.metrics.lesions import SIZES, Detection, detect
@@ -13,7 +14,6 @@ from nestseg.metrics.overlap import Counts, count_classes
 from nestseg.metrics.surface import hd95, surface_dice
 from nestseg.metrics.unlabelled import are_strokes, bridged, widened
 from nestseg.metrics.yardstick import Yardstick
-from nestseg.scans.classes import UNLABELLED
 
 METRICS = {
     "dice": "Dice",

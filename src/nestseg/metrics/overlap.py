@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nestseg.scans.classes import UNLABELLED
+from nestseg.labels.classes import UNLABELLED
 
 BLOCK = 1 << 20  # voxels counted at a time: bincount widens its input to 64 bits
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from nestseg.labels.classes import MaskClass
 from nestseg.metrics.case import METRICS, CaseScores, ClassScores
 from nestseg.metrics.intervals import Estimate, estimate_mean, patient_means
 from nestseg.metrics.lesions import Detection
 from nestseg.metrics.overlap import Counts
 from nestseg.metrics.yardstick import Yardstick
-from nestseg.scans.classes import MaskClass
 
 VOXEL_SCORES = ("dice", "iou", "sensitivity", "precision", "accuracy", "kappa")
 EMPTY = ("neither", "prediction", "reference", "both")

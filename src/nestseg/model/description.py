@@ -7,8 +7,8 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 from nestseg.errors import InputError
+from nestseg.labels.classes import MaskClass
 from nestseg.model.target import Target
-from nestseg.scans.classes import MaskClass
 
 FORMAT_VERSION = 3
 OWN = "own"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from nestseg.scans import UNLABELLED
+from nestseg.labels import UNLABELLED
 
 RIM_WINDOW, THIN_RIM_WINDOW = 5, 3
 THIN = 10

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from nestseg.errors import InputError
+from nestseg.labels import Segment
 from nestseg.outlines.limits import check_limit
 from nestseg.outlines.outline import BACKGROUND, Outline
 from nestseg.outlines.rasterising import ON_EDGE, Polygon, fill
 from nestseg.outlines.slices import acquired, nearest, page_order, size_of
-from nestseg.scans import Scan, Segment
+from nestseg.scans import Scan
 from nestseg.scans.orientation import EXIF_TURNS
 from nestseg.scans.values import describe
 

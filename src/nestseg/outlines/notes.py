@@ -10,9 +10,9 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
+from nestseg.labels import MaskClass, class_colours
 from nestseg.outlines.drawing import Outlines
 from nestseg.outlines.outline import Outline, colour_of, name_of
-from nestseg.scans import MaskClass, class_colours
 
 
 def class_title(entry: MaskClass) -> str:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from nestseg.scans import Scan
-from nestseg.scans.names import format_module, format_of
 
 
 def dicom_frames(path: Path | None) -> list[Any]:
     """The frames of a DICOM scan. Any other scan has none."""
+    from nestseg.formats.names import format_module, format_of
+
     if path is None or not path.exists() or format_of(path) != "dicom":
         return []
     return format_module("dicom.series").frames_at(path)
@@ -30,6 +31,8 @@ def nearest(positions: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 def page_order(scan: Scan) -> np.ndarray:
     """For each page in ImageJ or QuPath, its index in `acquired`. They sort DICOM by number, not by place."""
+    from nestseg.formats.names import format_module
+
     frames = dicom_frames(scan.source) if scan.is_volume and not scan.is_stack else []
     if len(frames) != len(acquired(scan)):
         return np.arange(len(acquired(scan)))

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import ndimage
 
 from nestseg.errors import InputError
+from nestseg.labels import UNLABELLED
 from nestseg.painting.masks import Mask
 from nestseg.painting.objects import cut_apart
 from nestseg.painting.run_lengths import Box, layer, overwritten, shape_of
 from nestseg.project_folder import BLANKS, Layers, RunLengths
-from nestseg.scans import UNLABELLED
 
 Change = dict[str, RunLengths]
 

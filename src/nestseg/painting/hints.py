@@ -10,10 +10,11 @@ from nestseg.errors import InputError
 from nestseg.inference.postprocessing import argmax_labels
 from nestseg.inference.predictor import Predictor, predict_scan
 from nestseg.inference.sliding_window import logit_planes
+from nestseg.labels import UNLABELLED
 from nestseg.model.description import ModelDescription
 from nestseg.model.inputs import check_kind
 from nestseg.model.preprocessing import working_labels
-from nestseg.scans import UNLABELLED, Scan
+from nestseg.scans import Scan
 from nestseg.training.cases import CaseStore, PreparedCase
 
 HINTED_PLANES, HINTED_SIDE = 8, 512

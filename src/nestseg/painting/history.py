@@ -15,6 +15,7 @@ from filelock import FileLock
 
 from nestseg.errors import InputError
 from nestseg.files import PARTIAL_PREFIX
+from nestseg.labels import UNLABELLED
 from nestseg.painting.run_lengths import combined, layer
 from nestseg.project_folder import (
     BLANKS,
@@ -25,7 +26,6 @@ from nestseg.project_folder import (
     RunLengths,
     State,
 )
-from nestseg.scans import UNLABELLED
 
 ORIGINS = {
     "accepted": "the model's mask, corrected and accepted by a person",

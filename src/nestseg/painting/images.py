@@ -7,9 +7,10 @@ from pathlib import Path
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from nestseg.errors import InputError
+from nestseg.formats import ScanSource
 from nestseg.painting.history import Fingerprint
 from nestseg.project_folder import ProjectFolder, checksum
-from nestseg.scans import Scan, ScanSource
+from nestseg.scans import Scan
 
 KEPT = 2
 """The scan on the screen, and the one before it."""

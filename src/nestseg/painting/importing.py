@@ -9,12 +9,12 @@ import numpy as np
 
 from nestseg.datasets import DataOptions, Dataset, open_masks
 from nestseg.errors import InputError
+from nestseg.labels import UNLABELLED, MaskClass
 from nestseg.outputs import OutputFolder
 from nestseg.painting.history import EditHistory
 from nestseg.painting.images import Images
 from nestseg.painting.settings import checked_names, name_of
 from nestseg.project_folder import ProjectSettings, RunLengths
-from nestseg.scans import UNLABELLED, MaskClass
 
 logger = logging.getLogger(__name__)
 

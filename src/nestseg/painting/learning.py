@@ -15,6 +15,7 @@ from nestseg.errors import InputError
 from nestseg.inference.familiarity import learn_familiar
 from nestseg.inference.predictor import Predictor
 from nestseg.inference.torch_engine import TorchEngine, load_network, untrained_network
+from nestseg.labels import UNLABELLED, MaskClass
 from nestseg.model.description import Finish, ModelDescription
 from nestseg.model.inputs import check_kind
 from nestseg.model.run_folder import RunFolder, write_record
@@ -24,7 +25,7 @@ from nestseg.painting.hints import Hinter, doubted
 from nestseg.painting.planning import Grounds, PaintedCase, PaintedData, suits, with_classes, with_grid
 from nestseg.planning.plan import Plan
 from nestseg.planning.pretrained import find_weights
-from nestseg.scans import UNLABELLED, MaskClass, Scan
+from nestseg.scans import Scan
 from nestseg.store import FIRST_SEGMENT_BYTES, ArrayStore
 from nestseg.training.cases import CaseStore, spread
 from nestseg.training.checkpoint import Weights, write_weights

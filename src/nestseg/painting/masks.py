@@ -8,9 +8,9 @@ import numpy as np
 from scipy import ndimage
 
 from nestseg.inference.predictor import Prediction
+from nestseg.labels import UNLABELLED
 from nestseg.painting.objects import numbered
 from nestseg.project_folder import Layers
-from nestseg.scans import UNLABELLED
 
 REMEMBERED_VOXELS = 2**23
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nestseg.errors import InputError
+from nestseg.labels import MaskClass
 from nestseg.model.description import Finish, ModelDescription, Preprocessing
 from nestseg.model.intensities import sampled_values
 from nestseg.model.preprocessing import working_shape
@@ -16,7 +17,7 @@ from nestseg.networks.device import Device
 from nestseg.planning.choices import requested_plan
 from nestseg.planning.plan import Plan
 from nestseg.planning.planner import describe_model, make_plan
-from nestseg.scans import MaskClass, Scan, to_canonical
+from nestseg.scans import Scan, to_canonical
 
 ALWAYS = {"steps": 1, "partial_labels": True, "schedule": "constant", "learning_rate": 2e-3, "warmup": 15}
 ALWAYS |= {"encoder_rate": 1, "average_flips": False}  # strokes must show their effect at once

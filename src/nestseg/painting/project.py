@@ -13,6 +13,7 @@ import numpy as np
 from nestseg.datasets import DataOptions
 from nestseg.errors import InputError
 from nestseg.files import refusing_unwritable
+from nestseg.formats import ScanSource
 from nestseg.inference.predictor import Prediction
 from nestseg.painting import edits, settings
 from nestseg.painting.guesses import guess, is_by_frame
@@ -24,7 +25,7 @@ from nestseg.painting.run_lengths import Box, within
 from nestseg.painting.suggesting import Place, suggest
 from nestseg.painting.teacher import Teacher, select_device
 from nestseg.project_folder import Layers, Link, ProjectFolder, ProjectSettings, State
-from nestseg.scans import Scan, ScanSource
+from nestseg.scans import Scan
 
 logger = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from nestseg.labels import UNLABELLED
 from nestseg.project_folder import BLANKS, Layers, RunLengths
-from nestseg.scans import UNLABELLED
 
 Box = tuple[slice, ...]
 """A part of a scan's grid, such as one slice. The empty box is all of it."""

@@ -7,16 +7,17 @@ from pathlib import Path
 
 from nestseg.errors import InputError
 from nestseg.files import check_writable
+from nestseg.formats import ScanSource
+from nestseg.formats.names import entries
 from nestseg.inference.frames import goes_frame_by_frame
 from nestseg.inference.loading import find_model, open_predictor, ready_made
 from nestseg.inference.predictor import Predictor
+from nestseg.labels import UNLABELLED, MaskClass
 from nestseg.model.inputs import check_kind, with_model_channels
 from nestseg.model.run_folder import RunFolder
 from nestseg.outputs import OutputFolder
 from nestseg.painting.history import write_durably
 from nestseg.project_folder import Link, ProjectFolder, ProjectSettings
-from nestseg.scans import UNLABELLED, MaskClass, ScanSource
-from nestseg.scans.names import entries
 
 logger = logging.getLogger(__name__)
 

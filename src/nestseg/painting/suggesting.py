@@ -10,10 +10,11 @@ import numpy as np
 
 from nestseg.errors import InputError
 from nestseg.inference.predictor import Predictor
+from nestseg.labels import UNLABELLED
 from nestseg.painting.guesses import guess, slice_box, working_axis, worth
 from nestseg.painting.run_lengths import Box, within
 from nestseg.painting.teacher import Teacher
-from nestseg.scans import UNLABELLED, Scan
+from nestseg.scans import Scan
 
 SECONDS = 2.0
 """The search stops then, so that it takes no longer in a large folder."""

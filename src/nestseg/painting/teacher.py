@@ -15,11 +15,12 @@ from nestseg.errors import InputError
 from nestseg.inference.frames import goes_frame_by_frame
 from nestseg.inference.loading import open_predictor
 from nestseg.inference.predictor import Predictor
+from nestseg.labels import UNLABELLED
 from nestseg.model.run_folder import RunFolder, write_record
 from nestseg.painting.history import EditHistory
 from nestseg.painting.images import Images
 from nestseg.project_folder import CaseRecord
-from nestseg.scans import UNLABELLED, Scan
+from nestseg.scans import Scan
 
 if TYPE_CHECKING:
     from nestseg.networks.device import Device

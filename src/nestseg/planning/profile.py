@@ -11,11 +11,12 @@ import numpy as np
 from scipy import ndimage
 
 from nestseg.errors import InputError
+from nestseg.labels import UNLABELLED, MaskClass
 from nestseg.model.intensities import USUAL, calibrated_unit
 from nestseg.model.preprocessing import content_box
 from nestseg.planning.lesions import Lesions, Surroundings, find_lesions, surroundings
 from nestseg.planning.strokes import Section, sections
-from nestseg.scans import UNLABELLED, MaskClass, Scan, to_canonical
+from nestseg.scans import Scan, to_canonical
 
 SAMPLED_PICTURES, SAMPLED_VOLUMES = 40, 12
 SAMPLED_VALUES = 5_000

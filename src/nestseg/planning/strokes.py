@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from nestseg.scans import UNLABELLED
+from nestseg.labels import UNLABELLED
 
 LEAST_MARGIN = 128
 LOOKALIKE_SHARE = 0.2

@@ -3,8 +3,9 @@
 import numpy as np
 from PIL import Image
 
+from nestseg.labels import UNLABELLED
 from nestseg.report.overlays import Colours, axial_slice, backdrop, fitted, hatch, overlay
-from nestseg.scans import UNLABELLED, Scan
+from nestseg.scans import Scan
 
 ERROR_KEY: Colours = {
     "Right": (0, 190, 130),

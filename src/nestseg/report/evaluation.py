@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from nestseg.labels import UNLABELLED, MaskClass
 from nestseg.metrics.intervals import DRAWS, LEAST_PATIENTS
 from nestseg.metrics.lesions import FOUND_IOU, MATCH_IOU
 from nestseg.metrics.summary import Evaluation
@@ -11,7 +12,7 @@ from nestseg.report.error_maps import ERROR_KEY, outlines_and_errors
 from nestseg.report.overlays import REFERENCE_COLOUR, UNLABELLED_COLOUR, class_key
 from nestseg.report.score_tables import case_counts, class_tables, metric_names, readable
 from nestseg.report.sections import Cell, ColourKey, Figure, Gallery, Paragraph, Section, Table, counted
-from nestseg.scans import UNLABELLED, MaskClass, Scan
+from nestseg.scans import Scan
 from nestseg.version import __version__
 
 LoadCase = Callable[[str], tuple[Scan, np.ndarray, np.ndarray]]

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
+from nestseg.labels import UNLABELLED, MaskClass, classes
 from nestseg.model.intensities import in_hounsfield_units
-from nestseg.scans import UNLABELLED, MaskClass, Scan, classes, to_canonical
+from nestseg.scans import Scan, to_canonical
 
 SIDE = 512
 CLASS_COLOURS = np.array(classes.CLASS_COLOURS, np.uint8)

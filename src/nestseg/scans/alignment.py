@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from nestseg.errors import InputError
-from nestseg.scans.names import FORMATS, ending
 from nestseg.scans.orientation import upright
 from nestseg.scans.placing import coincide, corners, other_size, place, same_size, title
 from nestseg.scans.planes import as_picture, as_volume
@@ -31,6 +30,8 @@ def align(mask: Scan, image: Scan) -> np.ndarray:
 
 
 def _format(scan: Scan) -> str | None:
+    from nestseg.formats.names import FORMATS, ending
+
     return FORMATS.get(ending(scan.source)) if scan.source else None
 
 

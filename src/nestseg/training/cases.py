@@ -9,10 +9,11 @@ import numpy as np
 
 from nestseg.datasets import Case, Dataset
 from nestseg.inference.familiarity import learn_familiar
+from nestseg.labels import UNLABELLED
 from nestseg.model.description import Familiar, ModelDescription, Preprocessing
 from nestseg.model.preprocessing import content_box, orient, working_image, working_labels
 from nestseg.planning.profile import CASES_AT_ONCE
-from nestseg.scans import UNLABELLED, Scan
+from nestseg.scans import Scan
 from nestseg.store import ArrayStore
 
 SPOTS = 512

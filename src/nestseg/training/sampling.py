@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nestseg.inference.sliding_window import with_neighbours
+from nestseg.labels import UNLABELLED
 from nestseg.planning.plan import Plan
-from nestseg.scans import UNLABELLED
 from nestseg.training.cases import CaseStore, PreparedCase
 
 FOCUS_SHARE, HINTED_SHARE = 0.5, 0.4

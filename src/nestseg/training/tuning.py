@@ -8,9 +8,9 @@ from scipy import ndimage
 from scipy.special import log_softmax, stdtrit
 
 from nestseg.inference.postprocessing import classify, remove_small_components
+from nestseg.labels import UNLABELLED
 from nestseg.metrics.overlap import dice_per_class
 from nestseg.model.description import Finish, ModelDescription
-from nestseg.scans import UNLABELLED
 from nestseg.training.cases import PreparedCase
 
 ENOUGH_CASES, LEAST_TUNING_CASES = 10, 4

@@ -7,8 +7,8 @@ import numpy as np
 from flask import Blueprint, Response, abort, current_app, request
 
 from nestseg.errors import InputError
-from nestseg.scans import MaskClass
-from nestseg.scans.classes import CLASS_COLOURS
+from nestseg.labels import MaskClass
+from nestseg.labels.classes import CLASS_COLOURS
 from nestseg.viewer.display import Display
 
 T = TypeVar("T")

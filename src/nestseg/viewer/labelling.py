@@ -9,12 +9,12 @@ from flask import Blueprint, Response, abort, request
 from pydantic import BaseModel, Field, ValidationError
 
 from nestseg.errors import InputError
+from nestseg.labels import UNLABELLED
 from nestseg.painting import shapes
 from nestseg.painting.live import LiveLearning
 from nestseg.painting.project import Project
 from nestseg.painting.run_lengths import Box, labelled_slices, shape_of, within
 from nestseg.painting.suggesting import Place
-from nestseg.scans import UNLABELLED
 from nestseg.viewer.arguments import Json, as_bytes, as_codes, asked_slice, legend, one_of, served, whole
 from nestseg.viewer.display import Display
 from nestseg.viewer.folder_job import FolderJob

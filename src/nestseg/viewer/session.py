@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from nestseg.errors import InputError
+from nestseg.formats import ScanSource, find_scans
 from nestseg.inference.gate_maps import Gates, open_gates
 from nestseg.inference.predictor import Prediction
 from nestseg.inference.thresholds import at_threshold
 from nestseg.measuring.objects import ObjectMeasurement, measure_objects
 from nestseg.measuring.tables import OBJECTS
-from nestseg.scans import ScanSource, find_scans
 from nestseg.viewer.display import Display
 from nestseg.viewer.uploads import Uploads, scans_in
 from nestseg.workflows.case_files import CaseWriter

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import IO
 
 from nestseg.errors import InputError
-from nestseg.scans import ScanSource, find_scans, is_dicom_folder, is_scan_file
+from nestseg.formats import ScanSource, find_scans, is_dicom_folder, is_scan_file
+from nestseg.formats.names import entries, format_module, format_of
 from nestseg.scans.damage import refusing_damage
-from nestseg.scans.names import entries, format_module, format_of
 
 MOST_BYTES = 4 * 2**30
 MOST_FILES = 20_000

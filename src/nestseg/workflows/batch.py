@@ -14,9 +14,10 @@ from pathlib import Path
 
 from nestseg.errors import InputError
 from nestseg.files import DiskFullError, file_digest
+from nestseg.formats import ScanSource
+from nestseg.formats.names import ending, entries
 from nestseg.inference.predictor import Prediction
-from nestseg.scans import Scan, ScanSource
-from nestseg.scans.names import ending, entries
+from nestseg.scans import Scan
 from nestseg.workflows.mask_folder import MaskFolder, Origin
 
 CASES_AT_ONCE = 2

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nestseg.files import replacing
+from nestseg.formats import ScanSource, mask_format, write_array
 from nestseg.inference.predictor import Prediction
 from nestseg.measuring.objects import measure_objects
 from nestseg.measuring.tables import CASES, OBJECTS, Row, Table, case_rows, object_rows
 from nestseg.model.description import ModelDescription
 from nestseg.model.inputs import with_model_channels
-from nestseg.outlines import mask_format
-from nestseg.scans import Scan, ScanSource, write_array
+from nestseg.scans import Scan
 from nestseg.scans.choices import choose_channels
 
 UNLIKE = "unlike_training_data"

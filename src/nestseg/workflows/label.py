@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from nestseg.errors import InputError, raise_together
+from nestseg.formats import MASK_FORMATS, MaskFormat, ScanSource, mask_format
 from nestseg.inference.predictor import Prediction
 from nestseg.measuring.tables import Table
-from nestseg.outlines import MASK_FORMATS, MaskFormat, mask_format
 from nestseg.painting.guesses import is_by_frame
 from nestseg.painting.project import Project
-from nestseg.scans import Scan, ScanSource
+from nestseg.scans import Scan
 from nestseg.workflows.batch import Batch, Watch
 from nestseg.workflows.case_files import CaseWriter
 from nestseg.workflows.mask_folder import MaskFolder

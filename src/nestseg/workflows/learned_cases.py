@@ -7,9 +7,9 @@ from pathlib import Path
 
 from nestseg.errors import InputError
 from nestseg.files import write_text
+from nestseg.formats import ScanSource
 from nestseg.model.run_folder import RunFolder
 from nestseg.outputs import HIDDEN, OutputFolder
-from nestseg.scans import ScanSource
 
 FILE = Path(HIDDEN, "learned.json")
 

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from nestseg.errors import InputError
+from nestseg.formats import read_channels
 from nestseg.inference.loading import open_predictor
 from nestseg.inference.predictor import Prediction, Predictor, predict_scan
 from nestseg.model.description import ModelDescription, Preprocessing
 from nestseg.model.inputs import with_model_channels
-from nestseg.scans import Scan, read_channels
+from nestseg.scans import Scan
 from nestseg.scans.choices import calibrate, choose_channels
 
 Source = str | PathLike[str]

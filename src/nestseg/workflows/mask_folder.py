@@ -11,10 +11,11 @@ from nestseg.datasets import write_legend
 from nestseg.datasets.masks.declared import LEGEND
 from nestseg.errors import InputError
 from nestseg.files import check_writable, file_digest, refusing_unwritable
+from nestseg.formats import ScanSource
 from nestseg.inference.predictor import Prediction
 from nestseg.measuring.tables import CASES, OBJECTS
 from nestseg.outputs import Ledger, Output, OutputFolder, refuse_existing
-from nestseg.scans import Scan, ScanSource
+from nestseg.scans import Scan
 from nestseg.workflows.case_files import DOUBT, TABLES, UNLIKE, CaseFiles, CaseWriter
 
 MASK_ENDINGS = (".png", ".nii.gz", ".nrrd", ".mha", ".dcm")

@@ -9,13 +9,13 @@ from nestseg.distributed.gathering import gathered, raise_everywhere
 from nestseg.distributed.ranks import Ranks
 from nestseg.errors import InputError
 from nestseg.files import check_writable, file_digest
+from nestseg.formats import ScanSource, find_scans, mask_format
+from nestseg.formats.names import is_in_nnunet_folder
 from nestseg.inference.predictor import Prediction
 from nestseg.model.description import Preprocessing
 from nestseg.model.run_folder import RunFolder
-from nestseg.outlines import mask_format
 from nestseg.project_folder import MOST_CHANNEL_FILES
-from nestseg.scans import Scan, ScanSource, find_scans, parse_pixel_size
-from nestseg.scans.names import is_in_nnunet_folder
+from nestseg.scans import Scan, parse_pixel_size
 from nestseg.workflows.batch import Batch, Watch, digest_of
 from nestseg.workflows.case_files import DOUBT, CaseWriter
 from nestseg.workflows.learned_cases import record_learned

@@ -25,10 +25,9 @@ from nestseg.datasets.layouts.references import (
 from nestseg.datasets.masks.declared import with_dataset_json
 from nestseg.datasets.options import DataOptions, folded
 from nestseg.errors import InputError
-from nestseg.outlines import read_outlines
+from nestseg.formats import ScanSource, find_scans, is_dicom_folder, read_outlines, scan_name
+from nestseg.formats.affixes import MASK_SUFFIX
 from nestseg.project_folder import MOST_CHANNEL_FILES
-from nestseg.scans import ScanSource, find_scans, is_dicom_folder, scan_name
-from nestseg.scans.affixes import MASK_SUFFIX
 
 
 def list_apart(images: Path, masks: Path, options: DataOptions, *, every_image: bool) -> Listing:

@@ -11,7 +11,7 @@ from nestseg.datasets.layouts.listing import CaseFiles, Listing, named_apart, sp
 from nestseg.datasets.layouts.tables import Table, patient_in, read_tables, split_of
 from nestseg.datasets.options import DataOptions
 from nestseg.errors import InputError
-from nestseg.scans import scan_name
+from nestseg.formats import scan_name
 
 
 def read_case_list(path: Path, options: DataOptions) -> Listing:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from nestseg.datasets.layouts.listing import CaseFiles, Listing
 from nestseg.datasets.masks.declared import with_legend
 from nestseg.datasets.options import folded
-from nestseg.scans.names import sequence_names
+from nestseg.formats.names import sequence_names
 
 
 def checked(listing: Listing) -> Listing:

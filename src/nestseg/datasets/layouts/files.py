@@ -10,10 +10,9 @@ import numpy as np
 from nestseg.datasets.layouts.listing import CaseFiles
 from nestseg.datasets.options import folded
 from nestseg.errors import InputError
-from nestseg.outlines import is_outline_file, outline_name
-from nestseg.scans import is_dicom_folder, is_scan_file, read_mask, scan_name
-from nestseg.scans.affixes import MASK_AFFIX, MASK_WORDS, SUPERPIXELS
-from nestseg.scans.names import ending, entries
+from nestseg.formats import is_dicom_folder, is_outline_file, is_scan_file, outline_name, read_mask, scan_name
+from nestseg.formats.affixes import MASK_AFFIX, MASK_WORDS, SUPERPIXELS
+from nestseg.formats.names import ending, entries
 
 MODEL_OUTPUT = re.compile(r"(?<![a-z])(pred(s|icted|ictions?)?|out(put)?s?|results?)(?![a-z])", re.IGNORECASE)
 FURTHER_MASK = re.compile(rf"(.*[-_. \d](?:{MASK_WORDS}))[-_ ]?\d{{1,2}}", re.IGNORECASE)

@@ -21,10 +21,10 @@ from nestseg.datasets.layouts.scattered import pair_anywhere
 from nestseg.datasets.layouts.walking import walk
 from nestseg.datasets.options import DataOptions, folded
 from nestseg.errors import InputError
+from nestseg.formats import find_scans, scan_name
+from nestseg.formats.names import format_of
+from nestseg.formats.reading import KNOWN_FORMATS
 from nestseg.project_folder import ProjectFolder
-from nestseg.scans import find_scans, scan_name
-from nestseg.scans.names import format_of
-from nestseg.scans.reading import KNOWN_FORMATS
 
 LAYOUT_REMEDY = (
     "Put them in images/ and masks/ under matching names, name the masks' folder with --mask-folder, or list "

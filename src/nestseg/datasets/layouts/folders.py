@@ -17,8 +17,8 @@ from nestseg.datasets.layouts.listing import SPLITS, Listing, split_in, words_of
 from nestseg.datasets.layouts.pairing import match_names
 from nestseg.datasets.options import folded
 from nestseg.errors import InputError
-from nestseg.scans import scan_name
-from nestseg.scans.affixes import IMAGE_WORDS, MASK_WORDS
+from nestseg.formats import scan_name
+from nestseg.formats.affixes import IMAGE_WORDS, MASK_WORDS
 
 ROLES = {
     "instances": re.compile("instances?"),

@@ -9,9 +9,9 @@ from pathlib import Path
 from nestseg.datasets.masks.declared import Declared
 from nestseg.datasets.options import NO_OPTIONS, DataOptions
 from nestseg.errors import InputError
+from nestseg.formats.affixes import IMAGE_WORDS, MASK_WORDS
 from nestseg.project_folder import ProjectFolder
 from nestseg.scans import Scan
-from nestseg.scans.affixes import IMAGE_WORDS, MASK_WORDS
 
 SPLITS = {
     **dict.fromkeys(("train", "training", "tr"), "train"),

@@ -13,8 +13,8 @@ from nestseg.datasets.layouts.pairing import family
 from nestseg.datasets.layouts.tables import patient_in, read_tables, split_of
 from nestseg.datasets.options import folded
 from nestseg.errors import InputError
-from nestseg.scans import scan_name
-from nestseg.scans.names import FORMATS, entries
+from nestseg.formats import scan_name
+from nestseg.formats.names import FORMATS, entries
 
 LARGEST_TABLE = 1 << 25
 SPLIT_IN_NAME = re.compile(

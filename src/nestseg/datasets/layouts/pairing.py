@@ -13,12 +13,11 @@ from nestseg.datasets.layouts.files import FURTHER_MASK, mask_name, with_file_ea
 from nestseg.datasets.layouts.listing import CaseFiles, Listing, some
 from nestseg.datasets.options import folded
 from nestseg.errors import InputError
-from nestseg.outlines import is_outline_file
-from nestseg.scans import ScanSource, find_scans, read, scan_name
-from nestseg.scans.affixes import ANY_AFFIX, IMAGE_WORDS, MASK_SUFFIX, MASK_WORDS
+from nestseg.formats import ScanSource, find_scans, is_outline_file, read, scan_name
+from nestseg.formats.affixes import ANY_AFFIX, IMAGE_WORDS, MASK_SUFFIX, MASK_WORDS
+from nestseg.formats.names import FORMATS, ending, format_of
+from nestseg.formats.sources import SEVERAL_IMAGES
 from nestseg.scans.damage import refusing_damage
-from nestseg.scans.names import FORMATS, ending, format_of
-from nestseg.scans.sources import SEVERAL_IMAGES
 
 CHANNEL = re.compile(r"_\d{4}$")
 INNER_ENDING = re.compile(f"(?:{'|'.join(map(re.escape, FORMATS))})(?![a-z\\d])")

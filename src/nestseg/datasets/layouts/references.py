@@ -10,10 +10,10 @@ from nestseg.datasets.layouts.files import folders_below, outline_files
 from nestseg.datasets.layouts.listing import CaseFiles, Listing, some, split_in
 from nestseg.datasets.options import folded
 from nestseg.errors import InputError
-from nestseg.outlines import Outlines, is_outline_file, read_outlines
-from nestseg.scans import ScanSource
-from nestseg.scans.names import format_module, format_of
-from nestseg.scans.sources import MAX_DEPTH
+from nestseg.formats import ScanSource, is_outline_file, read_outlines
+from nestseg.formats.names import format_module, format_of
+from nestseg.formats.sources import MAX_DEPTH
+from nestseg.outlines import Outlines
 
 
 def is_coco(path: Path) -> bool:

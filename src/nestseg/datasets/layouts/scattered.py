@@ -8,8 +8,8 @@ from nestseg.datasets.layouts.folders import role_of
 from nestseg.datasets.layouts.listing import CaseFiles, Listing
 from nestseg.datasets.layouts.pairing import NO_NAME, as_sources, match_names, pair, pair_files, stem_among
 from nestseg.datasets.layouts.references import split_by_folders
-from nestseg.scans import scan_name
-from nestseg.scans.names import format_of
+from nestseg.formats import scan_name
+from nestseg.formats.names import format_of
 
 DEEPEST = 5
 

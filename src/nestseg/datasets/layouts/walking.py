@@ -26,10 +26,9 @@ from nestseg.datasets.masks.terms import MISSING, Terms
 from nestseg.datasets.options import folded
 from nestseg.datasets.patients import PATIENT_NAME
 from nestseg.errors import InputError
-from nestseg.outlines import is_outline_file
-from nestseg.scans import find_scans, is_dicom_folder, scan_name
-from nestseg.scans.affixes import ANY_AFFIX, MASK_AFFIX, MASK_SUFFIX
-from nestseg.scans.names import SLICER_ENDING, format_of
+from nestseg.formats import find_scans, is_dicom_folder, is_outline_file, scan_name
+from nestseg.formats.affixes import ANY_AFFIX, MASK_AFFIX, MASK_SUFFIX
+from nestseg.formats.names import SLICER_ENDING, format_of
 
 DEEPEST = 3
 FEW_FILES = 8

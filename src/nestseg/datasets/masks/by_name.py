@@ -9,8 +9,8 @@ from nestseg.datasets.masks.coding import Coding
 from nestseg.datasets.masks.values import WHITE, MaskValues, SegmentLabel
 from nestseg.datasets.options import structure_key
 from nestseg.errors import InputError
-from nestseg.scans import MaskClass
-from nestseg.scans.affixes import MASK_WORDS
+from nestseg.formats.affixes import MASK_WORDS
+from nestseg.labels import MaskClass
 
 MOST_NUMBERED_STRUCTURES = 33
 """As many as there are vertebrae. More names that differ only in a number count objects."""

@@ -10,7 +10,7 @@ from nestseg.datasets.masks.blemishes import drawn_values, nearest_drawn, refuse
 from nestseg.datasets.masks.coding import NO_CLASS, Coding
 from nestseg.datasets.masks.values import PATCH, WHITE, WHITE_16_BIT, MaskValues, colour_of, totals
 from nestseg.errors import InputError
-from nestseg.scans import UNLABELLED, MaskClass
+from nestseg.labels import UNLABELLED, MaskClass
 
 MOST_CLASSES = UNLABELLED - 1
 BINARY_VALUES = {1, WHITE, WHITE_16_BIT}

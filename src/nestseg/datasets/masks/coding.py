@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from nestseg.datasets.masks.values import MaskValues, look_up
-from nestseg.scans import UNLABELLED, MaskClass
+from nestseg.labels import UNLABELLED, MaskClass
 
 NO_CLASS = -1
 """The index of an unlabelled code. As uint8 it is `UNLABELLED`."""

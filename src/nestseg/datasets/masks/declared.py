@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from nestseg.errors import InputError
 from nestseg.files import write_text
-from nestseg.scans import MaskClass
+from nestseg.labels import MaskClass
 
 LEGEND = Path(".nestseg", "legend.json")
 ORIGINS = "origins.csv"

@@ -12,7 +12,7 @@ from nestseg.datasets.masks.terms import Terms, code_of, labelled_values, select
 from nestseg.datasets.masks.values import DIM, MaskValues, totals
 from nestseg.datasets.options import DataOptions
 from nestseg.errors import InputError
-from nestseg.scans import MaskClass
+from nestseg.labels import MaskClass
 
 
 def with_absent_labels(whole: Coding, labels: str | None) -> Coding:

@@ -12,7 +12,7 @@ from nestseg.datasets.masks.terms import EMPTY_SLICES, Terms, code_of, labelled_
 from nestseg.datasets.masks.values import MaskValues, totals
 from nestseg.datasets.options import DataOptions, structure_key
 from nestseg.errors import InputError
-from nestseg.scans import MaskClass
+from nestseg.labels import MaskClass
 
 
 def decide_coding(

@@ -3,7 +3,8 @@
 import numpy as np
 
 from nestseg.datasets.masks.values import MaskValues, SegmentLabel, count_values, look_up, measure_segments
-from nestseg.scans import Scan, Segment
+from nestseg.labels import Segment
+from nestseg.scans import Scan
 
 
 class Canvas:

@@ -21,10 +21,12 @@ from nestseg.datasets.masks.values import (
 )
 from nestseg.datasets.options import DataOptions
 from nestseg.errors import InputError
-from nestseg.outlines import IGNORED, Outlines, is_outline_file, read_outlines
+from nestseg.formats import is_outline_file, read_mask, read_outlines
+from nestseg.labels import UNLABELLED, segments_of
+from nestseg.labels.segments import cropped
+from nestseg.outlines import IGNORED, Outlines
 from nestseg.project_folder import ProjectFolder
-from nestseg.scans import UNLABELLED, Scan, align, read_mask, segments_of
-from nestseg.scans.segments import cropped
+from nestseg.scans import Scan, align
 
 ROUNDING = 0.1
 """nibabel stores floats in 8 bits by scaling them, which turns the label 1 into 1.004."""

@@ -10,7 +10,7 @@ import numpy as np
 from nestseg.datasets.masks.values import WHITE_16_BIT, colour_codes
 from nestseg.datasets.options import DataOptions, structure_key
 from nestseg.errors import InputError
-from nestseg.scans import MaskClass
+from nestseg.labels import MaskClass
 
 EMPTY_SLICES, MISSING, AS_DRAWN = "empty-slices", "missing", "as-drawn"
 COLOUR = re.compile(r"#[\da-f]{6}", re.IGNORECASE)

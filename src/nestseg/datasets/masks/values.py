@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nestseg.datasets.masks.slices import Slices
-from nestseg.scans.segments import cropped
+from nestseg.labels.segments import cropped
 
 LOSSY_TOLERANCE = 12
 """How far JPEG moves the values inside a flat region."""

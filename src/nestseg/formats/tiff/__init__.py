@@ -1,0 +1,127 @@
+"""TIFF: one page is a picture, and several are a stack."""
+
+import struct
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+
+from nestseg.errors import InputError
+from nestseg.formats import picture
+from nestseg.formats.hyperstack import (
+    Calibration,
+    as_frames,
+    calibrated,
+    chosen,
+    ends_in_channels,
+    frame_count,
+)
+from nestseg.formats.tiff.labels import restored, write
+from nestseg.formats.tiff.metadata import describe, is_ome
+from nestseg.labels.segments import from_one_hot
+from nestseg.scans.damage import DamageError
+from nestseg.scans.orientation import EXIF_TURNS, upright
+from nestseg.scans.scan import Scan
+from nestseg.scans.values import check_size, true_values
+
+__all__ = ["image_count", "is_volume", "read", "write"]
+
+
+def read(path: Path, as_mask: bool, image: int | None = None) -> Scan:
+    if not picture.is_tiff(path):
+        return picture.read(path, as_mask)
+    with tifffile.TiffFile(path) as tiff:
+        parts, axes, _ = _layout(tiff, path, image, as_mask)
+        _check_whole(tiff, parts)
+        page = parts[0].keyframe
+        if page.photometric in (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CIELAB):
+            raise InputError(path, "holds CMYK or Lab colours", "Save it as RGB or grey")
+        array = parts[0].asarray()[None] if len(parts) == 1 else np.stack([part.asarray() for part in parts])
+        frames, palette = _colours(as_frames(array, axes), page, as_mask)
+        (across, down, step), names = describe(tiff, page, tiff.series.index(parts[0]))
+        info = str((tiff.imagej_metadata or {}).get("Info", ""))
+        tag = int(page.tags.valueof("Orientation", 1))
+    turn = tag if tag in EXIF_TURNS else 1
+    shown = np.moveaxis(upright(np.moveaxis(frames, 0, 2), turn), 2, 0)
+    sizes = (down, across) if turn > 4 else (across, down)
+    is_timed = dict(zip(axes, array.shape, strict=True)).get("T", 1) > 1
+    scan = restored(calibrated(shown, Calibration(*sizes, None if is_timed else step), names), info)
+    lossy = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+    scan = replace(scan, palette=palette, lossy=lossy, exif_orientation=turn)
+    return from_one_hot(scan, may_be_colour=page.samplesperpixel > 1) if as_mask and not lossy else scan
+
+
+def is_volume(path: Path, image: int | None = None) -> bool:
+    with tifffile.TiffFile(path) as tiff:
+        return _layout(tiff, path, image, as_mask=False)[2] > 1
+
+
+def image_count(path: Path) -> int:
+    with tifffile.TiffFile(path) as tiff:
+        return len(_series(tiff)) if is_ome(tiff) else 1
+
+
+def _series(tiff: Any) -> list[Any]:
+    """Those other than thumbnails."""
+    return [part for part in tiff.series if not part.keyframe.is_reduced] or tiff.series[:1]
+
+
+def _layout(tiff: Any, path: Path, image: int | None, as_mask: bool) -> tuple[list[Any], str, int]:
+    """The series that make up the scan, their axes once stacked, and the number of pictures."""
+    check_size(path, (tiff.pages.first.imagelength, tiff.pages.first.imagewidth))
+    parts = [chosen(path, _series(tiff), image)] if is_ome(tiff) else _series(tiff)
+    if len({(part.shape, part.dtype) for part in parts}) > 1:
+        raise InputError(path, "holds pages of different sizes", "Save each as a file of its own")
+    axes = "I" + parts[0].axes
+    # Told nothing, tifffile and scikit-image save (rows, columns, channels) as a page for each row.
+    if axes[-3:] in ("QYX", "IYX") and ends_in_channels(parts[0].shape):
+        axes = axes[:-3] + "YXC"
+    return parts, axes, frame_count(path, axes, (len(parts), *parts[0].shape), as_mask)
+
+
+def _check_whole(tiff: Any, parts: list[Any]) -> None:
+    """tifffile passes over the pages that a truncated file has lost."""
+    pages = [page for part in parts for page in part.pages]
+    ends = [max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) for page in pages if page]
+    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    (next_page,) = struct.unpack(tiff.tiff.offsetformat, tiff.filehandle.read(tiff.tiff.offsetsize))
+    if len(ends) < len(pages) or max(*ends, next_page + 1 + tiff.tiff.tagnosize) > tiff.filehandle.size:
+        raise DamageError("pages are missing")
+    # And over lost tags. OME's description, which explains the pages, is the last thing in its file.
+    first = tiff.pages.first
+    tiff.filehandle.seek(first.offset)
+    (tags,) = struct.unpack(tiff.tiff.tagnoformat, tiff.filehandle.read(tiff.tiff.tagnosize))
+    if tags > len(first.tags) and len(pages) > 1 and not first.description:
+        raise DamageError("its description is missing")
+
+
+def _colours(array: np.ndarray, page: Any, as_mask: bool) -> tuple[np.ndarray, Any]:
+    if _has_alpha(array, page):
+        array = picture.without_alpha(array, as_mask)
+    elif array.shape[-1] == 1:
+        array = array[..., 0]
+    if page.photometric == PHOTOMETRIC.PALETTE and (as_mask or not _is_tinted(page)):
+        colours = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
+        return (array, tuple(map(tuple, colours.tolist()))) if as_mask else (colours[array], None)
+    if page.photometric == PHOTOMETRIC.MINISWHITE and array.dtype.kind == "u" and not as_mask:
+        array = 2**page.bitspersample - 1 - array
+    if array.dtype.kind == "f":
+        return array.astype(np.float32, copy=False), None
+    return true_values(array), None
+
+
+def _is_tinted(page: Any) -> bool:
+    """Whether the palette is a smooth ramp through which a microscopist views measured values."""
+    roughness = np.abs(np.diff(page.colormap.astype(int))).mean() / page.colormap.max(initial=1)
+    return page.parent.is_lsm or (page.parent.is_imagej and roughness < 0.02 and page.colormap[:, -1].any())
+
+
+def _has_alpha(array: np.ndarray, page: Any) -> bool:
+    if tuple(page.extrasamples) in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,)):
+        return True
+    # OpenCV does not say what its fourth sample is.
+    is_padded = page.photometric == PHOTOMETRIC.RGB and array.shape[-1] == 4
+    return is_padded and array[..., 3].min() == 2**page.bitspersample - 1

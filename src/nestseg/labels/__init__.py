@@ -1,0 +1,16 @@
+"""A segmentation in memory: its classes, objects, overlaps and unlabelled pixels."""
+
+from nestseg.labels.classes import UNLABELLED, MaskClass, class_colours
+from nestseg.labels.segmentation import Region, Segmentation
+from nestseg.labels.segments import Segment, paint_segments, segments_of
+
+__all__ = [
+    "UNLABELLED",
+    "MaskClass",
+    "Region",
+    "Segment",
+    "Segmentation",
+    "class_colours",
+    "paint_segments",
+    "segments_of",
+]

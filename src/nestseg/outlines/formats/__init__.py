@@ -1,1 +1,0 @@
-"""One module for each tool's outlines, imported on first use."""

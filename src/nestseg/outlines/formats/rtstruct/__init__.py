@@ -1,6 +1,0 @@
-"""DICOM structure sets: contours in millimetres. A slice's position is its first pixel's centre."""
-
-from nestseg.outlines.formats.rtstruct.reading import read
-from nestseg.outlines.formats.rtstruct.writing import check_placed, write
-
-__all__ = ["check_placed", "read", "write"]
