@@ -1,6 +1,6 @@
 """An image or a mask in memory, with its place in the world."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +25,7 @@ class Plane(NamedTuple):
 class Scan:
     """A picture, (rows, columns[, channels]), or a volume, (i, j, k[, channels]).
 
+    Time is the last axis of the grid: (columns, rows, frames) or (i, j, k, frames), before any channels.
     Values are the file's true ones: rescaled to physical units, never clipped or normalised.
     """
 
@@ -46,7 +47,13 @@ class Scan:
     lossy: bool = False
     """The file was compressed as JPEG is, so a mask's edges may ring."""
     is_stack: bool = False
-    """A cine or the pages of a TIFF: picture k is `array[:, :, k].swapaxes(0, 1)`; the affine is nominal."""
+    """Picture k is `array[:, :, k].swapaxes(0, 1)`, and the affine is nominal. `axes` says what k counts."""
+    time_axis: int | None = None
+    """2 for pictures in time, and 3 for volumes in time."""
+    frame_interval: float | None = None
+    """Seconds from one frame to the next, where the file says."""
+    format: str | None = None
+    """The name of the format that it was read from. Each has its own habits of laying out a grid."""
     is_partial: bool = False
     """A DICOM SEG or a Slicer segmentation, which may leave out the parts of its image that hold no label."""
     slice_positions: np.ndarray | None = field(default=None, repr=False)
@@ -68,12 +75,24 @@ class Scan:
 
     @property
     def is_volume(self) -> bool:
+        """Whether the grid has three axes or more. The third may be time."""
         return self.affine is not None
+
+    @property
+    def has_time(self) -> bool:
+        return self.time_axis is not None
+
+    @property
+    def axes(self) -> str:
+        """What each axis of the grid counts: YX, XYZ, XYT or XYZT."""
+        if self.time_axis is None:
+            return "XYZ" if self.is_volume else "YX"
+        return "XYZ"[: self.time_axis] + "T"
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The grid, without channels."""
-        return self.array.shape[: 3 if self.is_volume else 2]
+        return self.array.shape[: len(self.axes)]
 
     @property
     def channels(self) -> int:
@@ -81,7 +100,7 @@ class Scan:
 
     @property
     def spacing(self) -> tuple[float, ...] | None:
-        """Millimetres per step along each axis of the grid, where known."""
+        """Millimetres per step along the first three axes of the grid, where known."""
         if self.affine is None:
             return self.pixel_spacing
         return tuple(np.linalg.norm(self.affine[:3, :3], axis=0).tolist())
@@ -98,25 +117,47 @@ class Scan:
         return replace(self, array=change(self.array), layers=tuple(map(change, self.layers)))
 
     def frame(self, k: int) -> "Scan":
-        """One picture of a stack."""
+        """One step along the grid's last axis: a time point, or else a picture of a stack."""
+        if self.time_axis == 3:
+            stated = self.as_stated and self.as_stated.frame(k)
+            volume = self.mapped(lambda array: self.in_frame(array, k))
+            return replace(volume, time_axis=None, frame_interval=None, as_stated=stated)
         spacing = self.pixel_spacing
         if self.spacing and not self.has_nominal_spacing:
             spacing = self.spacing[1], self.spacing[0]
         return Scan(
-            self.array[:, :, k].swapaxes(0, 1),
+            self.in_frame(self.array, k),
             pixel_spacing=spacing,
             source=self.source,
             modality=self.modality,
             padding=self.padding,
             channel_names=self.channel_names,
+            patient=self.patient,
+            format=self.format,
+            plane=self.plane,
         )
 
+    def frames(self) -> Iterator["Scan"]:
+        """Each time point, which is the scan itself if it has no time."""
+        return map(self.frame, range(self.shape[-1])) if self.has_time else iter([self])
 
-def placed(array: np.ndarray, affine: np.ndarray, known_sizes: int) -> Scan:
-    """A volume whose affine is in millimetres along its first `known_sizes` axes."""
+    def in_frame(self, array: np.ndarray, k: int) -> np.ndarray:
+        """The part of an array on this grid that lies on `frame(k)`, as a view."""
+        return array[:, :, :, k] if self.time_axis == 3 else array[:, :, k].swapaxes(0, 1)
+
+    def joined(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
+        """An array for each `frame`, as one on this grid."""
+        whole = np.asarray(arrays)
+        return np.moveaxis(whole, 0, 3) if self.time_axis == 3 else whole.swapaxes(0, 2)
+
+
+def placed(array: np.ndarray, affine: np.ndarray, known_sizes: int, has_time: bool = False) -> Scan:
+    """A volume whose affine is in millimetres along its first `known_sizes` axes. Time is its fourth."""
     across, down = np.linalg.norm(affine[:3, :2], axis=0).tolist()
     spacing = (down, across) if known_sizes == 2 else None
-    return Scan(array, affine, spacing, has_nominal_spacing=known_sizes < 3)
+    return Scan(
+        array, affine, spacing, has_nominal_spacing=known_sizes < 3, time_axis=3 if has_time else None
+    )
 
 
 def stack_affine(pixel_spacing: tuple[float, float] | None, step: float) -> np.ndarray:
@@ -132,3 +173,22 @@ def from_frames(frames: np.ndarray, pixel_spacing: tuple[float, float] | None, s
     step = step if pixel_spacing else None
     affine = stack_affine(pixel_spacing, step or min(pixel_spacing or [1.0]))
     return Scan(frames.swapaxes(0, 2), affine, pixel_spacing, is_stack=True, has_nominal_spacing=not step)
+
+
+def from_pages(
+    pages: np.ndarray, pixel_spacing: tuple[float, float] | None, step: float | None, interval: float | None
+) -> Scan:
+    """The scan of (times, slices, rows, columns[, channels]), without whichever of the first two is 1 long."""
+    if len(pages) == 1:
+        return from_frames(pages[0], pixel_spacing, step)
+    if pages.shape[1] == 1:
+        return replace(from_frames(pages[:, 0], pixel_spacing, None), time_axis=2, frame_interval=interval)
+    first = from_frames(pages[0], pixel_spacing, step)
+    return replace(first, array=pages.swapaxes(0, 3).swapaxes(1, 2), time_axis=3, frame_interval=interval)
+
+
+def as_pages(scan: Scan) -> np.ndarray:
+    """A view of any scan as (times, slices, rows, columns, channels), the order of microscopes' files."""
+    array = scan.array if scan.array.ndim > len(scan.shape) else scan.array[..., None]
+    letters = scan.axes + "C" + "".join(axis for axis in "TZ" if axis not in scan.axes)
+    return np.expand_dims(array, tuple(range(array.ndim, 5))).transpose([*map(letters.index, "TZYXC")])
