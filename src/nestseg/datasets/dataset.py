@@ -15,7 +15,7 @@ from nestseg.datasets.masks.meaning import called, same_class
 from nestseg.datasets.masks.reading import read_codes
 from nestseg.datasets.patients import Tie, are_patients_known
 from nestseg.errors import InputError
-from nestseg.labels import MaskClass
+from nestseg.labels import MaskClass, Segmentation
 from nestseg.scans import Scan
 
 
@@ -34,6 +34,7 @@ class Case:
     """A volume's shape and spacing are in RAS axis order."""
     spacing: tuple[float, ...] | None
     class_counts: tuple[int, ...]
+    """The pixels of each class, whole, so those of an overlap count more than once."""
     unlabelled: int
     """The pixels that nobody has labelled, which `class_counts` leaves out."""
     intensity: tuple[float, float]
@@ -102,6 +103,17 @@ class Dataset:
     def problems(self) -> list[InputError]:
         """Only `survey` returns a data set that has any."""
         return self.listing.problems
+
+    @property
+    def overlaps(self) -> dict[tuple[int, int], int]:
+        """The pixels that two classes share in all masks, by the lower index and the higher. Most first."""
+        return self.coding.overlaps
+
+    def read(self, case: Case) -> tuple[Scan, Segmentation]:
+        """The image, and its mask in the data set's classes. Neither may be written to."""
+        image, codes = self._read(case)
+        mask = self.coding.segmentation(self._position[case.name], codes, image)
+        return image, mask.numbered() if self.has_instances else mask
 
     def load(self, case: Case) -> tuple[Scan, np.ndarray]:
         """The image, and uint8 class indices or `UNLABELLED` on its grid. Neither may be written to."""

@@ -62,10 +62,8 @@ def _notes(coding: Coding, names: Sequence[str]) -> Iterator[str]:
 def scoring_notes(coding: Coding, declared: Declared) -> Iterator[str]:
     """What bears on training and scores, and not on measurements."""
     masks, total = coding.masks, len(coding.masks)
-    if pairs := [
-        " over ".join(called(coding.classes[i]) for i in pair) for pair in coding.overlapping_classes()
-    ]:
-        yield f"Where classes overlap, the smaller wins: {some(pairs)}."
+    if pairs := [" and ".join(called(coding.classes[i]) for i in pair) for pair in coding.overlaps]:
+        yield f"Some classes overlap, and each is kept whole: {some(pairs, separator='; ')}."
     if assisted := sum(mask.is_assisted or declared.is_assisted for mask in masks):
         yield (
             f"{assisted} of {total} masks were accepted from a model or imported, so a score against them "

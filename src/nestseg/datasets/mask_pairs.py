@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nestseg.datasets.dataset import Case, Dataset
 from nestseg.datasets.decoding import read_image
 from nestseg.datasets.interpreting import scoring_notes, settle
 from nestseg.datasets.layouts.apart import list_apart, list_masks
@@ -24,7 +25,7 @@ from nestseg.datasets.options import NO_OPTIONS, DataOptions, folded
 from nestseg.datasets.patients import Tie, are_patients_known, find_ties, name_patients, number_groups
 from nestseg.errors import InputError, raise_together
 from nestseg.formats import is_dicom_folder, scan_name
-from nestseg.labels import UNLABELLED, MaskClass
+from nestseg.labels import UNLABELLED, MaskClass, Segmentation
 from nestseg.scans import Scan, shared_grid
 from nestseg.scans.choices import calibrate
 
@@ -103,6 +104,55 @@ class MaskPairs:
     @cached_property
     def _position(self) -> dict[str, int]:
         return {case.name: at for at, case in enumerate(self._listing.cases)}
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """A predicted mask for each case of a data set, in that data set's classes."""
+
+    dataset: Dataset
+    _pairs: MaskPairs
+
+    def read(self, case: Case) -> tuple[Scan, Segmentation, Segmentation]:
+        """The image, or a blank one where there is none, then the prediction and the reference."""
+        pairs, at = self._pairs, self._pairs._position[case.name]
+        files, options = pairs._listing.cases[at], pairs._listing.options
+        grid, (truth, _), (guess, _) = _read_pair(files, pairs._predictions[at], options)
+        if not files.images:
+            grid = replace(grid, array=np.zeros(grid.shape, np.uint8), layers=(), channel_names=())
+        reference = pairs._reference.segmentation(at, truth, grid)
+        predicted = replace(pairs._predicted.segmentation(at, guess, grid), unlabelled=None, undrawn=())
+        return grid, predicted, reference.numbered() if self.dataset.has_instances else reference
+
+
+def open_predictions(
+    predicted: Path, reference: Path, options: DataOptions = NO_OPTIONS, images: Path | None = None
+) -> Predictions:
+    """Pair and check every mask. Each side is a folder or one file; the reference may be a data set."""
+    pairs = open_mask_pairs(predicted, reference, options, images)
+    listing, coding = pairs._listing, pairs._reference.noting(*pairs.notes)
+    cases = tuple(
+        Case(
+            f.name,
+            f.images,
+            f.masks,
+            f.patient,
+            f.split,
+            pairs.groups[f.name],
+            (),
+            pairs.spacings[at],
+            coding.counts(at)[1],
+            coding.counts(at)[0],
+            (0, 0),
+            "",
+            coding.undrawn(at),
+        )
+        for at, f in enumerate(listing.cases)
+    )
+    has_instances = bool(coding.numbered or options.instances or listing.declared.instances)
+    return Predictions(
+        Dataset(reference, cases, 1, has_instances, "", listing, coding, pairs._ties, []), pairs
+    )
 
 
 def open_mask_pairs(

@@ -160,17 +160,19 @@ def _assemble(
 
 
 def _fingerprint(cases: list[Case], summaries: list[CaseSummary], coding: Coding) -> str:
-    """Stopped runs keep it, so what it is made of must not change. The colours of named classes stay out."""
+    """Stopped runs keep it, so what it is made of must not change: only Python's own literals."""
     content = [
         (c.name, c.split, c.group, c.spacing, own.digest, own.mask_digest)
         for c, own in zip(cases, summaries, strict=True)
     ]
     are_named = any(mask.segments for mask in coding.masks)
-    classes = tuple(
-        item.model_copy(update={"colour": None}) if are_named else item for item in coding.classes
-    )
-    gaps = [(case.unlabelled, case.undrawn) for case in cases if case.unlabelled or case.undrawn]
-    return hashlib.sha256(repr((content, classes, coding.indices, *gaps)).encode()).hexdigest()[:32]
+    classes = [
+        f"MaskClass(value={item.value}, name={item.name!r}, colour={None if are_named else item.colour})"
+        for item in coding.classes
+    ]
+    gaps = [f", {(case.unlabelled, case.undrawn)}" for case in cases if case.unlabelled or case.undrawn]
+    text = f"({content}, ({', '.join(classes)}{',' * (len(classes) == 1)}), {coding.indices}{''.join(gaps)})"
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def _has_instances(listing: Listing, coding: Coding) -> bool:

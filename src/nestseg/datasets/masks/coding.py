@@ -1,18 +1,22 @@
 """Which class each code of each mask stands for."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import combinations
 from typing import Self
 
 import numpy as np
 
 from nestseg.datasets.masks.values import MaskValues, look_up
-from nestseg.labels import UNLABELLED, MaskClass
+from nestseg.labels import UNLABELLED, MaskClass, Segmentation
+from nestseg.scans import Scan
 
 NO_CLASS = -1
 """The index of an unlabelled code. As uint8 it is `UNLABELLED`."""
+MOST_DENSE_NUMBER = 1 << 22
+"""Objects keep their numbers up to here. A table with a row for each number would be too long above it."""
 
 Region = tuple[int, tuple[slice, ...], np.ndarray]
 """A class index, a box, and on it either booleans or numbered objects."""
@@ -48,10 +52,41 @@ class Coding:
             np.moveaxis(labels, slices.axis, 0)[slices.empty] = UNLABELLED
         return labels
 
+    def segmentation(self, at: int, codes: np.ndarray, grid: Scan) -> Segmentation:
+        """Each class or object whole. Where they overlap, the smaller lies on top."""
+        mask, class_of = self.masks[at], self.class_of[at]
+        members = [[s for s in mask.overlaps.get(code, (code,)) if class_of[s] > 0] for code in mask.values]
+        drawn = sorted({segment for each in members for segment in each})
+        unit_of, object_classes = class_of, None
+        if self.numbered:
+            keeps_numbers = mask.segments is None and all(0 < code < MOST_DENSE_NUMBER for code in drawn)
+            unit_of = {code: code if keeps_numbers else rank for rank, code in enumerate(drawn, 1)}
+            index_type = np.min_scalar_type(len(self.classes) - 1)
+            object_classes = np.zeros(max(unit_of.values(), default=0) + 1, index_type)
+            object_classes[list(unit_of.values())] = [class_of[code] for code in drawn]
+        stacks = {tuple(each) for each in members if len(each) > 1}
+        level = _levels(stacks, unit_of, lambda code: self._precedence(at, code))
+        highest = max((unit_of[code] for code in drawn), default=0)
+        tables = np.zeros((max(level.values(), default=0) + 1, len(members)), np.min_scalar_type(highest))
+        for column, each in enumerate(members):
+            for code in each:
+                tables[level.get(unit_of[code], 0), column] = unit_of[code]
+        layers = tuple(look_up(codes, mask.values, table) for table in tables)
+        unlabelled = None
+        if NO_CLASS in self.indices[at] or self.counts(at)[0]:
+            unlabelled = look_up(codes, mask.values, np.equal(self.indices[at], NO_CLASS))
+            if self.skips_empty_slices and mask.slices:
+                np.moveaxis(unlabelled, mask.slices.axis, 0)[mask.slices.empty] = True
+            elif self.skips_empty_slices and not drawn and not unlabelled.any():
+                unlabelled[:] = True
+        return Segmentation(grid, self.classes, layers, object_classes, unlabelled, self.undrawn(at))
+
     def counts(self, at: int) -> tuple[int, tuple[int, ...]]:
-        """The unlabelled pixels, and those of each class."""
+        """The unlabelled pixels, and those of each class, whole."""
         mask = self.masks[at]
         counts = np.bincount(np.add(self.indices[at], 1), mask.counts, len(self.classes) + 1).astype(int)
+        for winner, index, count in self._covered(at):
+            counts[index + 1] += count * (index != winner)
         if self.skips_empty_slices:
             is_blank = not counts[0] and not counts[2:].any()
             skipped = len(mask.slices.empty) * mask.slices.area if mask.slices else counts[1] * is_blank
@@ -112,28 +147,35 @@ class Coding:
     def noting(self, *notes: str) -> Self:
         return replace(self, notes=(*self.notes, *notes))
 
-    def overlapping_classes(self) -> list[tuple[int, int]]:
-        """Each winner with a class that it covers, the largest overlap first."""
+    @cached_property
+    def overlaps(self) -> dict[tuple[int, int], int]:
+        """The pixels that two classes share in all masks, by the lower index and the higher. Most first."""
         sizes = Counter[tuple[int, int]]()
-        for mask, class_of, indices in zip(self.masks, self.class_of, self.indices, strict=True):
-            for code, count, winner in zip(mask.values, mask.counts, indices, strict=True):
-                for index in {class_of[segment] for segment in mask.overlaps.get(code, ())} - {winner}:
-                    sizes[winner, index] += count
-        return [pair for pair, _ in sizes.most_common() if min(pair) > 0]
+        for mask, class_of in zip(self.masks, self.class_of, strict=True):
+            for code, count in zip(mask.values, mask.counts, strict=True) if mask.overlaps else ():
+                indices = {class_of[segment] for segment in mask.overlaps.get(code, ())} - {0, NO_CLASS}
+                sizes.update(dict.fromkeys(combinations(sorted(indices), 2), count))
+        return dict(sizes.most_common())
+
+    def _covered(self, at: int) -> Iterator[tuple[int, int, int]]:
+        mask, class_of = self.masks[at], self.class_of[at]
+        for code, count, winner in zip(mask.values, mask.counts, self.indices[at], strict=True):
+            for index in {class_of[segment] for segment in mask.overlaps.get(code, ())} - {0, NO_CLASS}:
+                yield winner, index, count
 
     def _winners(self, at: int) -> list[int]:
-        """The segment that each value goes to: of the class that is smaller on the whole, then the smaller.
+        """The segment that lies on top at each value."""
+        mask = self.masks[at]
+        precedence = partial(self._precedence, at)
+        return [
+            min(mask.overlaps[code], key=precedence) if code in mask.overlaps else code
+            for code in mask.values
+        ]
 
-        Classes are compared over all masks, so that the same one wins in every case.
-        """
-        mask, class_of = self.masks[at], self.class_of[at]
-        if not (mask.overlaps and (segments := mask.segments)):
-            return mask.values
-
-        def precedence(code: int) -> tuple[float, ...]:
-            return self._mean_sizes.get(class_of[code], np.inf), class_of[code], segments[code].size
-
-        return [min(mask.overlaps.get(code, (code,)), key=precedence) if code else 0 for code in mask.values]
+    def _precedence(self, at: int, code: int) -> tuple[float, ...]:
+        """The class that is smaller over all masks is on top in every case, and then the smaller object."""
+        index, segments = self.class_of[at][code], self.masks[at].segments or {}
+        return self._mean_sizes.get(index, np.inf), index, segments[code].size, code
 
     @cached_property
     def _mean_sizes(self) -> dict[int, float]:
@@ -144,3 +186,18 @@ class Coding:
                 if segment.size and class_of[code] > 0:
                     sizes[class_of[code]][at, code * self.numbered] += segment.size
         return {index: each.total() / len(each) for index, each in sizes.items()}
+
+
+def _levels(
+    stacks: Collection[tuple[int, ...]], unit_of: Mapping[int, int], precedence: Callable[[int], tuple]
+) -> dict[int, int]:
+    """The lowest layer for each class or object that leaves it above all that it must cover."""
+    others: dict[int, set[int]] = defaultdict(set)
+    for stack in stacks:
+        for code in stack:
+            others[unit_of[code]].update(unit_of[other] for other in stack)
+    level: dict[int, int] = {}
+    for code in sorted({code for stack in stacks for code in stack}, key=precedence, reverse=True):
+        below = [level[other] for other in others[unit_of[code]] if other in level]
+        level.setdefault(unit_of[code], max(below, default=-1) + 1)
+    return level
