@@ -11,7 +11,7 @@ from nestseg.files import replacing
 from nestseg.formats.outline_files import format_named
 from nestseg.formats.sources import ScanSource
 from nestseg.formats.writing import check_referable, mask_ending, write_mask
-from nestseg.labels import MaskClass
+from nestseg.labels import MaskClass, Segmentation
 from nestseg.scans import Scan
 
 
@@ -32,15 +32,34 @@ class MaskFormat:
             format_named(self.name).check_placed(source.paths[0])
         return folder / f"{source.name}{self.ending or mask_ending(source)}"
 
+    def cannot_hold(self, segmentation: Segmentation) -> dict[str, str]:
+        """What `write` would lose of it, each with words for the user."""
+        if self.name not in ("as-input", "tiff"):
+            return {}
+        is_plain, classes = self.name == "as-input", segmentation.classes[1:]
+        lost = {
+            "overlaps": segmentation.has_overlaps,
+            "objects": is_plain and segmentation.has_objects and len(classes) > 1,
+            "unlabelled": segmentation.unlabelled is not None and segmentation.unlabelled.any(),
+            "undrawn": is_plain and segmentation.undrawn,
+            "names": is_plain and any(each.name for each in classes),
+            "codes": is_plain and any(each.code for each in classes),
+        }
+        return {part: part for part, is_lost in lost.items() if is_lost}
+
     def write(
         self,
         target: Path,
-        labels: np.ndarray,
-        like: Scan,
-        classes: Sequence[MaskClass],
+        labels: Segmentation | np.ndarray,
+        like: Scan | None = None,
+        classes: Sequence[MaskClass] = (),
         objects: np.ndarray | None = None,
     ) -> Path:
-        """Write class indices on the grid of `like`, and numbered `objects` where the format keeps them."""
+        """Write all of a segmentation that the format can hold, and return the path."""
+        if isinstance(labels, Segmentation):
+            objects = None if "objects" in self.cannot_hold(labels) else labels.objects
+            labels, like, classes = labels.labels, labels.grid, labels.classes
+        assert like is not None
         if not self.is_outlines:
             return write_mask(target, labels, like, classes, objects)
         if labels.shape != like.shape:

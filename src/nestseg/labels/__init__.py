@@ -1,6 +1,6 @@
 """A segmentation in memory: its classes, objects, overlaps and unlabelled pixels."""
 
-from nestseg.labels.classes import UNLABELLED, MaskClass, class_colours
+from nestseg.labels.classes import UNLABELLED, MaskClass, class_colours, default_colour
 from nestseg.labels.segmentation import Region, Segmentation
 from nestseg.labels.segments import Segment, paint_segments, segments_of
 
@@ -11,6 +11,7 @@ __all__ = [
     "Segment",
     "Segmentation",
     "class_colours",
+    "default_colour",
     "paint_segments",
     "segments_of",
 ]
