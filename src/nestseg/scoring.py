@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
 from nestseg.datasets import Case, Dataset, match_classes
 from nestseg.inference.predictor import Prediction
+from nestseg.labels import Segmentation
 from nestseg.metrics.case import CaseScores, score_case
-from nestseg.metrics.geometry import steps_of
 from nestseg.metrics.intervals import LEAST_PATIENTS, patient_means
-from nestseg.metrics.overlap import dice_per_class, mean_dice
+from nestseg.metrics.overlap import mean_dice, whole_dice
 from nestseg.metrics.summary import Evaluation, summarise
 from nestseg.metrics.yardstick import Yardstick
 from nestseg.scans import Scan
@@ -20,43 +21,36 @@ Predict = Callable[[Case, Scan], Prediction]
 """Its labels are indices into the data set's classes."""
 
 
-def score_cases(
-    dataset: Dataset, cases: Iterable[Case], predict: Predict, trained_on: Dataset | None = None
-) -> Evaluation:
-    """Every score of one case or more, on their own grids.
-
-    Where the model was `trained_on` another data set, predictions and scores are in that one's classes.
-    """
-    return summarise_cases(dataset, score_each(dataset, cases, predict, trained_on), trained_on)
+def yardstick_of(dataset: Dataset) -> Yardstick:
+    return Yardstick.suiting(None if case.has_nominal_spacing else case.spacing for case in dataset.cases)
 
 
 def score_each(
     dataset: Dataset, cases: Iterable[Case], predict: Predict, trained_on: Dataset | None = None
 ) -> list[CaseScores]:
-    """The first half of `score_cases`. Lists from one data set may be joined, as those of folds are."""
-    yardstick = Yardstick.suiting(
-        None if case.has_nominal_spacing else case.spacing for case in dataset.cases
-    )
-    indices = match_classes(dataset, trained_on) if trained_on else np.arange(len(dataset.classes))
+    """Every score of each case. Lists from one data set may be joined, as those of folds are.
+
+    Where the model was `trained_on` another data set, predictions and scores are in that one's classes.
+    """
+    yardstick = yardstick_of(dataset)
 
     def scored(case: Case) -> CaseScores:
-        scan, reference = dataset.load(case)
-        prediction = predict(case, scan)
+        scan, reference = dataset.read(case)
+        if trained_on:
+            indices = match_classes(dataset, trained_on)[: len(dataset.classes)]
+            reference = reference.reclassed(trained_on.classes, indices)
+        predicted = _segmentation(predict(case, scan), reference)
         return score_case(
-            case.name,
-            prediction.labels,
-            indices[reference] if trained_on else reference,
-            len((trained_on or dataset).classes),
-            steps_of(scan),
-            yardstick=yardstick,
-            group=case.group,
-            patient=case.patient,
-            undrawn=indices[list(case.undrawn)].tolist(),
-            predicted_objects=prediction.objects,
-            reference_objects=dataset.load_objects(case),
+            case.name, predicted, reference, yardstick=yardstick, group=case.group, patient=case.patient
         )
 
     return [scored(case) for case in cases]
+
+
+def _segmentation(prediction: Any, like: Segmentation) -> Segmentation:  # TRANSITION
+    if hasattr(prediction, "segmentation"):
+        return prediction.segmentation
+    return Segmentation.from_labels(like.grid, like.classes, prediction.labels, prediction.objects)
 
 
 def summarise_cases(
@@ -106,7 +100,7 @@ class DiceScores:
 
 def score_dice(dataset: Dataset, cases: Sequence[Case], predict: Predict) -> DiceScores:
     def dice(case: Case) -> np.ndarray:
-        scan, reference = dataset.load(case)
-        return dice_per_class(predict(case, scan).labels, reference, len(dataset.classes), case.undrawn)
+        scan, reference = dataset.read(case)
+        return whole_dice(_segmentation(predict(case, scan), reference), reference)
 
     return DiceScores(np.array([dice(case) for case in cases]), [case.group for case in cases])

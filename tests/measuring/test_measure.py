@@ -120,8 +120,8 @@ def test_overlapping_structures_are_each_measured_whole(tmp_path):
     ("options", "rows"),
     [
         ({}, [(1, None, 75, "px")]),
-        ({"frames": True}, [(3, 75, None, "px")]),
-        ({"pixel_size": "2um"}, [(3, 300, None, "um")]),
+        ({"frames": True}, [(1, 25, None, "px")] * 3),
+        ({"pixel_size": "2um"}, [(1, 100, None, "um")] * 3),
         ({"pixel_size": "2x2x3um"}, [(1, None, 900, "um")]),
     ],
 )

@@ -2,12 +2,13 @@ import json
 
 import numpy as np
 import pytest
+from metrics.arrays import PERFECT, score_arrays
 from scipy import ndimage
 from skimage.morphology import skeletonize
 from sklearn import metrics as sklearn
 
 from nestseg.labels.classes import MaskClass
-from nestseg.metrics.case import METRICS, score_case
+from nestseg.metrics.case import METRICS
 from nestseg.metrics.overlap import dice_per_class
 from nestseg.metrics.summary import summarise
 from nestseg.metrics.yardstick import Yardstick
@@ -32,7 +33,7 @@ def drawn(*boxes, shape=(60, 80)):
 
 
 def scores(predicted, reference, spacing=None, **options):
-    return score_case("x", predicted, reference, 2, spacing, **options).classes[0]
+    return score_arrays("x", predicted, reference, 2, spacing, **options).classes[0]
 
 
 @pytest.mark.parametrize(("shape", "spacing"), GRIDS)
@@ -46,7 +47,7 @@ def test_overlap_agrees_with_scikit_learn(shape, spacing):
         "accuracy": sklearn.accuracy_score,
         "kappa": sklearn.cohen_kappa_score,
     }
-    for index, ours in enumerate(score_case("x", predicted, reference, 3, spacing).classes, 1):
+    for index, ours in enumerate(score_arrays("x", predicted, reference, 3, spacing).classes, 1):
         for key, oracle in oracles.items():
             assert ours.metrics[key] == pytest.approx(
                 oracle(reference.ravel() == index, predicted.ravel() == index)
@@ -59,7 +60,7 @@ def test_surface_scores_agree_with_monai(shape, spacing):
     torch, monai = pytest.importorskip("torch"), pytest.importorskip("monai.metrics")
     masks = blobs(1, shape)
     one_hot = [torch.tensor(np.stack([mask == index for index in range(3)])[None]) for mask in masks]
-    ours = score_case("x", *masks, 3, spacing, yardstick=Yardstick("mm", 1.2)).classes
+    ours = score_arrays("x", *masks, 3, spacing, yardstick=Yardstick("mm", 1.2)).classes
     hd95 = monai.compute_hausdorff_distance(*one_hot, percentile=95, spacing=spacing)
     surface_dice = monai.compute_surface_dice(*one_hot, [1.2, 1.2], spacing=spacing, use_subvoxels=True)
     assert [c.metrics["hd95"] for c in ours] == pytest.approx(hd95[0].tolist(), rel=1e-5)
@@ -77,7 +78,7 @@ def test_scores_ignore_axis_order_and_mirror_when_the_masks_swap(seed):
     ).metrics
     swapped = scores(reference, predicted, spacing).metrics
     assert list(plain) == list(METRICS)
-    assert all(0 <= value <= 1 for key, value in plain.items() if key != "hd95")
+    assert all(0 <= value <= 1 for key, value in plain.items() if key not in ("hd95", "count_error"))
     for key in METRICS.keys() - {"centreline_dice"}:  # thinning sweeps the axes in a fixed order
         assert turned[key] == pytest.approx(plain[key])
     for key in ("dice", "kappa", "hd95", "surface_dice", "centreline_dice", "lesion_f1", "object_f1"):
@@ -88,7 +89,7 @@ def test_scores_ignore_axis_order_and_mirror_when_the_masks_swap(seed):
 @pytest.mark.parametrize("shape", [(1, 1), (4, 4), (4, 4, 4), (6, 1, 6), (1, 1, 1)])
 def test_a_mask_that_fills_its_grid_matches_itself_perfectly(shape):
     mask = np.ones(shape, np.uint8)
-    assert scores(mask, mask).metrics == dict.fromkeys(METRICS, 1) | {"hd95": 0}
+    assert scores(mask, mask).metrics == PERFECT
 
 
 def test_distances_follow_a_sheared_grid():
@@ -110,19 +111,20 @@ def test_quick_dice_has_a_value_for_each_foreground_class():
 def test_one_empty_mask_scores_worst_and_two_are_counted_apart():
     spot, blank = drawn(np.s_[5:9, 5:9]), drawn()
     pairs = [(spot, spot), (blank, spot), (spot, blank), (blank, blank)]
-    result = summarise([score_case("x", *pair, 2, (2, 2)) for pair in pairs], BINARY).to_json()["classes"][
+    result = summarise([score_arrays("x", *pair, 2, (2, 2)) for pair in pairs], BINARY).to_json()["classes"][
         "255"
     ]
     assert result["empty"] == {"neither": 1, "prediction": 1, "reference": 1, "both": 1}
-    for key in METRICS.keys() - {"hd95", "accuracy"}:
+    for key in METRICS.keys() - {"hd95", "accuracy", "count_error"}:
         is_one_sided = key in ("sensitivity", "precision", "lesion_recall", "lesion_precision")
         assert result[key]["mean"] == pytest.approx(1 / 2 if is_one_sided else 1 / 3)
     assert result["hd95"]["mean"] == pytest.approx(2 * 200 / 3)
+    assert result["count_error"]["mean"] == pytest.approx(2 / 3)
     assert result["dice_where_present"]["mean"] == result["pooled_dice"] == 0.5
 
 
 def test_a_class_in_no_mask_is_null_in_json():
-    result = summarise([score_case("x", drawn(), drawn(), 2)], BINARY).to_json()
+    result = summarise([score_arrays("x", drawn(), drawn(), 2)], BINARY).to_json()
     scores = json.loads(json.dumps(result, allow_nan=False))["classes"]["255"]
     assert scores["dice"] == {"mean": None, "low": None, "high": None}
     assert scores["pooled_dice"] is None
@@ -145,13 +147,13 @@ def test_painting_everything_finds_no_lesion():
 
 
 def test_touching_objects_are_told_apart_by_their_numbers():
-    numbered = 7 * drawn(np.s_[:10, :10]).astype(int) + 4_000_000_000 * drawn(np.s_[:10, 10:20]).astype(int)
+    numbered = 7 * drawn(np.s_[:10, :10]).astype(int) + 4_000_000 * drawn(np.s_[:10, 10:20]).astype(int)
     mask = numbered > 0
     assert (
         scores(mask, mask, predicted_objects=numbered, reference_objects=numbered).metrics["object_f1"] == 1
     )
-    # One predicted object has an IoU of exactly 0.5 with both, and may match only one.
-    assert scores(mask, mask, reference_objects=numbered).metrics["object_f1"] == pytest.approx(2 / 3)
+    # One predicted object has an IoU of exactly 0.5 with both, and a match needs more.
+    assert scores(mask, mask, reference_objects=numbered).metrics["object_f1"] == 0
 
 
 def test_centreline_dice_minds_a_lost_branch_more_than_a_thin_trunk():
@@ -174,7 +176,7 @@ def test_a_large_bulky_shape_still_gets_a_centreline():
 
 def test_a_healthy_case_with_one_false_voxel_leaves_recall_alone():
     spot = drawn(np.s_[5:9, 5:9])
-    cases = [score_case("ill", spot, spot, 2), score_case("healthy", drawn((0, 0)), drawn(), 2)]
+    cases = [score_arrays("ill", spot, spot, 2), score_arrays("healthy", drawn((0, 0)), drawn(), 2)]
     means = {key: score.mean for key, score in summarise(cases, BINARY).classes["255"].metrics.items()}
     assert (means["sensitivity"], means["lesion_recall"]) == (1, 1)
     assert (means["precision"], means["lesion_precision"], means["dice"]) == (0.5, 0.5, 0.5)

@@ -10,43 +10,10 @@ from itertools import product
 
 import numpy as np
 
-from nestseg.metrics.geometry import indices
-
 CALIPER_ANGLES = np.radians(np.arange(180))  # half a degree off shortens a diameter by 0.004%
 CACHED_CHORDS = 2**14
 """The caliper goes over this many at a time, since they fit the processor's cache."""
 SAMPLED_DIRECTIONS = 4000
-
-
-def find_chords(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first voxel and the length of each run of one value other than 0, in C order."""
-    changes = np.empty((*array.shape[:2], array.shape[2] + 1), bool)
-    changes[..., 0], changes[..., -1] = array[..., 0], array[..., -1]
-    np.not_equal(array[..., 1:], array[..., :-1], out=changes[..., 1:-1])
-    edges = indices(changes)
-    within = np.flatnonzero(edges[:, 2] < array.shape[2])
-    starts = within[array[tuple(edges[within].T)] != 0]
-    return edges[starts], edges[starts + 1, 2] - edges[starts, 2]
-
-
-def components(firsts: np.ndarray, lengths: np.ndarray, dims: int) -> np.ndarray:
-    """For chords in C order, their connected components, numbered from 1. Corners connect."""
-    width, height = (firsts[:, 2] + lengths).max() + 1, firsts[:, 1].max() + 2
-    starts = firsts @ (height * width, width, 1)
-    stops, roots, pairs = starts + lengths, np.arange(len(starts)), []
-    for rows in (1, height - 1, height, height + 1)[: 4 if dims == 3 else 1]:
-        low = np.searchsorted(stops, starts + rows * width)
-        counts = np.searchsorted(starts, stops + rows * width, "right") - low
-        touched = np.arange(counts.sum()) + np.repeat(low - (counts.cumsum() - counts), counts)
-        pairs.append(np.stack([np.repeat(roots, counts), touched]))
-    links = np.concatenate(pairs, 1)
-    while links.size:  # union-find on all links at once: each root joins its lowest neighbour
-        np.minimum.at(roots, links.max(0), links.min(0))
-        while ((higher := roots[roots]) != roots).any():
-            roots = higher
-        links = roots[links]
-        links = links[:, links[0] != links[1]]
-    return np.cumsum(roots == np.arange(len(roots)))[roots]
 
 
 @dataclass(frozen=True)

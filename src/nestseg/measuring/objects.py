@@ -1,16 +1,18 @@
 """The size, place, shape and intensity of each object in a mask."""
 
-from collections.abc import Iterable, Sequence
-from itertools import count, groupby, repeat
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nestseg.datasets.masks.coding import Region
-from nestseg.labels import MaskClass
-from nestseg.measuring.chords import Chords, components, find_chords
+from nestseg.labels import Segmentation
+from nestseg.labels.components import find_chords
+from nestseg.measuring.chords import Chords
 from nestseg.measuring.intensities import channel_labels, intensity_columns
-from nestseg.metrics.geometry import Box, memory_order, steps_of
+from nestseg.measuring.parents import covering_parents, surrounding_objects
+from nestseg.metrics.geometry import Box, class_boxes, class_layers, frame_of, steps_of
 from nestseg.scans import Scan
 
 MICROSCOPIC_PIXEL = 0.02
@@ -23,6 +25,7 @@ class ObjectMeasurement(NamedTuple):
     class_value: str
     class_name: str | None
     object: int
+    frame: int | None
     area: float | None
     volume: float | None
     diameter: float
@@ -39,6 +42,7 @@ class ObjectMeasurement(NamedTuple):
     minor_axis: float
     eccentricity: float | None
     on_border: bool
+    parent: int | None
     intensities: dict[str, float | None]
     """By column, as their number follows the channels."""
 
@@ -47,7 +51,7 @@ class _Layout(NamedTuple):
     """How a scan is walked as (plane, row, column)."""
 
     axes: list[int]
-    """The scan's axis for each, where a picture has been given a third."""
+    """The scan's axis for each. A picture is one plane, and has only the last two."""
     steps: np.ndarray
     unit: str
 
@@ -55,9 +59,8 @@ class _Layout(NamedTuple):
     def dims(self) -> int:
         return len(self.steps)
 
-    def turn(self, array: np.ndarray, grid_dims: int) -> np.ndarray:
-        array = array[:, :, None] if grid_dims == 2 else array
-        return array.transpose(*self.axes, *range(3, array.ndim))
+    def turn(self, array: np.ndarray) -> np.ndarray:
+        return array[None] if self.dims == 2 else array.transpose(*self.axes, *range(3, array.ndim))
 
 
 def unit_of(scan: Scan) -> tuple[str, float]:
@@ -69,33 +72,35 @@ def unit_of(scan: Scan) -> tuple[str, float]:
 
 
 def measure_objects(
-    image: Scan,
-    labels: np.ndarray,
-    classes: Sequence[MaskClass],
-    objects: np.ndarray | None = None,
-    by_frame: bool = False,
+    image: Scan, mask: Segmentation, by_frame: Any = False, *old: Any
 ) -> list[ObjectMeasurement]:
-    """Measure a mask of class indices on the image's grid. `classes` starts with the background."""
-    whole, insides = tuple(map(slice, labels.shape)), (labels == index for index in range(1, len(classes)))
-    arrays = insides if objects is None else (objects * inside for inside in insides)
-    return measure_regions(image, zip(count(1), repeat(whole), arrays), classes, by_frame)
+    """Each object of `mask.numbered()`, whole. A time series goes `by_frame`, as any stack may."""
+    if isinstance(mask, np.ndarray):  # TRANSITION
+        return measure_objects(image, Segmentation.from_labels(image, by_frame, mask, *old[:1]), *old[1:])
+    if not (by_frame or image.has_time):
+        return _measure(image, mask)
+    frames = (frame_of(replace(mask, grid=image), k) for k in range(image.shape[-1]))
+    return [each for k, frame in enumerate(frames) for each in _measure(frame.grid, frame, k)]
 
 
-def measure_regions(
-    image: Scan, regions: Iterable[Region], classes: Sequence[MaskClass], by_frame: bool = False
-) -> list[ObjectMeasurement]:
-    """The regions come class by class. With `by_frame`, each picture of a stack has objects of its own."""
-    layout, found = _layout(image, by_frame), list[ObjectMeasurement]()
-    for index, members in groupby(regions, lambda region: region[0]):
-        if not (columns := _measure_class(image, members, layout)):
+def _measure(image: Scan, mask: Segmentation, frame: int | None = None) -> list[ObjectMeasurement]:
+    layout, objects, found = _layout(image), mask.numbered(), list[ObjectMeasurement]()
+    covering = covering_parents(objects)
+    for index, box in enumerate(class_boxes(mask), 1):
+        if not box:
             continue
+        columns = _measure_class(image, objects, index, box, layout)
         cells = {name: _cells(column) for name, column in columns.items()}
-        cells |= {"class_value": repeat(classes[index].key), "class_name": repeat(classes[index].name)}
         extra = {name: cells.pop(name) for name in columns if name not in ObjectMeasurement._fields}
-        cells["intensities"] = [
-            dict(zip(extra, row, strict=True)) for row in zip(*extra.values(), strict=True)
-        ]
-        cells["unit"] = repeat(layout.unit)
+        parents = zip(cells["object"], cells["parent"], strict=True)
+        cells |= {
+            "class_value": repeat(mask.classes[index].key),
+            "class_name": repeat(mask.classes[index].name),
+            "frame": repeat(frame),
+            "unit": repeat(layout.unit),
+            "parent": [covering.get(number) or around or None for number, around in parents],
+            "intensities": [dict(zip(extra, row, strict=True)) for row in zip(*extra.values(), strict=True)],
+        }
         found += map(
             ObjectMeasurement, *(cells.get(name, repeat(None)) for name in ObjectMeasurement._fields)
         )
@@ -106,12 +111,11 @@ def _cells(column: np.ndarray) -> Iterable[Any]:
     return [None if cell != cell else cell for cell in column.tolist()]
 
 
-def _layout(image: Scan, by_frame: bool) -> _Layout:
-    scan = image.frame(0) if by_frame else image
+def _layout(scan: Scan) -> _Layout:
     (unit, factor), steps = unit_of(scan), steps_of(scan)
     steps = np.eye(len(scan.shape)) if steps is None else steps * factor
     if not scan.is_volume:
-        return _Layout([2, 1, 0] if by_frame else [2, 0, 1], steps, unit)
+        return _Layout([0, 1], steps, unit)
     # Diameters are taken within the planes, so those are the ones that face most nearly head to foot.
     normals = np.linalg.inv(steps)
     axial = int(np.argmax(abs(normals[:, 2]) / np.linalg.norm(normals, axis=1)))
@@ -119,43 +123,25 @@ def _layout(image: Scan, by_frame: bool) -> _Layout:
     return _Layout(axes, steps[:, axes], unit)
 
 
-def _measure_class(image: Scan, regions: Iterable[Region], layout: _Layout) -> dict[str, np.ndarray]:
-    parts, highest, grid_dims = [], 0, len(image.shape)
-    for box, array in filter(None, (_cropped(box, array) for _, box, array in regions)):
-        array = np.ascontiguousarray(layout.turn(array, grid_dims))
-        firsts, lengths = find_chords(array)
-        if array.dtype == bool:
-            numbers = highest + components(firsts, lengths, layout.dims)
-        else:
-            numbers = array[tuple(firsts.T)].astype(np.int64)
-        highest = max(highest, numbers.max())
-        corner = np.take([*(side.start for side in box), 0], layout.axes)
-        samples = layout.turn(image.array[box], grid_dims)[array.astype(bool, copy=False)]
-        parts.append((firsts + corner, lengths, numbers, samples.reshape(len(samples), -1)))
-    if not parts:
-        return {}
+def _measure_class(
+    image: Scan, objects: Segmentation, index: int, box: Box, layout: _Layout
+) -> dict[str, np.ndarray]:
+    parts, corner = [], [0, *(box[axis].start for axis in layout.axes)][-3:]
+    for layer in class_layers(objects, index, box, layout.axes):
+        firsts, lengths = find_chords(layer := np.array(layer, ndmin=3, copy=None))
+        samples = layout.turn(image.array[box])[layer > 0].reshape(-1, image.channels)
+        parts.append((firsts + corner, lengths, layer[tuple(firsts.T)], samples))
     firsts, lengths, numbers, samples = map(np.concatenate, zip(*parts, strict=True))
-    keys = numbers if layout.dims == 3 else firsts[:, 0] * (highest + 1) + numbers
-    order = np.argsort(keys, kind="stable")
-    chords = Chords(firsts[order], lengths[order], np.unique(keys[order], return_inverse=True)[1])
+    order = np.argsort(numbers, kind="stable")
+    numbers, owners = np.unique(numbers[order], return_inverse=True)
+    chords = Chords(firsts[order], lengths[order], owners)
+    around = surrounding_objects(chords, layout.turn(objects.flattened().layers[0]), layout.dims)
     labels = channel_labels(image.channel_names, image.channels)
     return (
-        {"object": numbers[order][chords.starts]}
+        {"object": numbers, "parent": around * (objects.classes_in(around) != index)}
         | _geometry(chords, image, layout)
         | intensity_columns(samples, lengths.cumsum() - lengths, order, chords, labels)
     )
-
-
-def _cropped(box: Box, array: np.ndarray) -> tuple[Box, np.ndarray] | None:
-    """To the smallest box that holds the region, if it is not empty."""
-    sides = list(box)
-    for axis in memory_order(array):  # so that only the first pass is long
-        used = np.flatnonzero(array.any(tuple(other for other in range(array.ndim) if other != axis)))
-        if not len(used):
-            return None
-        array, start = array[(slice(None),) * axis + (slice(used[0], used[-1] + 1),)], box[axis].start or 0
-        sides[axis] = slice(start + used[0], start + used[-1] + 1)
-    return tuple(sides), array
 
 
 def _geometry(chords: Chords, image: Scan, layout: _Layout) -> dict[str, np.ndarray]:
@@ -167,7 +153,7 @@ def _geometry(chords: Chords, image: Scan, layout: _Layout) -> dict[str, np.ndar
         "diameter": chords.diameters(steps),
         "major_axis": axes[:, -1],
         "minor_axis": axes[:, 0],
-        "on_border": chords.touch_border(tuple(np.take([*image.shape, 1], layout.axes)[-dims:])),
+        "on_border": chords.touch_border(tuple(np.take(image.shape, layout.axes))),
     }
     if dims == 3:
         if layout.unit != "px":
@@ -175,8 +161,6 @@ def _geometry(chords: Chords, image: Scan, layout: _Layout) -> dict[str, np.ndar
         roundness = (np.cbrt(36 * np.pi * sizes**2) / boundaries).clip(max=1)
         shape = {"volume": sizes, "surface_area": boundaries, "sphericity": roundness}
         return columns | shape | dict(zip("xyz", centres.T, strict=True))
-    if image.is_volume:
-        columns["z"] = chords.firsts[chords.starts, 0]
     ratios = np.divide(axes[:, 0], axes[:, 1], out=np.ones(len(axes)), where=axes[:, 1] > 0)
     return columns | {
         "area": sizes,

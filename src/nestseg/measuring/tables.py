@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from nestseg.errors import InputError
 from nestseg.files import as_given, write_csv
-from nestseg.labels import MaskClass
-from nestseg.measuring.objects import ObjectMeasurement, unit_of
+from nestseg.labels import Segmentation
+from nestseg.measuring.objects import ObjectMeasurement, measure_objects, unit_of
 from nestseg.scans import Scan
 
 Row = dict[str, Any]
@@ -61,9 +61,11 @@ class Table(NamedTuple):
 
 
 SHAPE_COLUMNS = ("perimeter", "surface_area", "circularity", "sphericity", "eccentricity")
-OBJECTS = Table("objects.csv", ("case", "class", *ObjectMeasurement._fields[1:-1]), SHAPE_COLUMNS)
+OBJECTS = Table("objects.csv", ("case", "class", *ObjectMeasurement._fields[1:-1]), ("frame", *SHAPE_COLUMNS))
 CASES = Table(
-    "cases.csv", ("case", "class", "class_name", "count", "area", "volume", "unit"), ("area", "volume")
+    "cases.csv",
+    ("case", "class", "class_name", "frame", "count", "area", "volume", "unit"),
+    ("frame", "area", "volume"),
 )
 
 
@@ -81,25 +83,24 @@ def object_rows(case: str, found: Iterable[ObjectMeasurement]) -> list[Row]:
     ]
 
 
-def case_rows(
-    case: str,
-    found: Iterable[ObjectMeasurement],
-    image: Scan,
-    classes: Sequence[MaskClass],
-    by_frame: bool = False,
-    unknown: Collection[int] = (),
-) -> list[Row]:
-    """One for each foreground class. Those whose index is `unknown` were not outlined, which is not 0."""
+def measured_rows(
+    case: str, image: Scan, mask: Segmentation, by_frame: bool = False
+) -> tuple[list[Row], list[Row]]:
+    """Those of objects.csv and of cases.csv. An undrawn class has no count, which is not 0."""
+    found, by_frame = measure_objects(image, mask, by_frame), by_frame or image.has_time
     scan = image.frame(0) if by_frame else image
-    size, sizes = "volume" if scan.is_volume else "area", defaultdict(list)
+    size, sizes, unit = "volume" if scan.is_volume else "area", defaultdict(list), unit_of(scan)[0]
     for each in found:
-        sizes[each.class_value].append(getattr(each, size))
+        sizes[each.frame, each.class_value].append(getattr(each, size))
     rows = []
-    for index, entry in enumerate(classes[1:], start=1):
-        totals = {"count": len(sizes[entry.key]), size: _cell(float(sum(sizes[entry.key])))}
-        row = {"case": case, "class": entry.key, "class_name": entry.name, "unit": unit_of(scan)[0]}
-        rows.append(row | (dict.fromkeys(totals) if index in unknown else totals))
-    return rows
+    for frame in range(image.shape[-1]) if by_frame else [None]:
+        for index, entry in enumerate(mask.classes[1:], start=1):
+            own = sizes[frame, entry.key]
+            totals = {"count": len(own), size: _cell(float(sum(own)))}
+            row: Row = {"case": case, "class": entry.key, "class_name": entry.name, "unit": unit}
+            row |= {"frame": frame} if by_frame else {}
+            rows.append(row | (dict.fromkeys(totals) if index in mask.undrawn else totals))
+    return object_rows(case, found), rows
 
 
 def _read_cell(cell: str) -> object:

@@ -1,20 +1,31 @@
 """Every score of one predicted mask against its reference."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from statistics import fmean
 
 import numpy as np
 from pydantic import TypeAdapter
 
-from nestseg.labels.classes import UNLABELLED
+from nestseg.labels import Segmentation
+from nestseg.labels.components import components, memory_order
 from nestseg.metrics.centreline import centreline_dice
-from nestseg.metrics.geometry import Box, class_boxes, memory_order, objects_in
-from nestseg.metrics.lesions import SIZES, Detection, detect
-from nestseg.metrics.overlap import Counts, count_classes
+from nestseg.metrics.geometry import Box, class_boxes, class_layers, frame_of, steps_of
+from nestseg.metrics.lesions import SIZES, Detection, detect_lesions
+from nestseg.metrics.matching import Matches, Matching, match_objects
+from nestseg.metrics.overlap import Counts, count_whole_classes
 from nestseg.metrics.surface import hd95, surface_dice
 from nestseg.metrics.unlabelled import are_strokes, bridged, widened
 from nestseg.metrics.yardstick import Yardstick
 
+OUTLINE_METRICS = {"hd95": "HD95", "surface_dice": "Surface Dice", "centreline_dice": "Centreline Dice"}
+OBJECT_METRICS = {
+    "object_f1": "Object F1",
+    "average_precision": "Average precision",
+    "panoptic_quality": "Panoptic quality",
+    "count_error": "Count error",
+}
 METRICS = {
     "dice": "Dice",
     "iou": "IoU",
@@ -22,13 +33,11 @@ METRICS = {
     "precision": "Precision",
     "accuracy": "Accuracy",
     "kappa": "Kappa",
-    "hd95": "HD95",
-    "surface_dice": "Surface Dice",
-    "centreline_dice": "Centreline Dice",
+    **OUTLINE_METRICS,
     "lesion_precision": "Lesion precision",
     "lesion_recall": "Lesion recall",
     "lesion_f1": "Lesion F1",
-    "object_f1": "Object F1",
+    **OBJECT_METRICS,
 }
 
 
@@ -40,7 +49,14 @@ class ClassScores:
     metrics: dict[str, float]
     """Keyed as METRICS, without those that are undefined. Empty when neither mask holds the class."""
     lesions: dict[str, Detection] = field(default_factory=lambda: dict.fromkeys(SIZES, Detection()))
-    objects: Detection = field(default_factory=Detection)
+    objects: Matches = field(default_factory=Matches)
+
+    @classmethod
+    def of(
+        cls, counts: Counts, outlines: dict[str, float], lesions: dict[str, Detection], objects: Matches
+    ) -> "ClassScores":
+        metrics = counts.scores() | outlines | lesions["all"].scores() | objects.scores()
+        return cls(counts, metrics, lesions, objects)
 
     @property
     def in_reference(self) -> bool:
@@ -70,6 +86,10 @@ class CaseScores:
     """Of the grid: the worst distance that there can be."""
     unlabelled_share: float
     """Of the reference's voxels."""
+    objects: Matches | None = None
+    """Over all objects, whatever their classes, where either mask tells objects apart."""
+    has_true_objects: bool = False
+    """The reference tells objects apart, so that touching ones are not taken for one."""
 
     @property
     def dice(self) -> float | None:
@@ -84,65 +104,102 @@ STORED_SCORES = TypeAdapter(list[CaseScores])
 
 def score_case(
     name: str,
-    predicted: np.ndarray,
-    reference: np.ndarray,
-    class_count: int,
-    spacing: Sequence[float] | np.ndarray | None = None,
+    predicted: Segmentation,
+    reference: Segmentation,
     *,
     yardstick: Yardstick | None = None,
     group: int | str | None = None,
     patient: str | None = None,
-    undrawn: Collection[int] = (),
-    predicted_objects: np.ndarray | None = None,
-    reference_objects: np.ndarray | None = None,
 ) -> CaseScores:
-    """Score two masks of class indices. `class_count` includes the background.
-
-    `spacing` is millimetres along each axis, or the matrix from `steps_of`, which also holds shear.
-    `undrawn` are the classes that nobody outlined in this case.
-    The `objects` arrays number each object; without them, objects are connected pieces.
-    """
-    if spacing is None or (yardstick and yardstick.unit == "px"):
-        steps, yardstick = np.eye(reference.ndim), yardstick or Yardstick()
-    else:
-        steps = np.diag(spacing).astype(float) if np.ndim(spacing) == 1 else np.asarray(spacing, float)
-        yardstick = yardstick or Yardstick.suiting([np.linalg.norm(steps, axis=0).tolist()])
-    all_counts = count_classes(predicted, reference, class_count, undrawn)
-    axes = memory_order(reference) if reference.ndim == 3 else [0, 1]
-    predicted, reference, steps = predicted.transpose(axes), reference.transpose(axes), steps[:, axes]
-    numberings = [None if n is None else n.transpose(axes) for n in (predicted_objects, reference_objects)]
-    diagonal = float(np.linalg.norm(steps @ reference.shape))
-    labelled = reference != UNLABELLED if reference.max() == UNLABELLED else None
-    if labelled is not None:
-        predicted = np.where(labelled, predicted, 0)
+    """Both have the same classes, and lie on the reference's grid. Each class and object is scored whole."""
+    if predicted.shape != reference.shape:
+        raise ValueError(f"masks of shapes {predicted.shape} and {reference.shape} cannot be compared")
+    if reference.grid.has_time:
+        score = partial(score_case, name, yardstick=yardstick, group=group, patient=patient)
+        sides = replace(predicted, grid=reference.grid), reference
+        return _over_frames([score(*(frame_of(s, k) for s in sides)) for k in range(reference.shape[-1])])
+    steps = steps_of(reference.grid)
+    tolerances = yardstick or Yardstick.suiting([None if steps is None else reference.grid.spacing])
+    steps = np.eye(len(reference.shape)) if steps is None or tolerances.unit == "px" else steps
+    diagonal, unlabelled = float(np.linalg.norm(steps @ reference.shape)), reference.unlabelled
+    has_shapes = unlabelled is None or not are_strokes(~unlabelled)
+    predicted = _where_labelled(predicted, reference)
+    axes = memory_order(reference.layers[0]) if len(reference.shape) == 3 else [0, 1]
+    steps, grid = steps[:, axes], tuple(reference.shape[axis] for axis in axes)
 
     def scored(index: int, counts: Counts, box: Box) -> ClassScores:
-        box = box if labelled is None else widened(box)
-        known = None if labelled is None else labelled[box]
-        masks = [np.equal(mask[box], index, order="C") for mask in (predicted, reference)]
+        box = box if unlabelled is None else widened(box)
+        known = None if unlabelled is None else ~unlabelled[box].transpose(axes)
+        sides = [class_layers(each, index, box, axes) for each in (predicted, reference)]
+        masks = [reduce(np.logical_or, layers).astype(bool, copy=False) for layers in sides]
         shapes = masks if known is None else bridged(masks, known, steps)
         guessed, true = (
-            objects_in(s) if n is None else n[box] for s, n in zip(shapes, numberings, strict=True)
+            layers if each.has_objects else [components(shape)[0] * mask]
+            for each, layers, shape, mask in zip((predicted, reference), sides, shapes, masks, strict=True)
         )
-        voxel_size = abs(np.linalg.det(steps))
-        lesions, objects = detect(masks[0], masks[1], voxel_size, guessed, true, yardstick.lesion_sizes)
+        matching = match_objects(guessed, true)
+        lesions, objects = detect_lesions(matching, steps, tolerances.lesion_sizes), matching.counts()
         outlines = {"hd95": diagonal, "surface_dice": 0.0, "centreline_dice": 0.0}
         if all(mask.any() for mask in masks):
-            outlines = _outline_scores(shapes, known, steps, reference.shape, yardstick.tolerance)
-        metrics = counts.scores() | outlines | object_scores(lesions["all"], objects)
-        return ClassScores(counts, metrics, lesions, objects)
+            outlines = _outline_scores(shapes, known, steps, grid, tolerances.tolerance)
+        return ClassScores.of(counts, outlines, lesions, objects)
 
-    has_shapes = labelled is None or not are_strokes(labelled)
-    boxes = class_boxes(class_count, predicted, reference)
+    boxes = class_boxes(predicted, reference)
     classes = tuple(
         scored(index, counts, box)
         if box and has_shapes and any(counts)
         else ClassScores(counts, counts.scores())
-        for index, (counts, box) in enumerate(zip(all_counts, boxes, strict=True), start=1)
+        for index, (counts, box) in enumerate(
+            zip(count_whole_classes(predicted, reference), boxes, strict=True), 1
+        )
     )
-    unlabelled = 0.0 if labelled is None else 1 - np.count_nonzero(labelled) / labelled.size
+    has_objects = has_shapes and (predicted.has_objects or reference.has_objects)
     return CaseScores(
-        name, name if group is None else group, patient, classes, yardstick, diagonal, unlabelled
+        name,
+        name if group is None else group,
+        patient,
+        classes,
+        tolerances,
+        diagonal,
+        0.0 if unlabelled is None else float(unlabelled.mean()),
+        match_segmentations(predicted, reference).counts() if has_objects else None,
+        has_objects and reference.has_objects,
+    )
+
+
+def match_segmentations(predicted: Segmentation, reference: Segmentation) -> Matching:
+    """All objects, whatever their classes, by their numbers in `numbered()`."""
+    return match_objects(_where_labelled(predicted.numbered(), reference).layers, reference.numbered().layers)
+
+
+def _where_labelled(predicted: Segmentation, reference: Segmentation) -> Segmentation:
+    """Without what the reference says nothing of."""
+    if reference.undrawn:
+        kept = [index * (index not in reference.undrawn) for index in range(len(predicted.classes))]
+        predicted = predicted.reclassed(predicted.classes, kept)
+    if reference.unlabelled is None:
+        return predicted
+    return replace(predicted, layers=tuple(layer * ~reference.unlabelled for layer in predicted.layers))
+
+
+def _over_frames(frames: Sequence[CaseScores]) -> CaseScores:
+    """Counts add up, and the scores of outlines are means over the frames."""
+
+    def pooled(parts: Sequence[ClassScores]) -> ClassScores:
+        counts = Counts(*np.sum([part.counts for part in parts], axis=0).tolist())
+        lesions = {size: Detection.total([part.lesions[size] for part in parts]) for size in SIZES}
+        objects = Matches.total([part.objects for part in parts])
+        shaped = [part.metrics for part in parts if "hd95" in part.metrics]
+        outlines = {key: fmean(each[key] for each in shaped) for key in OUTLINE_METRICS if shaped}
+        return ClassScores.of(counts, outlines, lesions, objects)
+
+    matches = [frame.objects for frame in frames if frame.objects]
+    return replace(
+        frames[0],
+        classes=tuple(map(pooled, zip(*(frame.classes for frame in frames), strict=True))),
+        unlabelled_share=fmean(frame.unlabelled_share for frame in frames),
+        objects=Matches.total(matches) if matches else None,
+        has_true_objects=any(frame.has_true_objects for frame in frames),
     )
 
 
@@ -164,11 +221,5 @@ def _outline_scores(
     }
 
 
-def object_scores(lesions: Detection, objects: Detection) -> dict[str, float]:
-    scores = {
-        "lesion_precision": lesions.precision,
-        "lesion_recall": lesions.recall,
-        "lesion_f1": lesions.f1,
-        "object_f1": objects.f1,
-    }
-    return {key: score for key, score in scores.items() if score is not None}
+def object_scores(lesions: Detection, objects: Matches) -> dict[str, float]:  # TRANSITION
+    return lesions.scores() | objects.scores()

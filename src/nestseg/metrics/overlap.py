@@ -1,11 +1,13 @@
 """Scores that come from counting voxels. Unlabelled voxels count in none."""
 
 from collections.abc import Collection
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from nestseg.labels.classes import UNLABELLED
+from nestseg.labels import UNLABELLED, Segmentation
+from nestseg.metrics.geometry import class_boxes
 
 BLOCK = 1 << 20  # voxels counted at a time: bincount widens its input to 64 bits
 
@@ -67,6 +69,29 @@ def count_classes(
     table = np.stack([hits, extra, missed, matrix.sum() - hits - extra - missed], axis=1)
     table[list(undrawn)] = 0
     return [Counts(*row) for row in table[1:].tolist()]
+
+
+def count_whole_classes(predicted: Segmentation, reference: Segmentation) -> list[Counts]:
+    """As `count_classes`, with each class whole where another lies on top of it."""
+    unlabelled, found = reference.unlabelled, []
+    total = reference.layers[0].size - (0 if unlabelled is None else np.count_nonzero(unlabelled))
+    for index, box in enumerate(class_boxes(predicted, reference), 1):
+        hits = guessed = true = 0
+        if box:
+            guess, truth = (
+                reduce(np.logical_or, (each.classes_in(layer[box]) == index for layer in each.layers))
+                for each in (predicted, reference)
+            )
+            guess = guess if unlabelled is None else guess & ~unlabelled[box]
+            hits, guessed, true = (int(np.count_nonzero(mask)) for mask in (guess & truth, guess, truth))
+        counts = Counts(hits, guessed - hits, true - hits, int(total) - guessed - true + hits)
+        found.append(Counts(0, 0, 0, 0) if index in reference.undrawn else counts)
+    return found
+
+
+def whole_dice(predicted: Segmentation, reference: Segmentation) -> np.ndarray:
+    """As `dice_per_class`, with each class whole."""
+    return np.array([each.scores().get("dice", np.nan) for each in count_whole_classes(predicted, reference)])
 
 
 def dice_per_class(

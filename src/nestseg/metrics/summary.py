@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from nestseg.labels.classes import MaskClass
-from nestseg.metrics.case import METRICS, CaseScores, ClassScores
+from nestseg.metrics.case import METRICS, OBJECT_METRICS, CaseScores, ClassScores
 from nestseg.metrics.intervals import Estimate, estimate_mean, patient_means
 from nestseg.metrics.lesions import Detection
+from nestseg.metrics.matching import Matches
 from nestseg.metrics.overlap import Counts
 from nestseg.metrics.yardstick import Yardstick
 
@@ -32,7 +33,7 @@ class ClassSummary:
     unlabelled: int
     """How many further cases have no labels for the class."""
     lesions: dict[str, Detection]
-    objects: Detection
+    objects: Matches
 
     @property
     def title(self) -> str:
@@ -59,6 +60,25 @@ class ClassSummary:
 
 
 @dataclass(frozen=True)
+class ObjectSummary:
+    """All objects, whatever their classes."""
+
+    metrics: dict[str, Estimate]
+    """Keyed as OBJECT_METRICS, over the cases in which either mask holds an object."""
+    pooled: Matches
+    scored: int
+    patient_f1: list[float]
+    is_headline: bool
+    """The references tell objects apart, so these scores say more than Dice does."""
+
+    def to_json(self) -> dict[str, Any]:
+        basis = {"cases": self.scored, "patients": len(self.patient_f1), "f1_by_patient": self.patient_f1}
+        return {key: estimate._asdict() for key, estimate in self.metrics.items()} | {
+            "objects": self.pooled.to_json() | basis | {"is_headline": self.is_headline}
+        }
+
+
+@dataclass(frozen=True)
 class Evaluation:
     classes: dict[str, ClassSummary]
     """The foreground classes, keyed by mask value."""
@@ -67,6 +87,8 @@ class Evaluation:
     """Otherwise each case is taken for a patient of its own."""
     notes: tuple[str, ...]
     """What a reader must know about the cases and their labels."""
+    objects: ObjectSummary | None = None
+    """Where the predictions or the references tell objects apart."""
 
     @property
     def yardstick(self) -> Yardstick:
@@ -94,6 +116,12 @@ class Evaluation:
         means = [mean for c in self.classes.values() if (mean := c.metrics["dice"].mean) is not None]
         return float(np.mean(means)) if means else None
 
+    @property
+    def mean_class_f1(self) -> float | None:
+        """The mean of the classes' object F1, each pooled over the cases so that a rare class has one."""
+        scores = [f1 for each in self.classes.values() if (f1 := each.objects.f1) is not None]
+        return float(np.mean(scores)) if scores else None
+
     def to_json(self) -> dict[str, Any]:
         return {
             "cases": len(self.cases),
@@ -105,6 +133,7 @@ class Evaluation:
             "tolerance": self.yardstick.tolerance,
             "lesion_sizes": list(self.yardstick.lesion_sizes),
             "mean_dice": self.mean_dice,
+            **(self.objects.to_json() | {"mean_class_f1": self.mean_class_f1} if self.objects else {}),
             "classes": {key: summary.to_json() for key, summary in self.classes.items()},
         }
 
@@ -135,7 +164,8 @@ def summarise(
 ) -> Evaluation:
     """Summarise one case or more. `classes` starts with the background, which is never scored."""
     summaries = {c.key: _summarise_class(c, at, cases) for at, c in enumerate(classes[1:])}
-    return Evaluation(summaries, tuple(cases), knows_patients, (*notes, *limits_of(cases, knows_patients)))
+    notes = (*notes, *limits_of(cases, knows_patients))
+    return Evaluation(summaries, tuple(cases), knows_patients, notes, _summarise_objects(cases))
 
 
 def limits_of(cases: Sequence[CaseScores], knows_patients: bool) -> Iterator[str]:
@@ -144,6 +174,11 @@ def limits_of(cases: Sequence[CaseScores], knows_patients: bool) -> Iterator[str
         yield (
             f"{100 * np.mean(shares):.3g}% of the pixels are unlabelled in {len(shares):,} of {len(cases):,} "
             "references. They count in no score, so expect lower scores against full masks."
+        )
+    if any(case.objects and not case.has_true_objects for case in cases):
+        yield (
+            "The references do not number their objects, so those that touch count as one in the object "
+            "scores. Where there are numbered masks, score against those."
         )
     if not knows_patients and len(cases) > 1:
         yield (
@@ -169,6 +204,21 @@ def estimate_score(key: str, cases: Sequence[tuple[CaseScores, ClassScores]]) ->
     return estimate_mean([score for _, score in defined], [case.group for case, _ in defined], (0.0, most))
 
 
+def _summarise_objects(cases: Sequence[CaseScores]) -> ObjectSummary | None:
+    matches = [(case.group, case.objects) for case in cases if case.objects]
+    if not (scored := [(group, scores) for group, each in matches if (scores := each.scores())]):
+        return None
+    groups = [group for group, _ in scored]
+    columns = {key: [scores[key] for _, scores in scored] for key in OBJECT_METRICS}
+    return ObjectSummary(
+        metrics={key: estimate_mean(column, groups) for key, column in columns.items()},
+        pooled=Matches.total([each for _, each in matches]),
+        scored=len(scored),
+        patient_f1=patient_means(columns["object_f1"], groups)[0].tolist(),
+        is_headline=any(case.has_true_objects for case in cases),
+    )
+
+
 def _summarise_class(mask_class: MaskClass, at: int, cases: Sequence[CaseScores]) -> ClassSummary:
     own = [case.classes[at] for case in cases]
     scored = [(case, scores) for case, scores in zip(cases, own, strict=True) if scores.metrics]
@@ -185,5 +235,5 @@ def _summarise_class(mask_class: MaskClass, at: int, cases: Sequence[CaseScores]
         empty={which: empty.count(which) for which in EMPTY},
         unlabelled=empty.count("unlabelled"),
         lesions={size: Detection.total([scores.lesions[size] for scores in own]) for size in own[0].lesions},
-        objects=Detection.total([scores.objects for scores in own]),
+        objects=Matches.total([scores.objects for scores in own]),
     )

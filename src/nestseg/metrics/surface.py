@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from skimage.measure import find_contours, marching_cubes
 
-from nestseg.metrics.geometry import indices
+from nestseg.labels.components import indices
 
 
 def edge(mask: np.ndarray) -> np.ndarray:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from nestseg.files import replacing
 from nestseg.formats import ScanSource, mask_format, write_array
 from nestseg.inference.predictor import Prediction
-from nestseg.measuring.objects import measure_objects
-from nestseg.measuring.tables import CASES, OBJECTS, Row, Table, case_rows, object_rows
+from nestseg.labels import Segmentation
+from nestseg.measuring.tables import CASES, OBJECTS, Row, Table, measured_rows
 from nestseg.model.description import ModelDescription
 from nestseg.model.inputs import with_model_channels
 from nestseg.scans import Scan
@@ -68,12 +68,11 @@ class CaseWriter:
         return CaseFiles(paths, self.rows(source.name, scan, prediction))
 
     def rows(self, name: str, scan: Scan, prediction: Prediction) -> tuple[list[Row], ...]:
-        classes, by_frame = self.model.classes, prediction.is_by_frame
-        found = measure_objects(scan, prediction.labels, classes, prediction.objects, by_frame)
+        mask = Segmentation.from_labels(scan, self.model.classes, prediction.labels, prediction.objects)
+        objects, cases = measured_rows(name, scan, mask, prediction.is_by_frame)
         flag = {UNLIKE: "yes" if prediction.differences else "no"}
         doubt = {"doubt": round(prediction.doubt, 4), "differences": "; ".join(prediction.differences)}
-        cases = [row | flag for row in case_rows(name, found, scan, classes, by_frame)]
-        return object_rows(name, found), cases, [{"case": name} | doubt | flag]
+        return objects, [row | flag for row in cases], [{"case": name} | doubt | flag]
 
     def _write_overlay(self, target: Path, scan: Scan, prediction: Prediction) -> Path:
         from nestseg.report.overlays import overlay

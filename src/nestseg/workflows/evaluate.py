@@ -4,18 +4,16 @@ import json
 import logging
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nestseg.datasets import DataOptions, MaskPairs, open_mask_pairs
+from nestseg.datasets import DataOptions, Dataset, Predictions, open_predictions
 from nestseg.errors import InputError
 from nestseg.files import write_csv, write_text
-from nestseg.metrics.case import CaseScores, score_case
-from nestseg.metrics.geometry import steps_of
+from nestseg.metrics.case import score_case
 from nestseg.metrics.summary import Evaluation, summarise
 from nestseg.metrics.yardstick import Yardstick
 from nestseg.outputs import OutputFolder
@@ -24,6 +22,7 @@ from nestseg.report.headlines import headline
 from nestseg.report.page import write_report
 from nestseg.report.sections import Details
 from nestseg.scans import Scan
+from nestseg.scoring import yardstick_of
 from nestseg.workflows.learned_cases import read_learned
 
 logger = logging.getLogger(__name__)
@@ -49,14 +48,17 @@ def evaluate(
     """
     predicted, reference = Path(predicted), Path(reference)
     outputs = None if out is None else _open_outputs(Path(out), reference, overwrite)
-    pairs = open_mask_pairs(
+    pairs = open_predictions(
         predicted, reference, DataOptions(**data_options), Path(images) if images else None
     )
-
-    yardstick = Yardstick.suiting(pairs.spacings).with_tolerance(tolerance)
-    cases = [_score(pairs, name, yardstick) for name in pairs.names]
-    notes = [*pairs.notes, *_notes(pairs, predicted)]
-    evaluation = summarise(cases, pairs.classes, knows_patients=pairs.knows_patients, notes=notes)
+    dataset = pairs.dataset
+    yardstick = yardstick_of(dataset).with_tolerance(tolerance)
+    cases = [
+        score_case(c.name, *pairs.read(c)[1:], yardstick=yardstick, group=c.group, patient=c.patient)
+        for c in dataset.cases
+    ]
+    notes = [*dataset.notes, *_notes(dataset, yardstick, predicted)]
+    evaluation = summarise(cases, dataset.classes, knows_patients=dataset.knows_patients, notes=notes)
     for note in evaluation.notes:
         logger.info(note)
 
@@ -90,35 +92,19 @@ def _open_outputs(out: Path, reference: Path, overwrite: bool) -> OutputFolder:
     return outputs
 
 
-def _score(pairs: MaskPairs, name: str, yardstick: Yardstick) -> CaseScores:
-    pair = pairs.load(name)
-    return score_case(
-        name,
-        pair.predicted,
-        pair.reference,
-        len(pairs.classes),
-        steps_of(pair.grid),
-        yardstick=yardstick,
-        group=pairs.groups[name],
-        patient=pairs.patients[name],
-        undrawn=pair.undrawn,
-        predicted_objects=pair.predicted_objects,
-        reference_objects=pair.reference_objects,
-    )
-
-
-def _notes(pairs: MaskPairs, predicted: Path) -> Iterator[str]:
-    if any(pairs.spacings) and not all(pairs.spacings):
+def _notes(dataset: Dataset, yardstick: Yardstick, predicted: Path) -> Iterator[str]:
+    if yardstick.unit == "px" and any(
+        case.spacing and not case.has_nominal_spacing for case in dataset.cases
+    ):
         yield "Only some masks state their spacing, so all distances are in pixels."
-    if learned := read_learned(predicted if predicted.is_dir() else predicted.parent) & {*pairs.names}:
+    names = {case.name for case in dataset.cases}
+    if learned := read_learned(predicted if predicted.is_dir() else predicted.parent) & names:
         yield (
             f"The model was trained on {len(learned):,} of these cases, such as {min(learned)}, so the "
             "scores are too high. Score cases that it has not seen."
         )
 
 
-def _shown(pairs: MaskPairs, name: str) -> tuple[Scan, np.ndarray, np.ndarray]:
-    """The case's image, or a blank one, and both masks on its grid."""
-    pair = pairs.load(name)
-    image = pairs.image(name) or replace(pair.grid, array=np.zeros_like(pair.reference))
-    return image, pair.predicted, pair.reference
+def _shown(pairs: Predictions, name: str) -> tuple[Scan, np.ndarray, np.ndarray]:
+    image, predicted, reference = pairs.read(next(case for case in pairs.dataset.cases if case.name == name))
+    return image, predicted.labels, reference.partial_labels()

@@ -8,14 +8,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from scipy import ndimage
-
 from nestseg.datasets import DataOptions, open_masks
-from nestseg.datasets.masks.coding import Region
 from nestseg.inference.objects import are_sections
-from nestseg.measuring.objects import measure_regions
-from nestseg.measuring.tables import CASES, OBJECTS, Row, case_rows, object_rows
+from nestseg.labels import Segmentation
+from nestseg.labels.segmentation import connected_components
+from nestseg.measuring.tables import CASES, OBJECTS, Row, measured_rows
 from nestseg.outputs import OutputFolder
 from nestseg.scans import Scan
 from nestseg.store import ArrayStore
@@ -62,15 +59,13 @@ def measure(
         logger.info("%s", note)
     guessed: dict[bool, list[str]] = {}
     for done, case in enumerate(dataset.cases, start=1):
-        image, regions = dataset.load_regions(case)
+        image, mask = dataset.read(case)
         by_frame = bool(frames) and image.is_stack
-        if frames is None and image.is_stack and image.has_nominal_spacing:
-            by_frame = _is_film(image, kept := list(regions))
-            regions = iter(kept)
-            guessed.setdefault(by_frame, []).append(case.name)
-        objects = measure_regions(image, regions, dataset.classes, by_frame)
-        found.objects.extend(object_rows(case.name, objects))
-        found.cases.extend(case_rows(case.name, objects, image, dataset.classes, by_frame, case.undrawn))
+        if frames is None and image.is_stack and image.has_nominal_spacing and not image.has_time:
+            guessed.setdefault(by_frame := _is_film(image, mask), []).append(case.name)
+        objects, totals = measured_rows(case.name, image, mask, by_frame)
+        found.objects.extend(objects)
+        found.cases.extend(totals)
         if watch:
             watch(done, len(dataset.cases))
     for by_frame, names in guessed.items():
@@ -88,13 +83,10 @@ def _is_small(images: Path) -> bool:
     return all(total <= STORED_BYTES for total in accumulate(sizes))
 
 
-def _is_film(stack: Scan, regions: list[Region]) -> bool:
+def _is_film(stack: Scan, mask: Segmentation) -> bool:
     """Whether the objects of a stack that states no step lie each in one picture."""
-    numbers = np.zeros(stack.shape, np.int32, order="F")
-    for _, box, array in regions:
-        np.maximum(numbers[box], array, out=numbers[box])
-    if any(array.dtype != bool for *_, array in regions):
-        return all(box[2].stop - box[2].start == 1 for box in ndimage.find_objects(numbers) if box)
+    if mask.has_objects:
+        return all(region.inside.shape[2] == 1 for region in mask.regions())
     # A file that knows its pixels or its modality would know its step too, if it had one.
     is_described = bool(stack.pixel_spacing or stack.modality)
-    return is_described and not are_sections([ndimage.label(plane)[0] for plane in numbers.T])
+    return is_described and not are_sections([connected_components(plane > 0) for plane in mask.labels.T])
