@@ -32,8 +32,8 @@ def watched_page(browser, width=1280, height=800):
     """A page, the addresses that it asks for, and whatever it logs or throws."""
     page, requests, complaints = browser.new_page(viewport={"width": width, "height": height}), [], []
     page.on("request", lambda request: requests.append(request.url))
-    page.on("console", complaints.append)
-    page.on("pageerror", complaints.append)
+    page.on("console", lambda complaint: complaints.append(complaint))
+    page.on("pageerror", lambda complaint: complaints.append(complaint))
     return page, requests, complaints
 
 
