@@ -2,27 +2,62 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
-from nestseg.datasets.layouts.listing import SPLITS, CaseFiles, Listing, words_of
+import numpy as np
+
+from nestseg.datasets.copies import connected, find_copies
+from nestseg.datasets.layouts.listing import CaseFiles, Listing, some
 from nestseg.datasets.options import folded
+from nestseg.datasets.patient_names import PATIENT_NAME as PATIENT_NAME
+from nestseg.datasets.patient_names import guess_patients, patient_key, patients_in, stated_in
 from nestseg.errors import InputError
 
-SLICE_NAME = re.compile(
-    r"(.+?)(?:[-_. ]+|(?<=\d))(?:slice|slc|sl|z|frame)[-_ ]?\d+(?![a-z\d])", re.IGNORECASE
-)
-PATIENT_NAME = re.compile(
-    r"(?<![a-z])(patient|subject|subj|sub|pat|case|volume|vol)[-_ ]?(\d+)(?![a-z\d])", re.IGNORECASE
-)
-LAST_NUMBER = re.compile(r"(.+?)[-_. ]+\d+")
-ONE_NUMBER = re.compile(r"(\D*?)([^\W\d_]*\d+)([^\d)]*)")
-"""Not one in brackets, which only counts the files that Windows has renamed together."""
-FEW_KINDS = 5
-"""More words than this before a number name patients, and fewer name kinds, such as benign and malignant."""
+Ties = dict[str, Hashable]
+"""Cases that agree in one are of one patient: by image, copy, mask, patient, header, name or guess."""
+SOURCES = {
+    "patient": "as stated",
+    "header": "as the DICOM headers say",
+    "name": "as the names say",
+    "guess": "as the names suggest",
+}
+"""The ties that tell of patients, the surest first."""
 
-Tie = tuple[str, Hashable]
-"""Cases that share one are of one patient: by image, mask, patient, header, name or guess."""
+
+@dataclass(frozen=True)
+class Grouping:
+    """Each list has an item for each case."""
+
+    ties: list[Ties]
+    groups: list[int]
+    patients: list[str | None]
+    """As the user or the names call them. Others are numbered, since a header's ID is private."""
+    thumbnails: Sequence[np.ndarray] = field(repr=False)
+    question: InputError | None
+    """To be raised before a split is drawn, where the names have several readings."""
+
+    @property
+    def knows_patients(self) -> bool:
+        """For most cases, since one random name in many looks like a slice's."""
+        return 2 * sum(not SOURCES.keys().isdisjoint(own) for own in self.ties) > len(self.ties)
+
+    @property
+    def copies(self) -> list[list[int]]:
+        """The positions of each set of images that are the same, or copies of one another."""
+        return [own for own in _members(number_groups(self.ties, ("image", "copy"))) if len(own) > 1]
+
+    @property
+    def basis(self) -> str:
+        """Such as "by patient, as the names say"."""
+        used = {next((kind for kind in SOURCES if kind in own), None) for own in self.ties}
+        sources = " or ".join(source for kind, source in SOURCES.items() if kind in used)
+        if self.knows_patients:
+            return f"by patient, {sources}{', with copies of an image kept together' * bool(self.copies)}"
+        if len(set(self.groups)) < len(self.groups):
+            related = "copies of an image" if self.copies and not sources else "related cases"
+            return f"by case, with {related} kept together, as most patients were not known"
+        return "by case, as no patients were known"
 
 
 def name_patients(listing: Listing) -> None:
@@ -49,128 +84,129 @@ def name_patients(listing: Listing) -> None:
         )
 
 
-def find_ties(
-    listing: Listing, digests: Sequence[str | None], headers: Sequence[str | None]
-) -> list[set[Tie]]:
-    """`digests` are those of the images that are not blank, and `headers` of the patients in them."""
-    cases = listing.cases
-    one_header = len(set(headers)) == 1
-    ties: list[set[Tie]] = []
-    sources, guesses = sources_in([case.name for case in cases]), _guesses(cases, headers)
-    for case, digest, header, source, guess in zip(cases, digests, headers, sources, guesses, strict=True):
-        named = None if case.patient else source
+def group_cases(
+    listing: Listing,
+    headers: Sequence[str | None],
+    digests: Sequence[str | None] = (),
+    thumbnails: Sequence[np.ndarray] = (),
+) -> Grouping:
+    """`headers` stand for the patients in the images' headers. `digests` are None for blank images."""
+    cases, one_header = listing.cases, len(set(headers)) == 1
+    named = stated_in([case.name for case in cases])
+    guesses, question = _guesses(cases, len(set(filter(None, headers))) > 1)
+    copies = connected(len(cases), find_copies(thumbnails))
+    ties: list[Ties] = []
+    for at, case in enumerate(cases):
         found = {
-            "image": digest,
-            "mask": None if _shares_coco(case) else case.masks,
+            "image": digests[at] if digests else None,
+            "copy": copies[at] + 1,
+            # A list may give one mask to several images of a patient, but one COCO file serves everyone.
+            "mask": None if any(mask.suffix.lower() == ".json" for mask in case.masks) else case.masks,
             "patient": case.patient and folded(case.patient),
             # Anonymisers often give everyone the same ID, and then the user's word must count.
-            "header": None if one_header and case.patient else header,
-            "name": named,
-            "guess": None if case.patient or named else guess,
+            "header": None if one_header and case.patient else headers[at],
+            "name": None if case.patient else patient_key(named[at] or ""),
+            "guess": guesses.get(at) and (patient_key(guesses[at]), case.split),
         }
-        ties.append({(kind, key) for kind, key in found.items() if key})
-    alike: dict[Tie, list[str]] = defaultdict(list)
-    for case, own in zip(cases, ties, strict=True):
-        for tie in own:
-            alike[tie] += [case.name] * (tie[0] in ("name", "guess"))
-    if shared := next((names for names in alike.values() if len(names) > 1), None):
-        listing.notes.append(
-            f"Cases whose names share a volume or patient, such as {shared[0]} and {shared[1]}, count as "
-            "one patient, unless --group says otherwise."
-        )
-    return ties
-
-
-def _shares_coco(case: CaseFiles) -> bool:
-    """A list may give one mask to several images of a patient, but one COCO file serves everyone."""
-    return any(mask.suffix.lower() == ".json" for mask in case.masks)
-
-
-def number_groups(ties: Sequence[set[Tie]]) -> list[int]:
-    """Equal numbers for the cases that ties connect."""
-    roots = list(range(len(ties)))
-
-    def root(at: int) -> int:
-        while roots[at] != at:
-            roots[at] = roots[roots[at]]
-            at = roots[at]
-        return at
-
-    first: dict[Tie, int] = {}
-    for at, own in enumerate(ties):
-        for tie in own:
-            roots[root(at)] = root(first.setdefault(tie, at))
-    numbers: dict[int, int] = {}
-    return [numbers.setdefault(root(at), len(numbers)) for at in range(len(ties))]
-
-
-def are_patients_known(ties: Sequence[set[Tie]]) -> bool:
-    """For most cases, since one random name in many looks like a slice's."""
-    known = [any(kind in ("patient", "header", "name") for kind, _ in own) for own in ties]
-    return 2 * sum(known) > len(known)
-
-
-def sources_in(names: Sequence[str]) -> list[str | None]:
-    """The patient or volume in each name such as `patient03_ED`, `ED_patient03` or `vol3_z017`.
-
-    What comes before the number is a phase or a sequence, unless it varies more than the number does, as in
-    `mouse12_vol1`. Each split may count its own patients.
-    """
-    matches = [PATIENT_NAME.search(name) for name in names]
-    starts = {folded(match.string[: match.start()]) for match in matches if match}
-    are_phases = len(starts) <= len({int(match[2]) for match in matches if match})
-
-    def source(name: str, match: re.Match[str] | None) -> str | None:
-        if not match:
-            return folded(found[1]) if (found := SLICE_NAME.match(name)) else None
-        before, word = name[: match.start()], folded(match[1])
-        if are_phases or word in ("patient", "subject"):
-            before = "".join(f"{each}_" for each in words_of(before) if each in SPLITS)
-        return f"{folded(before)}{word}{int(match[2])}"
-
-    return list(map(source, names, matches))
-
-
-def _guesses(cases: Sequence[CaseFiles], headers: Sequence[str | None]) -> list[str | None]:
-    """Each stated split is guessed by itself, so that a guess never contradicts it."""
-    guessed: dict[str, str | None] = {}
-    for split in {case.split for case in cases}:
-        names = [case.name for case in cases if case.split == split]
-        guesses = _numbered_stems(names) or ([] if any(headers) else _recurring_numbers(names))
-        guessed |= {
-            name: guess and f"{guess} in {split}" for name, guess in zip(names, guesses, strict=False)
-        }
-    return [guessed.get(case.name) for case in cases]
-
-
-def _numbered_stems(names: Sequence[str]) -> list[str | None]:
-    """`p01` for `p01_17`. A stem that all cases share is the study's."""
-    stems = [match and folded(match[1]) for match in map(LAST_NUMBER.fullmatch, names)]
-    numbered = [stem if stem and any(map(str.isdigit, stem)) else None for stem in stems]
-    if len(set(filter(None, stems)) - set(numbered)) > FEW_KINDS:
-        return stems
-    return numbered if len(set(numbered)) > 1 and any(numbered) else []
-
-
-def _recurring_numbers(names: Sequence[str]) -> list[str | None]:
-    """Each name's number, where most numbers come with several of a few words, such as ED and ES."""
-    matches = [ONE_NUMBER.fullmatch(folded(name)) for name in names]
-    words = defaultdict(set)
-    for match in filter(None, matches):
-        words[match[2]].add((match[1], match[3]))
-    kinds = len(set().union(*words.values()))
-    recur = 2 * sum(len(own) > 1 for own in words.values()) >= len(words)
-    return [
-        match[2] if match and recur and kinds <= min(FEW_KINDS, len(words)) else None for match in matches
+        ties.append({kind: key for kind, key in found.items() if key})
+    groups = number_groups(ties)
+    called: dict[int, str] = {}
+    for at, (case, group) in enumerate(zip(cases, groups, strict=True)):
+        if name := case.patient or guesses.get(at) or named[at]:
+            called.setdefault(group, name)
+    patients = [
+        case.patient or called.get(group) or (f"patient {group + 1}" if header else None)
+        for case, group, header in zip(cases, groups, headers, strict=True)
     ]
+    grouping = Grouping(ties, groups, patients, thumbnails, question)
+    listing.notes += _notes([case.name for case in cases], grouping)
+    return grouping
 
 
-def check_stated_splits(listing: Listing, groups: Sequence[int]) -> None:
-    first: dict[int, CaseFiles] = {}
-    for case, group in zip(listing.cases, groups, strict=True):
+def number_groups(ties: Sequence[Ties], kinds: Collection[str] | None = None) -> list[int]:
+    """Equal numbers for the cases that ties connect, or ties of some `kinds`."""
+    first: dict[tuple[str, Hashable], int] = {}
+    pairs = [
+        (at, first.setdefault(tie, at))
+        for at, own in enumerate(ties)
+        for tie in own.items()
+        if kinds is None or tie[0] in kinds
+    ]
+    return connected(len(ties), pairs)
+
+
+def check_stated_splits(listing: Listing, grouping: Grouping) -> None:
+    """Refuse a patient or an image on both sides. Changed copies are named, and `split_cases` drops them."""
+    if isinstance(grouping, list):
+        grouping = listing.grouping
+    cases, first = listing.cases, dict[int, CaseFiles]()
+    for case, group in zip(cases, number_groups(grouping.ties, {"image", "mask", *SOURCES}), strict=True):
         if case.split and (other := first.setdefault(group, case)).split != case.split:
             listing.refuse(
                 case.subject,
                 f"is in {case.split}, but {other.name}, the same patient or image, is in {other.split}",
                 "Put both in one split or, if the patients differ, say so with --group",
             )
+    apart = [
+        " = ".join(f"{cases[at].name} ({cases[at].split})" for at in own if cases[at].split)
+        for own in grouping.copies
+        if len({cases[at].split for at in own} - {None}) > 1
+    ]
+    if apart:
+        listing.notes.append(
+            "The stated split has copies of an image on both sides, so their patients are not trained on: "
+            f"{'; '.join(apart)}."
+        )
+
+
+def _guesses(cases: Sequence[CaseFiles], has_headers: bool) -> tuple[dict[int, str], InputError | None]:
+    """By position. Each stated split is guessed by itself, so that a guess never contradicts it."""
+    guessed, question = {}, None
+    named = patients_in([case.name for case in cases])
+    unnamed = [at for at, case in enumerate(cases) if not (case.patient or named[at])]
+    for split in dict.fromkeys(case.split for case in cases):
+        own = [at for at in unnamed if cases[at].split == split]
+        guess = guess_patients([cases[at].name for at in own])
+        if not guess.kinds:
+            guessed |= {at: patient for at, patient in zip(own, guess.patients, strict=True) if patient}
+        elif not has_headers and split != "test":
+            question = InputError(
+                f"Names such as {cases[own[0]].name} and {cases[own[-1]].name}",
+                f"leave open who the patients are, as the same numbers recur with {some(guess.kinds, 5)}",
+                r"Give --group '(.*\D)\d' if those are the patients, --group '(\d+)\D*$' if the numbers are, "
+                "or --group '.+' if each case is another patient's",
+            )
+    return guessed, question
+
+
+def _notes(names: Sequence[str], grouping: Grouping) -> Iterator[str]:
+    by_name = _members(number_groups(grouping.ties, ("name", "guess")))
+    if shared := next((own for own in by_name if len(own) > 1), None):
+        yield (
+            f"Cases whose names share a volume or patient, such as {names[shared[0]]} and "
+            f"{names[shared[1]]}, count as one patient, unless --group says otherwise."
+        )
+    if copies := grouping.copies:
+        sets = some([" = ".join(names[at] for at in own[:3]) for own in copies], 3, "; ")
+        yield f"Copies of one image count as one patient, also when mirrored, turned or saved anew: {sets}."
+    if grouping.question:
+        yield f"Before a split can be drawn: {grouping.question}"
+
+
+def _members(groups: Sequence[int]) -> list[list[int]]:
+    members = defaultdict(list)
+    for at, group in enumerate(groups):
+        members[group].append(at)
+    return list(members.values())
+
+
+Tie = tuple[str, Hashable]
+
+
+def find_ties(listing, digests, headers):
+    listing.grouping = group_cases(listing, headers, digests)
+    return listing.grouping.ties
+
+
+def are_patients_known(ties):
+    return Grouping(ties, [], [], (), None).knows_patients

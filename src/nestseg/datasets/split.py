@@ -3,11 +3,12 @@
 import logging
 import random
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import NamedTuple
 
+from nestseg.datasets.copies import connected, find_copies
 from nestseg.datasets.dataset import Case, Dataset
-from nestseg.datasets.patients import PATIENT_NAME, Tie, sources_in
+from nestseg.datasets.patient_names import PATIENT_NAME, patient_key, stated_in
 from nestseg.errors import InputError, raise_together
 
 logger = logging.getLogger(__name__)
@@ -47,7 +48,8 @@ def split_cases(
     sides: dict[str, list[Group]] = defaultdict(list)
     seen = _learned_groups(dataset, learned) | {case.group for case in dataset.cases if case.is_assisted}
     for group in groups.values():
-        side = next((case.split for case in group if case.split), "train")
+        side = next((side for side in ("test", "validation") if side in {c.split for c in group}), "train")
+        group = [case for case in group if case.split in (side, None)]  # copies may lie on the other side
         if group[0].group not in seen:
             sides[side].append(group)
         elif side != "test":
@@ -65,6 +67,8 @@ def split_cases(
         validate = validate and any(_can_go(pool + kept, at) for at in range(len(pool)))
     if not validate and pool + kept:
         return Split(_in_order(case for group in pool + kept for case in group), (), test)
+    if _grouping(dataset).question and not held and not is_painted:
+        raise _grouping(dataset).question
     if kept and not held and len(pool) < (folds or 1):
         raise InputError(
             dataset.subject,
@@ -127,11 +131,26 @@ def refuse_leaks(training: Dataset, learned: Iterable[Case], test: Dataset, case
     )
 
 
-def _ties_beyond(dataset: Dataset, cases: Iterable[Case]) -> Iterator[tuple[Case, Tie]]:
+def copies_beyond(training: Dataset, learned: Iterable[Case], test: Dataset) -> dict[Case, Case]:
+    """The cases of another data set that are changed copies, each with a `learned` one that it copies."""
+    own = dict(zip(training.cases, _grouping(training).thumbnails, strict=True))
+    originals = list(learned)
+    images = [*(own[case] for case in originals), *_grouping(test).thumbnails]
+    groups = connected(len(images), find_copies(images))
+    first = dict(zip(groups, originals, strict=False))
+    others = zip(test.cases, groups[len(originals) :], strict=True)
+    return {case: first[group] for case, group in others if group in first}
+
+
+def _grouping(dataset):
+    return getattr(dataset, "grouping", None) or dataset.listing.grouping
+
+
+def _ties_beyond(dataset: Dataset, cases: Iterable[Case]) -> Iterator[tuple[Case, tuple[str, Hashable]]]:
     """Those that hold outside a case's own data set. Two folders may each count from `case_1`."""
-    ties = dict(zip(dataset.cases, dataset.ties, strict=True))
+    ties = dict(zip(dataset.cases, _grouping(dataset).ties, strict=True))
     for case in cases:
-        for kind, key in ties[case]:
+        for kind, key in ties[case].items():
             if kind in ("image", "patient", "header") or (
                 kind == "name" and not PATIENT_NAME.fullmatch(case.name)
             ):
@@ -141,12 +160,12 @@ def _ties_beyond(dataset: Dataset, cases: Iterable[Case]) -> Iterator[tuple[Case
 def _learned_groups(dataset: Dataset, learned: Collection[str]) -> set[int]:
     """A patient is also known by another of their scans, which today's data need not hold."""
     names, known = [case.name for case in dataset.cases], set(learned)
-    sources = sources_in([*names, *known]) if known else [None] * len(names)
-    known.update(filter(None, sources[len(names) :]))
+    patients = [patient_key(patient or "") for patient in stated_in([*names, *known])]
+    seen = set(filter(None, patients[len(names) :]))
     return {
         case.group
-        for case, source in zip(dataset.cases, sources, strict=False)
-        if known & {case.name, case.digest, source}
+        for case, patient in zip(dataset.cases, patients, strict=False)
+        if patient in seen or known & {case.name, case.digest}
     }
 
 
