@@ -1,6 +1,7 @@
 """Small synthetic LIF and CZI files, with voxels of 0.1 × 0.2 × 1 µm. Images are (channels, z, y, x)."""
 
 import struct
+from itertools import product
 
 import imagecodecs
 import numpy as np
@@ -8,13 +9,13 @@ import numpy as np
 METRES = (1e-7, 2e-7, 1e-6)
 
 
-def lif(path, images):
-    """An image with a fifth axis, the first, is a mosaic."""
+def lif(path, images, codes=(1, 2, 3, 10), unit=""):
+    """`codes` are the DimIDs of the axes, from the last and without channels. A fifth axis is a mosaic."""
     elements, blocks = "", b""
     for number, image in enumerate(images):
         channels = "".join(
             f'<ChannelDescription DataType="0" ChannelTag="0" Resolution="16" NameOfMeasuredQuantity="" '
-            f'Min="0" Max="1" Unit="" LUTName="{colour}" IsLUTInverted="0" BitInc="0" '
+            f'Min="0" Max="1" Unit="{unit}" LUTName="{colour}" IsLUTInverted="0" BitInc="0" '
             f'BytesInc="{at * image.strides[-4]}">{dye}</ChannelDescription>'
             for at, (colour, dye) in enumerate(
                 [
@@ -26,10 +27,12 @@ def lif(path, images):
                 ]
             )
         )
-        axes = [(1, -1, METRES[0]), (2, -2, METRES[1]), (3, -3, -METRES[2]), (10, 0, 1)][: image.ndim - 1]
+        steps = {1: METRES[0], 2: METRES[1], 3: -METRES[2], 4: 30, 5: 1e-8}
+        axes = [(code, axis, steps.get(code, 1)) for code, axis in zip(codes, (-1, -2, -3, 0), strict=True)]
+        axes = axes[: image.ndim - 1]
         dimensions = "".join(
             f'<DimensionDescription DimID="{code}" NumberOfElements="{image.shape[axis]}" Origin="0" '
-            f'Length="{step * (image.shape[axis] - 1)}" Unit="m" BitInc="0" '
+            f'Length="{step * (image.shape[axis] - 1)}" Unit="{"s" if code == 4 else "m"}" BitInc="0" '
             f'BytesInc="{image.strides[axis]}"/>'
             for code, axis, step in axes
         )
@@ -53,18 +56,19 @@ def _segment(name, content):
     return struct.pack("<16sqq", name, len(content), len(content)) + content
 
 
-def czi(path, images, compression=0):
-    """Each image is a scene, in two tiles."""
+def czi(path, images, compression=0, letters="SZ", pyramid=False):
+    """Each image is a scene, in two tiles. A `pyramid` adds an unmarked level at half the size."""
     body, entries = b"", []
     for scene, image in enumerate(images):
-        for channel, z, tile in np.ndindex(*image.shape[:2], 2):
-            pixels = np.hsplit(image[channel, z], 2)[tile].copy()
-            rows, columns = pixels.shape
-            axes = {"X": (100 * scene + tile * columns - 7, columns), "Y": (3, rows)}
-            axes |= {"C": (channel, 1), "Z": (z, 1), "S": (scene, 1), "M": (tile, 1)}
+        for channel, z, tile, shrink in product(*map(range, (*image.shape[:2], 2)), (1, 2)[: 1 + pyramid]):
+            whole = np.hsplit(image[channel, z], 2)[tile]
+            pixels, (rows, columns) = whole[::shrink, ::shrink].copy(), whole.shape
+            axes = {"X": (100 * scene * ("T" not in letters) + tile * columns - 7, columns), "Y": (3, rows)}
+            axes |= {"C": (channel, 1), letters[1]: (z, 1), letters[0]: (scene, 1), "M": (tile, 1)}
             entry = struct.pack("<2siqii6xi", b"DV", 1, 544 + len(body), 0, compression, len(axes))
             entry += b"".join(
-                struct.pack("<4siifi", a.encode(), *span, 0, span[1]) for a, span in axes.items()
+                struct.pack("<4siifi", a.encode(), *span, 0, -(-span[1] // shrink))
+                for a, span in axes.items()
             )
             split = pixels.view(np.uint8).reshape(-1, 2).T.tobytes()
             data = {

@@ -31,6 +31,8 @@ WRITERS = {
     "x.czi": czi,
     "x.CZI": partial(czi, compression=5),
     "x.Czi": partial(czi, compression=6),
+    "x.cZi": partial(czi, pyramid=True),
+    "x.czI": partial(czi, letters="VZ"),
 }
 
 
@@ -113,12 +115,6 @@ def test_a_colour_table_in_imagej_only_tints_the_values(tmp_path):
     values = IMAGES[0, 0, 0].astype(np.uint8)
     tifffile.imwrite(tmp_path / "x.tif", values, imagej=True, colormap=green)
     np.testing.assert_array_equal(read(tmp_path / "x.tif").array, values)
-
-
-def test_stacks_over_time_are_refused(tmp_path):
-    tifffile.imwrite(tmp_path / "x.tif", IMAGES[0], imagej=True, metadata={"axes": "TZYX"})
-    with pytest.raises(InputError, match="time series of 2"):
-        read(tmp_path / "x.tif")
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 import SimpleITK
 
-from nestseg.errors import InputError
 from nestseg.formats import is_scan_file, read, read_mask
 from nestseg.scans import align
 
@@ -17,19 +16,15 @@ def formats(real_data):
     return real_data / "formats"
 
 
-def test_every_file_is_read_unless_it_is_a_time_series(formats):
-    refused = set()
+def test_every_file_is_read(formats):
+    timed = set()
     for path in filter(is_scan_file, formats.glob("*/*")):
-        try:
-            scan = read(path)
-        except InputError as error:
-            assert "time series" in str(error)
-            refused.add(path.name)
-            continue
+        scan = read(path)
+        timed |= {path.name} if scan.has_time else set()
         assert scan.array.min() < scan.array.max()
         if ".nii" in path.suffixes:
             np.testing.assert_allclose(scan.array, nibabel.load(path).get_fdata(dtype="f4"), rtol=1e-6)
-    assert refused == TIME_SERIES
+    assert timed == TIME_SERIES
 
 
 def test_seven_transfer_syntaxes_give_equal_arrays(formats):

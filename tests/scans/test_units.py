@@ -162,7 +162,8 @@ def test_modality_and_padding_reach_the_scan(tmp_path, kind, stated):
 
 
 def test_a_pixel_size_fills_in_what_is_missing_and_asks_where_the_file_disagrees(tmp_path):
-    imagej(path := tmp_path / "x.tif", axes="TYX", unit="um")
+    sizes = {"axes": "ZYX", "PhysicalSizeX": 0.25, "PhysicalSizeY": 0.5}
+    tifffile.imwrite(path := tmp_path / "x.ome.tif", STACK, metadata=sizes)
     for text, expected in [
         ("250nm x 500nm x 3um", (0.25, 0.5, 3)),
         ("1x1x3um:missing", (0.25, 0.5, 3)),

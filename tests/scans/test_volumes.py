@@ -72,10 +72,10 @@ def test_a_rescaled_ct_costs_its_int16_size(tmp_path):
     assert peak < 2.4 * size
 
 
-def test_a_time_series_is_refused_but_decathlon_channels_are_not(tmp_path):
+def test_a_time_series_has_frames_but_decathlon_channels_do_not(tmp_path):
     timed = {"array": np.stack([VALUES] * 2, -1), "xyzt_units": 10, "pixdim": [1, 1, 1, 1, 2.5, 1, 1, 1]}
-    with pytest.raises(InputError, match="time series"):
-        read(nifti(tmp_path / "x.nii", **timed))
+    scan = read(nifti(tmp_path / "x.nii", **timed))
+    assert (scan.axes, scan.channels, scan.frame_interval) == ("XYZT", 1, 2.5)
     (tmp_path / "imagesTr").mkdir()
     assert read(nifti(tmp_path / "imagesTr/x.nii", **timed)).channels == 2
 

@@ -19,13 +19,16 @@ from nestseg.scans.damage import DamageError
 from nestseg.scans.orientation import is_sheared, without_shear
 from nestseg.scans.planes import as_picture, as_saved
 from nestseg.scans.scan import LPS_TO_RAS, Scan, placed
-from nestseg.scans.values import check_size, gather, time_series, true_values
+from nestseg.scans.values import MAX_CHANNELS, check_size, gather, true_values
 
 SPACE_BITS, TIME_BITS = 0x07, 0x38
 MILLIMETRES = {1: 1000.0, 3: 0.001}  # in a metre and a micron, by their codes
-TIME_UNITS = (8, 16, 24)
+SECONDS = {8: 1.0, 16: 1e-3, 24: 1e-6}
+MOST_SEQUENCES = 4
 KNOWN_SIZES = {b"nestseg: no voxel size": 0, b"nestseg: no slice step": 2}
 """A header cannot leave a size out, so the description of a mask says which are nominal."""
+FRAMES = {2: b"frames on axis 3", 3: b"frames on axis 4"}
+"""The `intent_name` of a mask in time, by its time axis. No other field can say that the third is time."""
 GEOMETRY_FIELDS = (
     *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
     *("sform_code", "srow_x", "srow_y", "srow_z"),
@@ -36,24 +39,43 @@ def read(path: Path, as_mask: bool) -> Scan:
     image: Any = nibabel.load(path)
     if not isinstance(image, nibabel.Nifti1Pair):
         raise InputError(path, "is not NIfTI, and does not say which side is left", "Convert it to NIfTI")
-    grid, channels = (*image.shape, 1)[:3], prod(image.shape[3:])
     if len(image.shape) < 2:
         raise DamageError("it has only one axis")
+    header, space = image.header, (*image.shape, 1)[:3]
+    is_film = header["intent_name"].item() == FRAMES[2] and 1 not in space
+    has_time = not is_film and _has_time(header, as_mask) and not is_in_nnunet_folder(path)
+    grid = image.shape[:4] if has_time else space
+    channels = prod(image.shape[len(grid) :])
     check_size(path, grid, channels, are_stated=as_mask)
-    if _is_time_series(image.header) and not is_in_nnunet_folder(path):
-        raise time_series(path, image.shape[3])
     count = prod(image.shape[2:])
     slices = gather(_slices(image.dataobj, count), count)
     if is_colour := slices.ndim == 4:
         slices, channels = np.moveaxis(slices, -1, 0), 3
     array = slices.T.reshape((*grid, channels) if channels > 1 else grid, order="F")
-    scan = placed(array, _affine(image), _known_sizes(image.header, is_picture=1 in grid))
-    scan = replace(scan, other_affines=_other_affines(image.header))
+    scan = placed(array, _affine(image), _known_sizes(header, is_picture=1 in space), has_time)
+    scan = replace(scan, other_affines=_other_affines(header))
+    if is_film:
+        scan = replace(scan, is_stack=True, time_axis=2)
+    if scan.has_time:
+        interval = float(header["pixdim"][4]) * SECONDS.get(int(header["xyzt_units"]) & TIME_BITS, 0)
+        scan = replace(scan, frame_interval=interval if interval > 0 else None)
     if as_mask:
         scan = from_one_hot(scan, is_colour)
-    if 1 in grid:
-        return as_picture(scan, rows_first=_is_bare_array(image.header), is_flat=len(image.shape) == 2)
-    return scan
+    if 1 not in space:
+        return scan
+    scan = as_picture(scan, rows_first=_is_bare_array(header), is_flat=len(image.shape) == 2)
+    assert scan.plane
+    return replace(scan, plane=scan.plane._replace(may_be_transposed=_may_be_transposed(header)))
+
+
+def _may_be_transposed(header: Any) -> bool:
+    """ITK and converters from DICOM put columns first. Whoever gives nibabel an affine may do either."""
+    is_turned = (
+        header.get_best_affine()[:2, :2] != abs(np.diag(header.get_best_affine().diagonal()[:2]))
+    ).any()
+    return not _is_bare_array(header) and not (
+        is_turned and header["qform_code"] == header["sform_code"] == 1
+    )
 
 
 def _is_bare_array(header: Any) -> bool:
@@ -76,10 +98,17 @@ def _known_sizes(header: Any, is_picture: bool) -> int:
     return 3 if has_place or int(header["xyzt_units"]) & SPACE_BITS or (sizes != 1).any() else 0
 
 
-def _is_time_series(header: Any) -> bool:
-    """Tools that join MRI sequences in one file name a time unit too, but leave the step at one."""
-    is_timed = header["dim"][0] > 3 and int(header["xyzt_units"]) & TIME_BITS in TIME_UNITS
-    return bool(is_timed and header["dim"][4] > 1 and header["pixdim"][4] not in (0, 1))
+def _has_time(header: Any, as_mask: bool) -> bool:
+    """Whether the fourth axis is time, as the standard has it. Many tools put channels there instead."""
+    shape, unit = (*header.get_data_shape(), 1, 1), int(header["xyzt_units"]) & TIME_BITS
+    if shape[3] == 1:
+        return False
+    if prod(shape[4:]) > 1 or header["intent_name"].item() == FRAMES[3]:
+        return True
+    if unit not in SECONDS:
+        return not unit and not as_mask and shape[3] > MAX_CHANNELS
+    # Tools that join a few MRI sequences in one file name a time unit too, but leave the step at one.
+    return bool(header["pixdim"][4] not in (0, 1) or shape[3] > MOST_SEQUENCES or 1 in shape[:3])
 
 
 def _slices(proxy: Any, count: int) -> Iterator[np.ndarray]:
@@ -133,7 +162,7 @@ def write(target: Path, mask: Scan) -> None:
     source: Any = None
     if mask.source and mask.source.is_file() and format_of(mask.source) == "nifti":
         source = nibabel.load(mask.source)
-    spanned = [*np.flatnonzero(np.array(saved.shape) > 1), 3]
+    spanned = [*np.flatnonzero(np.array(saved.shape[:3]) > 1), 3]
     image: Any
     if source is not None and np.array_equal(_affine(source)[:, spanned], saved.affine[:, spanned]):
         # Viewers disagree on which of a header's two affines counts, so the mask gets both.
@@ -152,4 +181,10 @@ def write(target: Path, mask: Scan) -> None:
     if needs_qform:  # ITK takes no shear, and falls back on the qform
         image.header.set_qform(without_shear(image.header.get_sform()), "scanner")
     image.header["descrip"] = next((note for note, n in KNOWN_SIZES.items() if n == saved.known_sizes), b"")
+    if saved.time_axis:
+        image.header["intent_name"], image.header["pixdim"][4] = (
+            FRAMES[saved.time_axis],
+            saved.frame_interval or 1,
+        )
+        image.header["xyzt_units"] |= 8 if saved.frame_interval else 0  # seconds
     image.to_filename(target)

@@ -1,5 +1,6 @@
-"""Laying a mask on its image, without ever resampling it."""
+"""Laying a mask, or another channel, on its image's grid."""
 
+import logging
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,18 +11,39 @@ from nestseg.errors import InputError
 from nestseg.scans.orientation import upright
 from nestseg.scans.placing import coincide, corners, other_size, place, same_size, title
 from nestseg.scans.planes import as_picture, as_volume
+from nestseg.scans.regridding import is_on_another_grid, resampled, resampling_note
 from nestseg.scans.scan import Scan
 from nestseg.scans.values import check_size
 
+log = logging.getLogger(__name__)
 
-def align(mask: Scan, image: Scan) -> np.ndarray:
-    """The mask's array on the image's grid. A mask of another size, or in another place, is refused."""
+RASTERS = ("picture", "tiff")
+CLEAR_EDGE, CLEARER = 0.5, 3
+"""An outline settles which way round a mask lies if it follows an edge this well, and this much better."""
+
+
+def align(mask: Scan, image: Scan, *, is_image: bool = False) -> np.ndarray:
+    """The mask's array on the image's grid. A mask of another size, or in another place, is refused.
+
+    Another grid in the same patient is resampled: by nearest neighbours, or linearly if it `is_image`.
+    """
+    mask, image = _with_format(mask), _with_format(image)
+    is_picture = not (mask.is_volume or mask.is_partial)
+    if 3 in (mask.time_axis, image.time_axis) or (image.has_time and (mask.has_time or is_picture)):
+        return image.joined([align(*pair, is_image=is_image) for pair in _frames(mask, image)])
     if not mask.is_volume and not image.is_volume:
         return _on_picture(mask, image)
     if mask.is_volume and image.is_volume:
-        return (
-            _by_size(mask, image) if "arrays" in (_format(mask), _format(image)) else _in_space(mask, image)
-        )
+        if "arrays" in (mask.format, image.format):
+            return _by_size(mask, image)
+        try:
+            return _in_space(mask, image)
+        except InputError:
+            if not is_on_another_grid(mask, image):
+                raise
+        array = resampled(mask, image, is_image)
+        log.warning("%s", resampling_note(mask, image))
+        return array
     if image.is_volume and (mask.is_partial or 1 in image.shape):
         return _in_space(as_volume(mask), image)
     if mask.is_volume and 1 in mask.shape:
@@ -29,10 +51,26 @@ def align(mask: Scan, image: Scan) -> np.ndarray:
     raise other_size(mask, image)
 
 
-def _format(scan: Scan) -> str | None:
+def _with_format(scan: Scan) -> Scan:
     from nestseg.formats.names import FORMATS, ending
 
-    return FORMATS.get(ending(scan.source)) if scan.source else None
+    return replace(scan, format=scan.format or (FORMATS.get(ending(scan.source)) if scan.source else None))
+
+
+def _frames(mask: Scan, image: Scan) -> list[tuple[Scan, Scan]]:
+    """Each time point of both. A mask need not say that its last axis is time, if its image does."""
+    frames = list(mask.frames())
+    if not mask.has_time and mask.channels > 1 and (mask.is_volume or mask.plane):
+        frames = [replace(mask, array=array) for array in np.moveaxis(mask.array, -1, 0)]
+    if len(frames) != (count := image.shape[-1] if image.has_time else 1):
+        raise InputError(
+            mask.source or "the mask",
+            f"has {len(frames)} time point(s), but {title(image)} has {count}",
+            "Save both with the same time points"
+            if image.has_time
+            else "If these are classes, save them as one label map",
+        )
+    return list(zip(frames, image.frames(), strict=True))
 
 
 def _in_space(mask: Scan, image: Scan) -> np.ndarray:
@@ -74,7 +112,7 @@ def _on_picture(mask: Scan, image: Scan) -> np.ndarray:
             # Files with two axes seldom keep a place.
             if image.plane and not (mask.plane.is_flat or image.plane.is_flat):
                 raise
-        if image.plane and _format(mask) == _format(image) and mask.plane.axes != image.plane.axes:
+        if image.plane and mask.format == image.format and mask.plane.axes != image.plane.axes:
             array = array.swapaxes(0, 1)
     elif _may_be_mirrored(mask, image) or _may_be_mirrored(image, mask):
         raise InputError(
@@ -82,20 +120,55 @@ def _on_picture(mask: Scan, image: Scan) -> np.ndarray:
             f"may lie on {title(image)} as the pixels are stored or as viewers show them, which is mirrored",
             "Save both in one format, or give `evaluate` the scans with --images",
         )
+    elif _is_transposed(mask, image):
+        array = array.swapaxes(0, 1)
     if array.shape[:2] != image.shape:  # then the size leaves one reading
         if image.exif_orientation > 4 and mask.exif_orientation == 1:
             array = upright(array, image.exif_orientation)
-        elif "nifti" in (_format(mask), _format(image)) and array.shape[:2] == image.shape[::-1]:
+        elif "nifti" in (mask.format, image.format) and array.shape[:2] == image.shape[::-1]:
             array = array.swapaxes(0, 1)
     return same_size(array, mask, image)
 
 
+def _is_transposed(mask: Scan, image: Scan) -> bool:
+    """A square NIfTI may have its rows or its columns first. Only the image's edges can then tell which."""
+    nifti, other = (mask, image) if mask.plane else (image, mask)
+    is_open = nifti.plane and nifti.plane.may_be_transposed and other.format in (*RASTERS, "arrays")
+    if (
+        not is_open
+        or len({*mask.shape, *image.shape}) > 1
+        or np.array_equal(mask.array, mask.array.swapaxes(0, 1))
+    ):
+        return False
+    labels, values = (scan.array.reshape(*scan.shape, -1).mean(2, np.float32) for scan in (mask, image))
+    inside = labels > (labels.min() + labels.max()) / 2 if mask.lossy else labels > labels.min()
+    kept, swapped = _edge_fit(inside, values), _edge_fit(inside.T, values)
+    if max(kept, swapped) < max(CLEAR_EDGE, CLEARER * min(kept, swapped)):
+        raise InputError(
+            mask.source or "the mask",
+            f"is square, and may lie on {title(image)} with the NIfTI's first axis as its rows, as in NumPy, "
+            "or as its columns, as in ITK",
+            "Save both as NIfTI with one header, or both as PNG or TIFF",
+        )
+    return swapped > kept
+
+
+def _edge_fit(inside: np.ndarray, values: np.ndarray) -> float:
+    """1 if the image steps the same way all round the outline, and about 0 if the two are unrelated."""
+    from scipy.ndimage import gaussian_filter
+
+    smooth, ones = gaussian_filter(np.nan_to_num(values), 1), inside.astype(np.int8)
+    crossings = [(np.diff(ones, axis=axis), np.diff(smooth, axis=axis)) for axis in (0, 1)]
+    steps = np.concatenate([(way * step)[way != 0] for way, step in crossings])
+    return float(abs(steps.mean()) / np.sqrt(np.square(steps).mean())) if steps.any() else 0.0
+
+
 def _may_be_mirrored(picture: Scan, other: Scan) -> bool:
     """Converters from DICOM turn a NIfTI's rows round, so a PNG of the same slice may follow either."""
-    if other.plane or _format(other) not in ("picture", "tiff"):
+    if other.plane or other.format not in RASTERS:
         return False
     plane = picture.plane
-    if _format(picture) != "nifti" or not plane or plane.is_flat or plane.axes[0] < plane.axes[1]:
+    if picture.format != "nifti" or not plane or plane.is_flat or plane.axes[0] < plane.axes[1]:
         return False
     # DICOM's rows and columns run to the patient's left, back or feet.
     steps = plane.affine[:3, plane.axes[:2]]

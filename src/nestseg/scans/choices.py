@@ -66,6 +66,15 @@ def parse_pixel_size(text: str) -> PixelSize:
 def calibrate(scan: Scan, text: str) -> Scan:
     """Fill in the sizes that the file leaves out, and ask where it states others."""
     lengths, scope = parse_pixel_size(text)
+    if scan.time_axis == 2 and len(lengths) == 3:
+        if not scope:
+            raise InputError(
+                scan.source or "the scan",
+                "says that its pictures are frames in time, but --pixel-size gives a step between slices",
+                f"Give --pixel-size {text}:missing to go by the file, or {text}:all to take them for slices",
+            )
+        lengths = lengths if scope == "all" else lengths[:2]
+        scan = replace(scan, time_axis=None, frame_interval=None, plane=None) if scope == "all" else scan
     stated = _stated_sizes(scan)
     given = (lengths * 2 if len(lengths) == 1 else lengths)[: len(scan.shape)]
     if scope != "all":

@@ -41,6 +41,7 @@ def to_canonical(scan: Scan) -> Scan:
         affine=scan.affine @ mapping,
         other_affines=tuple(other @ mapping for other in scan.other_affines),
         slice_positions=None,
+        page_order=None,
         as_stated=None,
     )
 

@@ -19,6 +19,8 @@ class Plane(NamedTuple):
     """The file's axis that counts the picture's rows, that of its columns, and that of length 1."""
     is_flat: bool = False
     """The file has only two axes."""
+    may_be_transposed: bool = False
+    """Its header does not show whether its writer put rows or columns first."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,8 @@ class Scan:
     source: Path | None = None
     patient: str | None = field(default=None, repr=False)
     """A digest of the patient ID, for keeping a patient on one side of a split. Never saved in a run."""
+    frame_of_reference: str | None = field(default=None, repr=False)
+    """DICOM's UID for the coordinates. Scans that share it lie in one patient, in one position."""
     palette: tuple[tuple[int, int, int], ...] | None = field(default=None, repr=False)
     """The colour of each index, for a mask saved as a palette picture."""
     label_names: dict[int, str] = field(default_factory=dict)
@@ -58,6 +62,8 @@ class Scan:
     """A DICOM SEG or a Slicer segmentation, which may leave out the parts of its image that hold no label."""
     slice_positions: np.ndarray | None = field(default=None, repr=False)
     """Where along k the file's own slices lie, as fractional indices, if the grid may have others too."""
+    page_order: np.ndarray | None = field(default=None, repr=False)
+    """The file's own slice on each page in ImageJ and QuPath, which sort DICOM by instance number."""
     modality: str | None = None
     """DICOM's code, such as CT or MR, where the file says."""
     padding: float | None = None
@@ -178,7 +184,7 @@ def from_frames(frames: np.ndarray, pixel_spacing: tuple[float, float] | None, s
 def from_pages(
     pages: np.ndarray, pixel_spacing: tuple[float, float] | None, step: float | None, interval: float | None
 ) -> Scan:
-    """The scan of (times, slices, rows, columns[, channels]), without whichever of the first two is 1 long."""
+    """The scan of (times, slices, rows, columns[, channels]); an axis of one time or slice is dropped."""
     if len(pages) == 1:
         return from_frames(pages[0], pixel_spacing, step)
     if pages.shape[1] == 1:

@@ -12,11 +12,11 @@ from nestseg.scans.damage import DamageError
 MAX_PIXELS = 80_000_000
 MAX_VALUES = 1_000_000_000
 MAX_CHANNELS = 16
-"""A longer axis that the file does not explain is taken for time."""
+"""A longer axis that the file does not explain is not taken for channels."""
 MAX_STATED_CHANNELS = 255
 
 
-def describe(shape: Sequence[int]) -> str:
+def describe(shape: Sequence[int | str]) -> str:
     return "×".join(map(str, shape))
 
 
@@ -33,7 +33,8 @@ def check_size(path: Path, grid: Sequence[int], channels: int = 1, are_stated: b
             "Crop or downsample it; if it is not that large, the file is damaged",
         )
     if channels > MAX_CHANNELS and not are_stated:
-        raise time_series(path, channels)
+        cause = f"has {channels:,} values in each pixel, and does not say whether they are channels or time"
+        raise InputError(path, cause, "Save it as an OME-TIFF, or as a NIfTI with a unit of time")
     if channels > MAX_STATED_CHANNELS:
         cause = f"has {channels:,} channels, past the limit of {MAX_STATED_CHANNELS}"
         raise InputError(path, cause, "Save only those that are needed")

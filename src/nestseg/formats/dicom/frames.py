@@ -11,6 +11,7 @@ import numpy as np
 import pydicom
 from pydicom import Dataset, uid
 
+from nestseg.errors import InputError
 from nestseg.scans.damage import DamageError
 from nestseg.scans.values import check_size
 
@@ -55,13 +56,18 @@ class Frame:
     header: Dataset
     index: int = 0
 
-    def get(self, group: str, keyword: str) -> Any:
-        """An attribute from the frame's own functional `group`, the shared one, or the top level."""
+    def groups(self, name: str) -> list[Any]:
+        """The sequences of that name: the frame's own, the shared one, and the top level's."""
         own = self.header.get("PerFrameFunctionalGroupsSequence")
         shared = self.header.get("SharedFunctionalGroupsSequence")
-        for groups in (own and own[self.index], shared and shared[0]):
-            if groups and groups.get(group) and keyword in groups.get(group)[0]:
-                return groups.get(group)[0].get(keyword)
+        holders = (own and own[self.index], shared and shared[0], self.header)
+        return [holder.get(name) for holder in holders if holder and holder.get(name)]
+
+    def get(self, group: str, keyword: str) -> Any:
+        """An attribute from a functional `group`, or else from the top level."""
+        for items in self.groups(group):
+            if keyword in items[0]:
+                return items[0].get(keyword)
         if self._is_tomogram and self.header.DetectorInformationSequence[0].get(keyword):
             return self.header.DetectorInformationSequence[0].get(keyword)
         return self.header.get(keyword)
@@ -105,9 +111,14 @@ class Frame:
 
     @cached_property
     def pixel_spacing(self) -> tuple[float, float] | None:
+        stated = self.get("PixelMeasuresSequence", "PixelSpacing")
+        detector = self.get("FramePixelDataPropertiesSequence", "ImagerPixelSpacing")
+        if detector and (not stated or stated == detector):  # then it is not yet the size in the patient
+            stated = [
+                size / (self.header.get("EstimatedRadiographicMagnificationFactor") or 1) for size in detector
+            ]
         spacing = (
-            self.get("PixelMeasuresSequence", "PixelSpacing")
-            or self.get("FramePixelDataPropertiesSequence", "ImagerPixelSpacing")
+            stated
             or self.header.get("ImagePlanePixelSpacing")
             or self.header.get("NominalScannedPixelSpacing")
             or _ultrasound_spacing(self.header)
@@ -133,12 +144,25 @@ class Frame:
         return was_lossy or self.header.file_meta.TransferSyntaxUID in LOSSY_SYNTAXES
 
     @property
+    def frame_of_reference(self) -> str | None:
+        return str(self.header.get("FrameOfReferenceUID") or "") or None
+
+    @property
     def patient(self) -> str | None:
         """A digest of the ID. Without one, the slices of a series are still known to be one patient's."""
         identifier = str(self.header.get("PatientID") or "").strip()
         if PLACEHOLDER_ID.fullmatch(re.sub(r"[\W_]", "", identifier.lower())):
             identifier = "" if self.origin is None else str(self.header.get("SeriesInstanceUID") or "")
         return hashlib.sha256(identifier.encode(errors="replace")).hexdigest()[:16] if identifier else None
+
+
+def check_layout(frame: Frame) -> None:
+    """Refuse frames that are not each one picture."""
+    if "MOSAIC" in (frame.header.get("ImageType") or ()):
+        cause = "is a Siemens mosaic, with the slices of a volume side by side in one picture"
+        raise InputError(frame.path, cause, "Convert it to NIfTI, with dcm2niix for example")
+    if "TotalPixelMatrixColumns" in frame.header and frame_count(frame.header) > 1:
+        raise InputError(frame.path, "holds the tiles of a whole slide", "Export a region of it as TIFF")
 
 
 def _ultrasound_spacing(header: Dataset) -> tuple[float, float] | None:

@@ -81,8 +81,8 @@ def arrange(path: Path, frames: list[Frame]) -> tuple[list[Frame], Grid | None]:
     if gaps.min() <= SAME_PLACE:
         raise InputError(
             path,
-            "has several images at one position, as a time series or several echoes have",
-            "Export one phase or echo alone",
+            "has several images at each position, where one volume is needed",
+            "Export one time point alone",
         )
     grid = lay_out(path, frames[0], np.array([frame.origin for frame in frames]))
     if not grid.is_even:

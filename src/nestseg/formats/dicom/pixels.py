@@ -13,6 +13,9 @@ from nestseg.formats.dicom.frames import Frame, read_header
 from nestseg.scans.damage import refusing_damage
 from nestseg.scans.values import true_values
 
+QUANTITIES = ("CT", "PT", "NM", "RTDOSE")
+"""Their values have a unit, or are counts, whichever way round they are shown."""
+
 for syntax in codecs.SYNTAXES:
     get_decoder(syntax).add_plugin("nestseg", (codecs.__name__, "decode_frame"))
 
@@ -55,7 +58,18 @@ def _true_values(frame: Frame, stored: np.ndarray, as_mask: bool) -> np.ndarray:
         return true_values(stored, -1, extremes) if interpretation == "MONOCHROME1" else true_values(stored)
     slope = float(frame.get("PixelValueTransformationSequence", "RescaleSlope") or 1)
     intercept = float(frame.get("PixelValueTransformationSequence", "RescaleIntercept") or 0)
-    if interpretation == "MONOCHROME1" and not as_mask and stored.dtype.kind != "f":
+    if as_mask:
+        return true_values(stored, slope, intercept)
+    slope *= float(header.get("DoseGridScaling") or 1)
+    # Maps of a quantity leave the rescale at its default, and say elsewhere what their values mean.
+    mappings = next(iter(frame.groups("RealWorldValueMappingSequence")), ())
+    if (slope, intercept) == (1, 0) and len(mappings) == 1:
+        if table := mappings[0].get("RealWorldValueLUTData"):
+            index = stored.astype(np.int32) - mappings[0].RealWorldValueFirstValueMapped
+            return true_values(np.take(table, index, mode="clip"))
+        return true_values(stored, mappings[0].RealWorldValueSlope, mappings[0].RealWorldValueIntercept)
+    is_quantity = header.get("Modality") in QUANTITIES
+    if interpretation == "MONOCHROME1" and not is_quantity and stored.dtype.kind != "f":
         stored = ~stored if stored.dtype.kind == "i" else 2**header.BitsStored - 1 - stored
     return true_values(stored, slope, intercept)
 

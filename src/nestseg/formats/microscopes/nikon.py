@@ -24,8 +24,18 @@ def opened(path: Path) -> Iterator[list[Acquisition]]:
         steps = (
             size / 1000 if known else None for size, known in zip(file.voxel_size(), are_known, strict=True)
         )
-        calibration, names = Calibration(*steps), [each.channel.name for each in channels]
-        yield [Acquisition(sizes, calibration, names, partial(_load, file, at)) for at in range(positions)]
+        calibration = Calibration(*steps)._replace(interval=_interval(file) if "T" in sizes else None)
+        axes, shape = ["custom loop" if axis == "U" else axis for axis in sizes], list(sizes.values())
+        names = [each.channel.name for each in channels]
+        yield [
+            Acquisition(axes, shape, calibration, names, partial(_load, file, n)) for n in range(positions)
+        ]
+
+
+def _interval(file: Any) -> float | None:
+    """A time lapse of several phases has no one interval."""
+    periods = (loop.parameters.periodMs / 1000 for loop in file.experiment if loop.type == "TimeLoop")
+    return next(periods, None)
 
 
 def _load(file: Any, position: int) -> np.ndarray:

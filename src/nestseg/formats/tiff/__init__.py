@@ -12,55 +12,71 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 from nestseg.errors import InputError
 from nestseg.formats import picture
 from nestseg.formats.hyperstack import (
-    Calibration,
+    ORDER,
     as_frames,
     calibrated,
     chosen,
     ends_in_channels,
     frame_count,
+    has_pictures,
 )
 from nestseg.formats.tiff.labels import restored, write
-from nestseg.formats.tiff.metadata import describe, is_ome
+from nestseg.formats.tiff.metadata import describe, imagej_values, is_ome
+from nestseg.formats.tiff.ome import main_file, opened
 from nestseg.labels.segments import from_one_hot
 from nestseg.scans.damage import DamageError
 from nestseg.scans.orientation import EXIF_TURNS, upright
 from nestseg.scans.scan import Scan
 from nestseg.scans.values import check_size, true_values
 
-__all__ = ["image_count", "is_volume", "read", "write"]
+__all__ = ["image_count", "is_volume", "main_file", "read", "write"]
+
+GREY_OR_RGB = (
+    PHOTOMETRIC.MINISWHITE,
+    PHOTOMETRIC.MINISBLACK,
+    PHOTOMETRIC.RGB,
+    PHOTOMETRIC.PALETTE,
+    PHOTOMETRIC.MASK,
+)
+ROUGHEST_RAMP = 20 / 255
+"""Where ImageJ parts colour tables from the palettes of colour pictures."""
 
 
 def read(path: Path, as_mask: bool, image: int | None = None) -> Scan:
     if not picture.is_tiff(path):
         return picture.read(path, as_mask)
-    with tifffile.TiffFile(path) as tiff:
-        parts, axes, _ = _layout(tiff, path, image, as_mask)
+    with opened(path) as tiff:
+        parts, axes, shape = _layout(tiff, path, image, as_mask)
+        frame_count(path, axes, shape, as_mask)
         _check_whole(tiff, parts)
         page = parts[0].keyframe
-        if page.photometric in (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CIELAB):
-            raise InputError(path, "holds CMYK or Lab colours", "Save it as RGB or grey")
+        lossy = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+        if page.photometric not in GREY_OR_RGB and not (lossy and page.photometric == PHOTOMETRIC.YCBCR):
+            kind = {"SEPARATED": "CMYK"}.get(name := PHOTOMETRIC(page.photometric).name, name)
+            raise InputError(path, f"holds {kind} colours", "Save it as RGB or grey")
         array = parts[0].asarray()[None] if len(parts) == 1 else np.stack([part.asarray() for part in parts])
         frames, palette = _colours(as_frames(array, axes), page, as_mask)
-        (across, down, step), names = describe(tiff, page, tiff.series.index(parts[0]))
+        if tiff.is_imagej and page.samplesperpixel == 1:
+            frames = imagej_values(path, frames, tiff.imagej_metadata, as_mask)
+        calibration, names = describe(tiff, page, tiff.series.index(parts[0]))
         info = str((tiff.imagej_metadata or {}).get("Info", ""))
         tag = int(page.tags.valueof("Orientation", 1))
     turn = tag if tag in EXIF_TURNS else 1
     shown = np.moveaxis(upright(np.moveaxis(frames, 0, 2), turn), 2, 0)
-    sizes = (down, across) if turn > 4 else (across, down)
-    is_timed = dict(zip(axes, array.shape, strict=True)).get("T", 1) > 1
-    scan = restored(calibrated(shown, Calibration(*sizes, None if is_timed else step), names), info)
-    lossy = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+    if turn > 4:
+        calibration = calibration._replace(across=calibration.down, down=calibration.across)
+    scan = restored(calibrated(shown, dict(zip(axes, shape, strict=True)), calibration, names), info)
     scan = replace(scan, palette=palette, lossy=lossy, exif_orientation=turn)
     return from_one_hot(scan, may_be_colour=page.samplesperpixel > 1) if as_mask and not lossy else scan
 
 
 def is_volume(path: Path, image: int | None = None) -> bool:
-    with tifffile.TiffFile(path) as tiff:
-        return _layout(tiff, path, image, as_mask=False)[2] > 1
+    with opened(path) as tiff:
+        return has_pictures(path, *_layout(tiff, path, image, as_mask=False)[1:])
 
 
 def image_count(path: Path) -> int:
-    with tifffile.TiffFile(path) as tiff:
+    with opened(path) as tiff:
         return len(_series(tiff)) if is_ome(tiff) else 1
 
 
@@ -69,8 +85,10 @@ def _series(tiff: Any) -> list[Any]:
     return [part for part in tiff.series if not part.keyframe.is_reduced] or tiff.series[:1]
 
 
-def _layout(tiff: Any, path: Path, image: int | None, as_mask: bool) -> tuple[list[Any], str, int]:
-    """The series that make up the scan, their axes once stacked, and the number of pictures."""
+def _layout(
+    tiff: Any, path: Path, image: int | None, as_mask: bool
+) -> tuple[list[Any], list[str], list[int]]:
+    """The series that make up the scan, and their axes and shape once stacked."""
     check_size(path, (tiff.pages.first.imagelength, tiff.pages.first.imagewidth))
     parts = [chosen(path, _series(tiff), image)] if is_ome(tiff) else _series(tiff)
     if len({(part.shape, part.dtype) for part in parts}) > 1:
@@ -79,16 +97,25 @@ def _layout(tiff: Any, path: Path, image: int | None, as_mask: bool) -> tuple[li
     # Told nothing, tifffile and scikit-image save (rows, columns, channels) as a page for each row.
     if axes[-3:] in ("QYX", "IYX") and ends_in_channels(parts[0].shape):
         axes = axes[:-3] + "YXC"
-    return parts, axes, frame_count(path, axes, (len(parts), *parts[0].shape), as_mask)
+    if axes == "IQQYX" and as_mask:  # its image will have to agree
+        axes = "ITZYX"
+    if axes == "IIYX" and (tiff.imagej_metadata or {}).keys() & {"finterval", "spacing"} == {"finterval"}:
+        axes = "ITYX"
+    names = tifffile.TIFF.AXES_NAMES | ({"P": "position"} if tiff.is_lsm else {})
+    spelled = [axis if axis in ORDER else names.get(axis, axis) for axis in axes]
+    return parts, spelled, [len(parts), *parts[0].shape]
 
 
 def _check_whole(tiff: Any, parts: list[Any]) -> None:
     """tifffile passes over the pages that a truncated file has lost."""
     pages = [page for part in parts for page in part.pages]
-    ends = [max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) for page in pages if page]
+    is_cut = any(
+        not page or max(np.add(page.dataoffsets, page.databytecounts)) > page.parent.filehandle.size
+        for page in pages
+    )
     tiff.filehandle.seek(tiff.pages.next_page_offset)
     (next_page,) = struct.unpack(tiff.tiff.offsetformat, tiff.filehandle.read(tiff.tiff.offsetsize))
-    if len(ends) < len(pages) or max(*ends, next_page + 1 + tiff.tiff.tagnosize) > tiff.filehandle.size:
+    if is_cut or next_page + 1 + tiff.tiff.tagnosize > tiff.filehandle.size:
         raise DamageError("pages are missing")
     # And over lost tags. OME's description, which explains the pages, is the last thing in its file.
     first = tiff.pages.first
@@ -106,7 +133,9 @@ def _colours(array: np.ndarray, page: Any, as_mask: bool) -> tuple[np.ndarray, A
     if page.photometric == PHOTOMETRIC.PALETTE and (as_mask or not _is_tinted(page)):
         colours = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
         return (array, tuple(map(tuple, colours.tolist()))) if as_mask else (colours[array], None)
-    if page.photometric == PHOTOMETRIC.MINISWHITE and array.dtype.kind == "u" and not as_mask:
+    # ImageJ saves an inverting colour table so, and measures the stored values.
+    is_inverted = page.photometric == PHOTOMETRIC.MINISWHITE and not page.parent.is_imagej
+    if is_inverted and array.dtype.kind in "ub" and not as_mask:
         array = 2**page.bitspersample - 1 - array
     if array.dtype.kind == "f":
         return array.astype(np.float32, copy=False), None
@@ -115,8 +144,11 @@ def _colours(array: np.ndarray, page: Any, as_mask: bool) -> tuple[np.ndarray, A
 
 def _is_tinted(page: Any) -> bool:
     """Whether the palette is a smooth ramp through which a microscopist views measured values."""
-    roughness = np.abs(np.diff(page.colormap.astype(int))).mean() / page.colormap.max(initial=1)
-    return page.parent.is_lsm or (page.parent.is_imagej and roughness < 0.02 and page.colormap[:, -1].any())
+    steps = np.diff(page.colormap / page.colormap.max(initial=1))
+    is_ramp = (
+        steps.std() < ROUGHEST_RAMP and page.colormap[:, -8:].any()
+    )  # a short palette is padded with black
+    return page.parent.is_lsm or page.parent.is_ome or (page.parent.is_imagej and is_ramp)
 
 
 def _has_alpha(array: np.ndarray, page: Any) -> bool:
