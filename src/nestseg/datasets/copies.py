@@ -19,6 +19,8 @@ RADII = np.linspace(3, SIDE / 2 - 3, RINGS, dtype=np.float32)
 FAINTEST = 0.006
 """Of the image's range. Fainter detail is rounding, and the noise of compression."""
 LEAST_CORRELATION = 0.8
+SPARSE = 0.23
+"""The share of a view that detail covers, by its second and fourth moments. Noise gives a third."""
 CANDIDATES, AT_ONCE = 4, 256
 
 
@@ -43,8 +45,7 @@ def find_copies(images: Sequence[np.ndarray]) -> list[tuple[int, int]]:
         full = []
         for own in np.split(open_views, range(AT_ONCE, len(open_views), AT_ONCE)):
             others = _nearest(keys, own, groups)
-            same = _correlations(views[own], views[others]) >= LEAST_CORRELATION
-            same &= groups[others] != groups[own, None]
+            same = _are_copies(views[own], views[others]) & (groups[others] != groups[own, None])
             pairs += zip(owners[own[same.nonzero()[0]]].tolist(), owners[others[same]].tolist(), strict=True)
             full.append(own[same.all(axis=1)])
         groups, open_views = np.array(connected(len(images), pairs))[owners], np.concatenate(full)
@@ -137,11 +138,28 @@ def _nearest(keys: np.ndarray, own: np.ndarray, groups: np.ndarray) -> np.ndarra
     return np.stack(nearest, axis=1)
 
 
-def _correlations(own: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Of each view with each of its candidates, at the best angle, mirrored or not."""
+def _are_copies(own: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each view and each of its candidates.
+
+    Two images of one plain shape can agree by chance, above all when they may be turned freely. So where
+    detail is sparse they must agree more closely, in their bold detail, which compression spares.
+    """
+    first, second = own[:, None].astype(np.float32), others.astype(np.float32)
+    same = _correlations(first, second).max(axis=-1) >= LEAST_CORRELATION
+    rows, columns = same.nonzero()
+    first, second = (views * np.abs(views) for views in (first[rows, 0], second[rows, columns]))
+    coverage = np.abs(first).mean(axis=(1, 2)) ** 2 / (first**2).mean(axis=(1, 2))
+    bold = _correlations(first, second)
+    is_close = (bold[:, :: bold.shape[1] // 4].max(axis=1) >= 0.95) | (bold.max(axis=1) >= 0.985)
+    same[rows, columns] = is_close | (coverage >= SPARSE)
+    return same
+
+
+def _correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """At each angle, mirrored or not."""
     first, second = (
-        fft.rfft(_unit(views.reshape(*views.shape[:2], -1).astype(np.float32)).reshape(views.shape))
-        for views in (own[:, None], others)
+        fft.rfft(views / np.linalg.norm(views, axis=(-2, -1), keepdims=True).clip(min=1))
+        for views in (first, second)
     )
-    products = np.stack([(first * second.conj()).sum(axis=2), (first * second).sum(axis=2)])
-    return 4 * fft.irfft(products, 4 * ANGLES).max(axis=(0, -1))
+    products = np.stack([(first * second.conj()).sum(axis=-2), (first * second).sum(axis=-2)])
+    return 4 * fft.irfft(products, 4 * ANGLES).max(axis=0)
