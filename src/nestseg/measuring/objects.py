@@ -9,10 +9,12 @@ import numpy as np
 
 from nestseg.labels import Segmentation
 from nestseg.labels.components import find_chords
+from nestseg.labels.frames import frames_of, joined_frames
+from nestseg.labels.tracking import tracked
 from nestseg.measuring.chords import Chords
 from nestseg.measuring.intensities import channel_labels, intensity_columns
 from nestseg.measuring.parents import covering_parents, surrounding_objects
-from nestseg.metrics.geometry import Box, class_boxes, class_layers, frame_of, steps_of
+from nestseg.metrics.geometry import Box, class_boxes, class_layers, steps_of
 from nestseg.scans import Scan
 
 MICROSCOPIC_PIXEL = 0.02
@@ -79,8 +81,10 @@ def measure_objects(
         return measure_objects(image, Segmentation.from_labels(image, by_frame, mask, *old[:1]), *old[1:])
     if not (by_frame or image.has_time):
         return _measure(image, mask)
-    frames = (frame_of(replace(mask, grid=image), k) for k in range(image.shape[-1]))
-    return [each for k, frame in enumerate(frames) for each in _measure(frame.grid, frame, k)]
+    mask = replace(mask, grid=image)
+    if not mask.has_objects:
+        mask = tracked(mask) if image.has_time else joined_frames(image, [f.numbered() for f in frames_of(mask)])
+    return [each for k, frame in enumerate(frames_of(mask)) for each in _measure(frame.grid, frame, k)]
 
 
 def _measure(image: Scan, mask: Segmentation, frame: int | None = None) -> list[ObjectMeasurement]:

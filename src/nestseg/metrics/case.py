@@ -10,8 +10,9 @@ from pydantic import TypeAdapter
 
 from nestseg.labels import Segmentation
 from nestseg.labels.components import components, memory_order
+from nestseg.labels.frames import frames_of
 from nestseg.metrics.centreline import centreline_dice
-from nestseg.metrics.geometry import Box, class_boxes, class_layers, frame_of, steps_of
+from nestseg.metrics.geometry import Box, class_boxes, class_layers, steps_of
 from nestseg.metrics.lesions import SIZES, Detection, detect_lesions
 from nestseg.metrics.matching import Matches, Matching, match_objects
 from nestseg.metrics.overlap import Counts, count_whole_classes
@@ -116,8 +117,8 @@ def score_case(
         raise ValueError(f"masks of shapes {predicted.shape} and {reference.shape} cannot be compared")
     if reference.grid.has_time:
         score = partial(score_case, name, yardstick=yardstick, group=group, patient=patient)
-        sides = replace(predicted, grid=reference.grid), reference
-        return _over_frames([score(*(frame_of(s, k) for s in sides)) for k in range(reference.shape[-1])])
+        guesses, truths = frames_of(replace(predicted, grid=reference.grid)), frames_of(reference)
+        return _over_frames(list(map(score, guesses, truths)))
     steps = steps_of(reference.grid)
     tolerances = yardstick or Yardstick.suiting([None if steps is None else reference.grid.spacing])
     steps = np.eye(len(reference.shape)) if steps is None or tolerances.unit == "px" else steps

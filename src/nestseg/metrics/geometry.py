@@ -18,12 +18,6 @@ def steps_of(scan: Scan) -> np.ndarray | None:
     return np.diag(scan.spacing) if scan.affine is None or scan.is_stack else scan.affine[:3, :3]
 
 
-def frame_of(segmentation: Segmentation, k: int) -> Segmentation:
-    """On `grid.frame(k)`."""
-    grid = segmentation.grid
-    return segmentation.mapped(lambda array: grid.in_frame(array, k), grid.frame(k))
-
-
 def class_layers(segmentation: Segmentation, index: int, box: Box, axes: list[int]) -> list[np.ndarray]:
     """One class in each layer, with `axes` in C order: its objects' numbers, or else booleans."""
     parts = [np.ascontiguousarray(layer[box].transpose(axes)) for layer in segmentation.layers]
