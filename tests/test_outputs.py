@@ -2,10 +2,13 @@
 
 import errno
 import json
+import os
+from itertools import count
 from pathlib import Path
 
 import pytest
 
+from nestseg import transaction
 from nestseg.errors import InputError
 from nestseg.files import write_text
 from nestseg.outputs import OutputFolder
@@ -47,10 +50,11 @@ def test_not_even_overwrite_replaces_what_is_not_the_commands_own(tmp_path, name
         outputs.check([tmp_path / name], overwrite=True)
 
 
-def test_files_from_before_the_record_are_known_by_their_content(tmp_path):
+def test_files_from_before_the_record_can_be_adopted(tmp_path):
     for name in ("old", "mine"):
         (tmp_path / name).write_text(name)
-    outputs = OutputFolder(tmp_path, "train", unrecorded=lambda: [tmp_path / "old"])
+    outputs = OutputFolder(tmp_path, "train")
+    outputs.adopt([tmp_path / "old"])
     write(outputs, "new")
     outputs.clear()
     assert visible(tmp_path) == {"mine"}
@@ -70,6 +74,83 @@ def test_staging_folders_of_the_dead_are_swept_and_those_of_the_living_are_not(t
     with OutputFolder(tmp_path, "predict").staging() as first, OutputFolder(tmp_path, "predict").staging():
         assert first.exists() and not dead.parent.exists()
     assert not first.exists()
+
+
+class Killed(BaseException):
+    pass
+
+
+def write_together(folder, text):
+    with OutputFolder(folder, "measure").together() as staging:
+        for name in ("a.csv", "b.csv", "deep/c.png"):
+            write_text(staging / name, text)
+
+
+def shown(folder):
+    return [file.read_text() for name in ("a.csv", "b.csv", "deep/c.png") if (file := folder / name).exists()]
+
+
+def dying_after(calls, patch):
+    """As after a kill, nothing more is renamed or deleted."""
+    made = count()
+
+    def dying(work):
+        def call(*arguments, **options):
+            if next(made) >= calls:
+                raise Killed
+            return work(*arguments, **options)
+
+        return call
+
+    for name in ("replace", "unlink", "rmdir", "symlink", "link"):
+        patch.setattr(os, name, dying(getattr(os, name)))
+
+
+@pytest.mark.parametrize("has_links", [os.name == "posix", False])
+@pytest.mark.parametrize("before", [[], ["old"] * 3])
+def test_killed_at_any_moment_a_set_of_files_is_all_old_or_all_new(tmp_path, monkeypatch, before, has_links):
+    if not has_links:
+        monkeypatch.setattr(transaction, "_can_link", lambda work: False)
+    for calls in count():
+        folder = tmp_path / str(calls)
+        if before:
+            write_together(folder, "old")
+        with monkeypatch.context() as patch:
+            dying_after(calls, patch)
+            try:
+                write_together(folder, "new")
+                break
+            except Killed:
+                assert shown(folder) in (before, ["new"] * 3) if has_links else len(set(shown(folder))) < 2
+        OutputFolder(folder, "measure").check([folder / "a.csv", folder / "b.csv"], overwrite=True)
+        assert shown(folder) in (before, ["new"] * 3)
+        assert not [
+            f for f in folder.rglob("*") if f.is_symlink() or f.name.startswith((".partial", "staged"))
+        ]
+    assert calls > 10 and shown(folder) == ["new"] * 3
+
+
+@pytest.mark.parametrize("has_links", [os.name == "posix", False])
+def test_one_file_that_is_open_elsewhere_leaves_all_as_they_were(tmp_path, monkeypatch, has_links):
+    def refuse(source, target, replace=os.replace):
+        if tmp_path / "a.csv" in (Path(source), Path(target)):
+            raise PermissionError(errno.EACCES, "In use")
+        replace(source, target)
+
+    write_together(tmp_path, "old")
+    monkeypatch.setattr(os, "replace", refuse)
+    if not has_links:
+        monkeypatch.setattr(transaction, "_can_link", lambda work: False)
+    with pytest.raises(InputError, match="has it open"):
+        write_together(tmp_path, "new")
+    assert shown(tmp_path) == ["old"] * 3 and not (tmp_path / "b.csv").is_symlink()
+
+
+def test_partial_files_that_a_kill_left_go_with_the_next_write(tmp_path):
+    for name in (".partial-123-a.csv", ".partial-ab-probe", ".partial-123-theirs.csv"):
+        (tmp_path / name).touch()
+    write_together(tmp_path, "new")
+    assert [file.name for file in tmp_path.glob(".partial-*")] == [".partial-123-theirs.csv"]
 
 
 @pytest.mark.parametrize(("code", "advice"), [(errno.EACCES, "has it open"), (errno.ENOSPC, "disk space")])

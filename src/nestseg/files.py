@@ -8,11 +8,11 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from nestseg.errors import InputError
 
-PARTIAL_PREFIX = ".partial-"
+PARTIAL_PREFIX, PROBE = ".partial-", "probe"
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -56,9 +56,23 @@ def check_writable(folder: Path) -> None:
         if not nearest.is_dir():
             raise InputError(nearest, "is a file", "Give --out a folder")
         # Permissions do not tell of network shares, and `tempfile` retries without end on Windows.
-        probe = nearest / f"{PARTIAL_PREFIX}{uuid.uuid4().hex}"
+        probe = nearest / f"{PARTIAL_PREFIX}{uuid.uuid4().hex}-{PROBE}"
         probe.touch()
-        probe.unlink()
+        probe.unlink(missing_ok=True)
+
+
+def delete_partial_files(targets: Iterable[Path]) -> None:
+    """Those that a kill has left of these files, or of a test whether their folders can be written to."""
+    wanted = set(targets)
+    for folder in {target.parent for target in wanted}:
+        for left in folder.glob(f"{PARTIAL_PREFIX}*-*"):
+            if (name := left.name.split("-", 2)[2]) == PROBE or folder / name in wanted:
+                left.unlink(missing_ok=True)
+
+
+def is_within(name: str) -> bool:
+    """Whether a stored path stays inside the folder that it starts from."""
+    return not PureWindowsPath(name).anchor and ".." not in PureWindowsPath(name).parts
 
 
 def file_digest(file: Path) -> str:
@@ -85,9 +99,10 @@ def write_csv(target: Path, header: Sequence[str], rows: Iterable[Sequence[objec
 
 
 def _as_text(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
+    """Text that looks escaped already is escaped too, so that it comes back as it was."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip("'").startswith(FORMULA_STARTS) else cell
 
 
 def as_given(cell: str) -> str:
     """A cell of text as `write_csv` was given it."""
-    return cell[1:] if cell[0] == "'" and cell.startswith(FORMULA_STARTS, 1) else cell
+    return cell.removeprefix("'") if cell.lstrip("'").startswith(FORMULA_STARTS) else cell

@@ -4,17 +4,27 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from pathlib import Path, PureWindowsPath
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
 from nestseg.errors import InputError, raise_together
-from nestseg.files import PARTIAL_PREFIX, check_writable, file_digest, refusing_unwritable, write_text
+from nestseg.files import (
+    PARTIAL_PREFIX,
+    check_writable,
+    delete_partial_files,
+    file_digest,
+    is_within,
+    refusing_unwritable,
+    write_text,
+)
+from nestseg.transaction import replace_together, settle
 
 HIDDEN = ".nestseg"
+LEDGER = Path(HIDDEN, "outputs.json")
 NAMED_FILES = 5
 
 
@@ -40,21 +50,19 @@ def refuse_existing(targets: Iterable[Path], whence: str = "") -> None:
 class OutputFolder:
     """One command's share of a folder. Others, and other processes, may write there too.
 
-    `unrecorded` names the files that the command knows for its own by their content, in a folder where it
-    has no record, perhaps as a mapping to each one's case. With `keeps_edits`, a file that has changed
-    since it was written is the user's.
+    With `keeps_edits`, a file that has changed since it was written is the user's.
     """
 
     def __init__(
         self,
         path: Path,
         command: str,
-        unrecorded: Callable[[], Iterable[Path]] = tuple,
+        unrecorded: Callable[[], Iterable[Path]] = tuple,  # TRANSITION
         keeps_edits: bool = True,
     ) -> None:
         self.path, self.command = path, command
         self._unrecorded, self._keeps_edits = unrecorded, keeps_edits
-        self._file = path / HIDDEN / "outputs.json"
+        self._file = path / LEDGER
 
     def check(self, targets: Iterable[Path], overwrite: bool) -> None:
         """Before any work, refuse an unwritable folder and any target that may not be replaced."""
@@ -80,14 +88,60 @@ class OutputFolder:
     def clear(self) -> None:
         """Delete all that this command has written here, in the order of its writing."""
         with self.locked() as record:
-            own = [file for file, output in record.items() if output.command == self.command]
-            self.delete([file for file in own if self.owns(file, record)], record)
+            own = [
+                f for f, output in record.items() if output.command == self.command and self.owns(f, record)
+            ]
+            for file in own:
+                with refusing_unwritable(file):
+                    file.unlink(missing_ok=True)
+                del record[file]
+            self._delete_empty_folders(own)
             self.save(record)
+
+    def adopt(self, files: Iterable[Path]) -> None:
+        """Record files that this command wrote before it kept records."""
+        with self.locked() as record:
+            self.save({file: Output(self.command) for file in files if file.is_file()} | record)
+
+    @contextmanager
+    def together(self) -> Iterator[Path]:
+        """A folder to write in. Its files take their places in this one all at once, or none does."""
+        with self.staging() as staging:
+            yield staging
+            names = (file.relative_to(staging) for file in sorted(staging.rglob("[!.]*")) if file.is_file())
+            with self.locked() as record:
+                self.commit(staging, dict.fromkeys(names, Output(self.command)), record)
+
+    def commit(
+        self,
+        staging: Path,
+        arriving: dict[Path, Output],
+        record: Ledger,
+        stale: Collection[Path] = (),
+        unlisted: Collection[Path] = (),
+    ) -> None:
+        """Under the lock: bring staged files into view, delete `stale` ones, and record it, all at once.
+
+        `arriving` goes by names within the folder, as do the `unlisted` files, which change unrecorded.
+        """
+        self.refuse_others([self.path / name for name in arriving], record)
+        delete_partial_files(self.path / name for name in arriving)
+        gone = {file: file.relative_to(self.path) for file in stale}
+        kept = {file: output for file, output in record.items() if file not in gone}
+        for name, output in arriving.items():
+            kept[self.path / name] = output._replace(
+                digest=file_digest(staging / name) if self._keeps_edits else None
+            )
+        self.save(dict(sorted(kept.items(), key=lambda item: str(item[0]))), staging)
+        names = [*dict.fromkeys([LEDGER, *unlisted, *arriving, *gone.values()])]
+        masks = {name for name, output in arriving.items() if output.case and len(name.parts) == 1}
+        replace_together(self.path, staging, names, later=masks)
+        self._delete_empty_folders(gone)
 
     @contextmanager
     def writing(self, targets: Iterable[Path]) -> Iterator[None]:
-        """Ledger the targets as this command's: before they are written, so that a kill orphans none."""
-        targets = list(targets)
+        """For files that are written one by one. They are recorded first, so that a kill orphans none."""
+        delete_partial_files(targets := list(targets))
         with self.locked() as record:
             self.refuse_others(targets, record)
             self.save(record | dict.fromkeys(targets, Output(self.command)))
@@ -105,17 +159,17 @@ class OutputFolder:
     def read(self) -> Ledger:
         try:
             stored = json.loads(self._file.read_bytes()) if self._file.exists() else {}
-            if any(name.anchor or ".." in name.parts for name in map(PureWindowsPath, stored)):
+            if not all(map(is_within, stored)):
                 raise ValueError("A file outside the folder")
             record = {self.path / name: Output(*fields) for name, fields in dict(stored).items()}
         except (OSError, TypeError, ValueError) as error:
             remedy = "Delete it, or choose another --out"
             raise InputError(self._file, "is damaged or cannot be read", remedy) from error
-        if any(output.command == self.command for output in record.values()):
+        # A mask with neither was only taken for ours by its name, and may have been edited.
+        record = {file: each for file, each in record.items() if each.digest or each.origin or not each.case}
+        if any(output.command == self.command for output in record.values()):  # TRANSITION
             return record
-        files = self._unrecorded()
-        cases = files if isinstance(files, Mapping) else dict.fromkeys(files)
-        return {file: Output(self.command, case=cases[file]) for file in cases if file.is_file()} | record
+        return {file: Output(self.command) for file in self._unrecorded() if file.is_file()} | record
 
     @contextmanager
     def locked(self) -> Iterator[Ledger]:
@@ -123,53 +177,60 @@ class OutputFolder:
         with refusing_unwritable(self.path):
             self._file.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(self._file.with_name("lock")):
+                self._sweep()
                 yield self.read()
 
     def reading(self) -> AbstractContextManager[Ledger]:
         """As `locked`, but without making a folder where nothing has been written."""
         return self.locked() if self._file.parent.is_dir() else nullcontext(self.read())
 
-    def save(self, record: Ledger) -> None:
+    def save(self, record: Ledger, folder: Path | None = None) -> None:
         stored = {file.relative_to(self.path).as_posix(): output for file, output in record.items()}
-        write_text(self._file, json.dumps(stored))
-
-    def delete(self, files: Iterable[Path], record: Ledger) -> None:
-        """Take files off the disk and the record, with the folders that this leaves empty."""
-        for file in files:
-            with refusing_unwritable(file):
-                file.unlink(missing_ok=True)
-            record.pop(file, None)
-            with suppress(OSError):
-                for folder in file.relative_to(self.path).parents[:-1]:
-                    (self.path / folder).rmdir()
+        write_text((folder or self.path) / LEDGER, json.dumps(stored))
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
         """A hidden folder on the same disk, for files that must appear together."""
         folder = self._file.with_name(f"staged-{uuid.uuid4().hex[:8]}")
-        with ExitStack() as stack:
-            with self.locked():
-                self._sweep()
-                folder.mkdir()
-                stack.callback(shutil.rmtree, folder, ignore_errors=True)
-                stack.enter_context(FileLock(folder / ".lock"))
+        with self.locked():
+            folder.mkdir()
+            (lock := FileLock(folder / ".lock", thread_local=False)).acquire()
+        try:
             yield folder
+        except InputError as error:
+            raise self.in_place(error, folder) from error.__cause__
+        finally:
+            lock.release()
+            with suppress(InputError), self.locked():  # which sweeps it away
+                pass
+
+    def in_place(self, error: InputError, staging: Path) -> InputError:
+        """The user knows each file by its place in the folder."""
+        error.problems = [text.replace(str(staging), str(self.path)) for text in error.problems]
+        return error
 
     def _sweep(self) -> None:
-        """Delete what killed processes have left. A living one holds its staging folder's lock."""
+        """Clear up after killed processes. A living one holds its staging folder's lock."""
         for left in self._file.parent.glob(f"{PARTIAL_PREFIX}*"):
             left.unlink()
         for folder in self._file.parent.glob("staged-*"):
+            settle(self.path, folder)
             with suppress(Timeout, OSError):
                 with FileLock(folder / ".lock", blocking=False):
                     pass
                 shutil.rmtree(folder)
 
+    def _delete_empty_folders(self, files: Iterable[Path]) -> None:
+        for file in files:
+            with suppress(OSError):
+                for folder in file.relative_to(self.path).parents[:-1]:
+                    (self.path / folder).rmdir()
+
     def _why_not_own(self, file: Path, record: Ledger) -> str | None:
         if not os.path.lexists(file):
             return None
         if (output := record.get(file)) is None or not file.is_file():
-            return f"is in the way, and `nestseg {self.command}` did not write it"
+            return f"is in the way, and `nestseg {self.command}` did not write it, or kept no record of it"
         if output.command != self.command:
             return f"was written by `nestseg {output.command}`"
         with refusing_unwritable(file):

@@ -42,5 +42,11 @@ def numbered_afresh(film, seed=0):
 
 def links(film, truth):
     """Each frame, with a true object of it and one of the next that have one number in `film`."""
-    owners = [dict(zip(a[b > 0].tolist(), b[b > 0].tolist(), strict=True)) for a, b in zip(film, truth, strict=True)]
-    return {(k, now[n], then[n]) for k, (now, then) in enumerate(pairwise(owners)) for n in now.keys() & then.keys()}
+    owners = [
+        dict(zip(a[b > 0].tolist(), b[b > 0].tolist(), strict=True)) for a, b in zip(film, truth, strict=True)
+    ]
+    return {
+        (k, now[n], then[n])
+        for k, (now, then) in enumerate(pairwise(owners))
+        for n in now.keys() & then.keys()
+    }

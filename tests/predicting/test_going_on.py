@@ -17,7 +17,9 @@ from predicting.folders import TABLES, contents, table
 
 import nestseg
 from nestseg.outputs import OutputFolder
+from nestseg.workflows.case_files import CaseWriter
 from nestseg.workflows.load import Model
+from nestseg.workflows.mask_folder import MaskFolder
 
 
 class Killed(BaseException):
@@ -225,12 +227,28 @@ def test_rows_are_the_same_whether_written_at_once_or_added_to(tmp_path, out):
     assert [float(row["x"]) for row in table(out / "objects.csv")] == [-6, -6]
 
 
-def test_a_folder_without_a_record_is_known_by_its_doubts(cli, model, other_model, pictures, out):
+@pytest.mark.parametrize("name", ["a", "new"])
+def test_a_folder_without_a_record_is_left_as_it_is(cli, model, other_model, pictures, out, name):
     nestseg.predict(other_model, pictures, out, overlays=True)
     shutil.rmtree(out / ".nestseg")
-    assert "--overwrite" in cli("predict", model, pictures, "--out", out).err
-    assert cli("predict", model, pictures, "--out", out, "--overwrite").status == 0
-    assert contents(out).keys() == {"a.png", "b.png", "c.png"} | TABLES
+    save(out / "a.png", square(side=11))
+    before = contents(out)
+    result = cli("predict", model, save(pictures / f"{name}.png", square()), "--out", out, "--overwrite")
+    assert result.status == 2 and "no record" in " ".join(result.err.split()) and contents(out) == before
+
+
+@pytest.mark.parametrize("name", ["=2", "'=2", "''-2", "'2"])
+def test_a_case_that_looks_like_a_formula_has_its_rows_once(model, pictures, out, name):
+    for _ in range(2):
+        nestseg.predict(model, save(pictures / f"{name}.png", square()), out, overwrite=True)
+    assert [len(table(out / each)) for each in TABLES] == [1, 1, 1]
+
+
+def test_a_folder_can_be_cut_down_to_todays_scans(model, pictures, out, tmp_path):
+    nestseg.predict(model, pictures, out, overlays=True)
+    nestseg.predict(model, pictures / "b.png", tmp_path / "one", overlays=True)
+    MaskFolder(out, CaseWriter(nestseg.load(model).description), overwrite=True).keep_only({"b"})
+    assert contents(out) == contents(tmp_path / "one")
 
 
 def test_an_out_folder_among_the_inputs_is_no_input(model, pictures):

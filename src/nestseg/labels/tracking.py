@@ -21,7 +21,7 @@ LEAST_REACH, USUAL_STEPS = 1.0, 4.0
 FAR_MOVES = 0.05
 """Where more than this share of the numbers jump out of reach, they do not stand for the same objects."""
 HALVES, SHRUNK = 0.7, 0.95
-"""Ratios of diameters: the least between two daughters, and the most to their mother. A bud is no daughter."""
+"""Ratios of diameters: the least between two daughters, and the most to their mother. A bud is neither."""
 
 
 class _Spots(NamedTuple):

@@ -83,7 +83,9 @@ def measure_objects(
         return _measure(image, mask)
     mask = replace(mask, grid=image)
     if not mask.has_objects:
-        mask = tracked(mask) if image.has_time else joined_frames(image, [f.numbered() for f in frames_of(mask)])
+        mask = (
+            tracked(mask) if image.has_time else joined_frames(image, [f.numbered() for f in frames_of(mask)])
+        )
     return [each for k, frame in enumerate(frames_of(mask)) for each in _measure(frame.grid, frame, k)]
 
 

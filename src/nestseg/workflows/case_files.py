@@ -1,13 +1,13 @@
 """What is written for one predicted case. Only masks lie at the top as images, for `evaluate` to read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from nestseg.files import replacing
 from nestseg.formats import ScanSource, mask_format, write_array
 from nestseg.inference.predictor import Prediction
-from nestseg.labels import Segmentation
+from nestseg.labels import MaskClass, Segmentation
 from nestseg.measuring.tables import CASES, OBJECTS, Row, Table, measured_rows
 from nestseg.model.description import ModelDescription
 from nestseg.model.inputs import with_model_channels
@@ -23,11 +23,15 @@ DOUBT = Table(
 TABLES = OBJECTS, CASES._replace(columns=(*CASES.columns, UNLIKE)), DOUBT
 
 
-class CaseFiles(NamedTuple):
+class WrittenCase(NamedTuple):
     paths: list[Path]
     """The mask is the last."""
     rows: tuple[list[Row], ...]
     """For each of `TABLES`."""
+    classes: tuple[MaskClass, ...]
+    numbers_objects: bool
+    """The mask itself holds the objects' numbers."""
+    lost: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -43,32 +47,34 @@ class CaseWriter:
     def choices(self) -> str:
         return self.format + " probabilities" * self.probabilities + " overlays" * self.overlays
 
-    @property
-    def numbers_objects(self) -> bool:
-        """DICOM holds only classes. A plain mask has one value a pixel, which several classes need."""
-        if self.format == "as-input":
-            return self.model.separates_objects and len(self.model.classes) == 2
-        return self.model.separates_objects and mask_format(self.format).ending != ".dcm"
-
     def targets(self, folder: Path, source: ScanSource) -> list[Path]:
         """A scan that cannot have a mask in this format is refused."""
         overlay = [self._overlay_path(folder, source)] if self.overlays else []
         return [mask_format(self.format).path(folder, source), *self._chance_paths(folder, source), *overlay]
 
-    def write(self, folder: Path, source: ScanSource, scan: Scan, prediction: Prediction) -> CaseFiles:
+    def write(self, folder: Path, source: ScanSource, scan: Scan, prediction: Prediction) -> WrittenCase:
         paths = []
         if (chances := prediction.probabilities) is not None:
             for index, target in enumerate(self._chance_paths(folder, source)):
                 paths.append(write_array(target, chances[..., index], scan))
         if self.overlays:
             paths.append(self._write_overlay(self._overlay_path(folder, source), scan, prediction))
-        chosen, objects = mask_format(self.format), prediction.objects if self.numbers_objects else None
-        target = chosen.path(folder, source)
-        paths.append(chosen.write(target, prediction.labels, scan, self.model.classes, objects))
-        return CaseFiles(paths, self.rows(source.name, scan, prediction))
+        chosen, mask = mask_format(self.format), self._mask(scan, prediction)
+        lost = chosen.cannot_hold(mask)
+        paths.append(chosen.write(chosen.path(folder, source), mask))
+        rows, numbers_objects = (
+            self.rows(source.name, scan, prediction),
+            mask.has_objects and "objects" not in lost,
+        )
+        return WrittenCase(paths, rows, mask.classes, numbers_objects, lost)
+
+    def _mask(self, scan: Scan, prediction: Prediction) -> Segmentation:  # TRANSITION
+        if hasattr(prediction, "segmentation"):
+            return replace(prediction.segmentation, grid=scan)
+        return Segmentation.from_labels(scan, self.model.classes, prediction.labels, prediction.objects)
 
     def rows(self, name: str, scan: Scan, prediction: Prediction) -> tuple[list[Row], ...]:
-        mask = Segmentation.from_labels(scan, self.model.classes, prediction.labels, prediction.objects)
+        mask = self._mask(scan, prediction)
         objects, cases = measured_rows(name, scan, mask, prediction.is_by_frame)
         flag = {UNLIKE: "yes" if prediction.differences else "no"}
         doubt = {"doubt": round(prediction.doubt, 4), "differences": "; ".join(prediction.differences)}

@@ -3,7 +3,6 @@
 import json
 import logging
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -68,10 +67,10 @@ def evaluate(
         about = {"Predicted": predicted.resolve().name, "Reference": reference.resolve().name}
         about |= {f"Dice, class {c.title}": headline(scores, key) for key, c in evaluation.classes.items()}
         sections = evaluation_sections(evaluation, partial(_shown, pairs))
-        with outputs.writing(outputs.path / name for name in FILES):
-            write_csv(outputs.path / CASES, *evaluation.case_table())
-            write_text(outputs.path / SCORES, json.dumps(scores, indent=2, allow_nan=False) + "\n")
-            write_report(outputs.path / REPORT, "Evaluation", [Details("", about), *sections])
+        with outputs.together() as staging:
+            write_csv(staging / CASES, *evaluation.case_table())
+            write_text(staging / SCORES, json.dumps(scores, indent=2, allow_nan=False) + "\n")
+            write_report(staging / REPORT, "Evaluation", [Details("", about), *sections])
         logger.info("Wrote %s, with %s and %s beside it.", outputs.path / REPORT, CASES, SCORES)
     return evaluation
 
@@ -80,14 +79,7 @@ def _open_outputs(out: Path, reference: Path, overwrite: bool) -> OutputFolder:
     targets = [out / name for name in FILES]
     if reference.resolve() in [target.resolve() for target in targets]:
         raise InputError(reference, "is an input, and the scores would replace it", "Choose another --out")
-
-    def unrecorded() -> list[Path]:
-        with suppress(OSError, ValueError, TypeError):
-            if {"classes", "mean_dice", "tolerance"} <= set(json.loads((out / SCORES).read_bytes())):
-                return targets
-        return []
-
-    outputs = OutputFolder(out, "evaluate", unrecorded)
+    outputs = OutputFolder(out, "evaluate")
     outputs.check(targets, overwrite)
     return outputs
 

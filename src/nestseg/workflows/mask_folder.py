@@ -1,8 +1,8 @@
-"""The folder that `predict` fills. Whenever it is stopped, each mask there has its rows in the tables."""
+"""The folder that `predict` fills. Whenever it is stopped, its tables and masks agree."""
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -10,16 +10,12 @@ from typing import NamedTuple, Self
 from nestseg.datasets import write_legend
 from nestseg.datasets.masks.declared import LEGEND
 from nestseg.errors import InputError
-from nestseg.files import check_writable, file_digest, refusing_unwritable
+from nestseg.files import check_writable
 from nestseg.formats import ScanSource
 from nestseg.inference.predictor import Prediction
-from nestseg.measuring.tables import CASES, OBJECTS
 from nestseg.outputs import Ledger, Output, OutputFolder, refuse_existing
 from nestseg.scans import Scan
-from nestseg.workflows.case_files import DOUBT, TABLES, UNLIKE, CaseFiles, CaseWriter
-
-MASK_ENDINGS = (".png", ".nii.gz", ".nrrd", ".mha", ".dcm")
-"""Those of nestseg 0.1, which kept no record of its files."""
+from nestseg.workflows.case_files import TABLES, CaseWriter, WrittenCase
 
 
 class Origin(NamedTuple):
@@ -32,7 +28,7 @@ class Origin(NamedTuple):
 
 class Staged(NamedTuple):
     name: str
-    files: CaseFiles
+    files: WrittenCase
     origin: Origin
 
 
@@ -44,8 +40,10 @@ class MaskFolder:
 
     def __init__(self, path: Path, writer: CaseWriter, overwrite: bool) -> None:
         self.path, self.writer, self.overwrite = path, writer, overwrite
-        self._outputs = OutputFolder(path, "predict", self._unrecorded)
+        self._outputs = OutputFolder(path, "predict")
         self._tables = [path / table.name for table in TABLES]
+        self.lost: dict[str, str] = {}
+        """What the masks' format could not hold, as `MaskFormat.cannot_hold` names it."""
         self._staged: list[Staged] = []
         self._staging: Path | None = None
         self._turn, self._cleanup = threading.Lock(), ExitStack()
@@ -83,6 +81,7 @@ class MaskFolder:
         with self._in_staging() as staging:
             files = self.writer.write(staging, source, scan, prediction)
         with self._turn:
+            self.lost |= files.lost
             self._staged.append(Staged(source.name, files, origin))
 
     def commit(self) -> dict[str, Path]:
@@ -93,29 +92,24 @@ class MaskFolder:
             return {}
         with self._in_staging() as staging, self._outputs.locked() as record:
             arriving = {
-                self.path / file.relative_to(staging): Output("predict", None, name, self._stamp(origin))
+                file.relative_to(staging): Output("predict", None, name, self._stamp(origin))
                 for name, files, origin in cases
                 for file in files.paths
             }
-            self._outputs.refuse_others([*self._tables, *arriving], record)
-            stale = self._replaced_by(cases, arriving, record)
-            self._stage_tables(cases, staging)
-            write_legend(staging, self.writer.model.classes, self.writer.numbers_objects)
-            arriving = dict.fromkeys(self._tables, Output("predict")) | arriving
-            staged = {target: staging / target.relative_to(self.path) for target in arriving}
-            done = {
-                target: arriving[target]._replace(digest=file_digest(staged[target])) for target in staged
-            }
-            # What takes time or space comes first. Without a digest, a file is ours but not yet done.
-            self._outputs.save(record | arriving)
-            self._outputs.delete(stale, record)
-            self._keep_legend_true(staging, cases[0].origin.model, record)
-            for target, file in staged.items():
-                with refusing_unwritable(target):
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    file.replace(target)
-            self._outputs.save(dict(sorted((record | done).items(), key=lambda item: str(item[0]))))
+            stale = self._replaced_by(cases, {self.path / name for name in arriving}, record)
+            tables = self._stage_tables(cases, {case.name for case in cases}, staging)
+            self._stage_legend(cases[0], staging, {file: record[file] for file in record.keys() - stale})
+            self._outputs.commit(staging, tables | arriving, record, stale, unlisted=[LEGEND])
         return {name: self.path / files.paths[-1].name for name, files, _ in cases}
+
+    def keep_only(self, names: Collection[str]) -> None:
+        """Delete the files and rows of all other cases. A file that the user has edited stays."""
+        with self._outputs.reading() as record:
+            if not (others := set(filter(None, _by_case(record))) - set(names)):
+                return
+        with self._outputs.staging() as staging, self._outputs.locked() as record:
+            stale = [f for f, each in record.items() if each.case in others and self._outputs.owns(f, record)]
+            self._outputs.commit(staging, self._stage_tables([], others, staging), record, stale)
 
     def cases_of_other_models(self, model: str) -> set[str]:
         return _of_other_models(self._outputs.read(), model)
@@ -127,42 +121,41 @@ class MaskFolder:
             self._staging = self._staging or self._cleanup.enter_context(self._outputs.staging())
         try:
             yield self._staging
-        except InputError as error:  # the user knows each file by its place in the folder
-            error.problems = [text.replace(str(self._staging), str(self.path)) for text in error.problems]
-            raise
+        except InputError as error:
+            raise self._outputs.in_place(error, self._staging) from error.__cause__
 
     def _stamp(self, origin: Origin) -> list[str]:
         return [*origin, self.writer.choices]
 
-    def _replaced_by(self, cases: Sequence[Staged], arriving: Ledger, record: Ledger) -> list[Path]:
+    def _replaced_by(self, cases: Sequence[Staged], arriving: set[Path], record: Ledger) -> set[Path]:
         """The cases' earlier files, which would belie the new rows. Another process may have added some."""
         earlier = _by_case(record)
         if not self.overwrite:
             others = (file for name, _, origin in cases for file in _of_other_origin(earlier[name], origin))
             refuse_existing(list(others), "from a `predict` that ran beside this one")
         files = [file for case in cases for file in earlier[case.name] if self.overwrite or file in arriving]
-        return [file for file in files if self._outputs.owns(file, record)]
+        return {file for file in files if self._outputs.owns(file, record)}
 
-    def _stage_tables(self, cases: Sequence[Staged], staging: Path) -> None:
-        names = {case.name for case in cases}
+    def _stage_tables(self, cases: Sequence[Staged], replaced: set[str], staging: Path) -> dict[Path, Output]:
         for index, table in enumerate(TABLES):
             rows = (row for case in cases for row in case.files.rows[index])
-            table.merge(self.path / table.name, staging / table.name, rows, names)
+            table.merge(self.path / table.name, staging / table.name, rows, replaced)
+        return {Path(table.name): Output("predict") for table in TABLES}
 
-    def _keep_legend_true(self, staging: Path, model: str, record: Ledger) -> None:
+    def _stage_legend(self, case: Staged, staging: Path, staying: Ledger) -> None:
         """It speaks for every mask of the folder, so there is none while some have other classes."""
+        write_legend(staging, case.files.classes, case.files.numbers_objects)
         ours, shown = staging / LEGEND, self.path / LEGEND
-        if not _of_other_models(record, model):
-            ours.replace(shown)
-        elif shown.exists() and shown.read_bytes() != ours.read_bytes():
-            shown.unlink()
+        is_same = shown.exists() and shown.read_bytes() == ours.read_bytes()
+        if not is_same and _of_other_models(staying, case.origin.model):
+            ours.unlink()
 
     def _with_all_rows(self) -> set[str]:
         """The cases of which no row is missing, as some are when a table has been deleted."""
         objects, cases, doubts = (table.read(self.path / table.name) for table in TABLES)
         counted, listed = Counter[str](), Counter(row["case"] for row in objects)
         for row in cases:
-            counted[row["case"]] += int(row["count"])
+            counted[row["case"]] += int(row.get("count", 0))
         return {name for row in doubts if (name := row["case"]) in counted and counted[name] == listed[name]}
 
     def _refuse_to_hold_inputs(self, sources: Sequence[ScanSource], folders: set[Path]) -> None:
@@ -171,18 +164,6 @@ class MaskFolder:
             homes = {path.resolve()} if path.is_dir() else {path.parent.resolve(), path.resolve().parent}
             if homes & folders:
                 raise InputError(self.path, f"holds the input {path.name}", "Choose another --out")
-
-    def _unrecorded(self) -> dict[Path, str | None]:
-        """Without a record, doubt.csv tells which cases were predicted."""
-        names = [row["case"] for row in DOUBT.read(self.path / DOUBT.name)]
-        files: dict[Path, str | None] = {self.path / each.name: None for each in (OBJECTS, DOUBT) if names}
-        if names and all(UNLIKE in row for row in CASES.read(self.path / CASES.name)):
-            files[self.path / CASES.name] = None
-        for folder in (self.path, self.path / "overlays", *self.path.glob("probabilities/*")):
-            for name in names:
-                found = [file for end in MASK_ENDINGS if (file := folder / f"{name}{end}").exists()]
-                files |= {found[0]: name} if len(found) == 1 else {}  # one of two may be the user's
-        return files
 
 
 def _has_content(file: Path) -> bool:

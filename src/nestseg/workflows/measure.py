@@ -1,6 +1,7 @@
 """The objects of masks from anywhere, measured on their images."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate, chain
@@ -8,10 +9,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from nestseg.datasets import DataOptions, open_masks
+import numpy as np
+
+from nestseg.datasets import Cases, DataOptions, Dataset, open_masks
+from nestseg.formats import read
 from nestseg.inference.objects import are_sections
 from nestseg.labels import Segmentation
 from nestseg.labels.segmentation import connected_components
+from nestseg.labels.tracking import can_track, is_tracked, tracked
 from nestseg.measuring.tables import CASES, OBJECTS, Row, measured_rows
 from nestseg.outputs import OutputFolder
 from nestseg.scans import Scan
@@ -21,8 +26,10 @@ logger = logging.getLogger(__name__)
 
 STORED_BYTES = 2**28
 """Images up to this size on disk are decoded once. A larger cohort could fill the temporary folder."""
-BY_FRAME = "frame by frame. For volumes, give --no-frames, or all three sizes in --pixel-size"
-AS_VOLUMES = "as volumes, in voxels. Give --frames for films, or all three sizes in --pixel-size"
+NO_STEP = "state no step between their pictures, and were measured"
+BY_FRAME = f"{NO_STEP} frame by frame. For volumes, give --no-frames, or all three sizes in --pixel-size"
+AS_VOLUMES = f"{NO_STEP} as volumes, in voxels. Give --frames for films, or all three sizes in --pixel-size"
+RENUMBERED = "were tracked, so the tables do not have the masks' own numbers. To keep those, give --no-track"
 
 
 @dataclass(frozen=True)
@@ -34,48 +41,64 @@ class Measurements:
 
 
 def measure(
-    images: str | PathLike[str],
-    masks: str | PathLike[str],
+    images: str | PathLike[str] | np.ndarray | Scan,
+    masks: str | PathLike[str] | np.ndarray | Scan | Segmentation,
     out: str | PathLike[str] | None = None,
     *,
     frames: bool | None = None,
+    track: bool | None = None,
     overwrite: bool = False,
     watch: Callable[[int, int], None] | None = None,
     **data_options: Any,
 ) -> Measurements:
-    """Measure every object, and write both tables to `out` if it is given.
+    """Measure every object in files, or in one image and its mask. With `out`, write both tables there.
 
     `data_options` are those of `DataOptions`, such as `labels` or `pixel_size`. `frames` says whether each
-    picture of a stack is measured by itself.
+    picture of a stack is measured by itself, and `track` whether a time series' objects are numbered anew.
     """
     options = DataOptions(**data_options)
     if out is not None:
         outputs = OutputFolder(Path(out), "measure")
-        targets = [outputs.path / table.name for table in (OBJECTS, CASES)]
-        outputs.check(targets, overwrite)
-    store = ArrayStore() if _is_small(Path(images)) else None
-    dataset, found = open_masks(Path(images), Path(masks), options, store), Measurements([], [])
+        outputs.check([outputs.path / table.name for table in (OBJECTS, CASES)], overwrite)
+    dataset, found = _open(images, masks, options), Measurements([], [])
     for note in dataset.notes:
         logger.info("%s", note)
-    guessed: dict[bool, list[str]] = {}
+    remarks = defaultdict[str, list[str]](list)
     for done, case in enumerate(dataset.cases, start=1):
         image, mask = dataset.read(case)
-        by_frame = bool(frames) and image.is_stack
+        by_frame, is_film = bool(frames) and image.is_stack, image.has_time or (frames and image.is_stack)
         if frames is None and image.is_stack and image.has_nominal_spacing and not image.has_time:
-            guessed.setdefault(by_frame := _is_film(image, mask), []).append(case.name)
+            remarks[BY_FRAME if (by_frame := _is_film(image, mask)) else AS_VOLUMES].append(case.name)
+        if is_film and _needs_tracking(mask, track):
+            given, mask = mask, tracked(mask)
+            if given.has_objects and not track and not np.array_equal(given.layers, mask.layers):
+                remarks[RENUMBERED].append(case.name)
         objects, totals = measured_rows(case.name, image, mask, by_frame)
         found.objects.extend(objects)
         found.cases.extend(totals)
         if watch:
             watch(done, len(dataset.cases))
-    for by_frame, names in guessed.items():
-        message = "%d stack(s), such as %s, state no step between their pictures, and were measured %s."
-        logger.warning(message, len(names), names[0], BY_FRAME if by_frame else AS_VOLUMES)
+    for remark, names in remarks.items():
+        logger.warning("%d stack(s), such as %s, %s.", len(names), names[0], remark)
     if out is not None:
-        with outputs.writing(targets):
-            OBJECTS.write(targets[0], found.objects)
-            CASES.write(targets[1], found.cases)
+        with outputs.together() as staging:
+            OBJECTS.write(staging / OBJECTS.name, found.objects)
+            CASES.write(staging / CASES.name, found.cases)
     return found
+
+
+def _open(images: Any, masks: Any, options: DataOptions) -> Dataset:
+    if isinstance(masks, str | PathLike) and isinstance(images, str | PathLike):
+        store = ArrayStore() if _is_small(Path(images)) else None
+        return open_masks(Path(images), Path(masks), options, store)
+    image = read(Path(images)) if isinstance(images, str | PathLike) else images
+    return open_masks(Cases([image], [masks]), None, options)
+
+
+def _needs_tracking(mask: Segmentation, track: bool | None) -> bool:
+    if not mask.has_objects:
+        return True
+    return can_track() and not is_tracked(mask) if track is None else track
 
 
 def _is_small(images: Path) -> bool:

@@ -21,6 +21,12 @@ def measure(
             help="Measure each picture of a stack by itself, or all as one volume.", show_default=False
         ),
     ] = None,
+    track: Annotated[
+        bool | None,
+        typer.Option(
+            help="Follow a time series' objects anew, or keep the masks' numbers.", show_default=False
+        ),
+    ] = None,
     overwrite: Overwrite = False,
     **data_options: Any,
 ) -> None:
@@ -33,6 +39,7 @@ def measure(
             masks,
             out,
             frames=frames,
+            track=track,
             overwrite=overwrite,
             watch=lambda done, total: show(done / total, f"{done} of {total}"),
             **data_options,
