@@ -25,6 +25,7 @@ def description(values=(0, 255), *, volume=False, dims=2, tile=32, unit=None, re
         classes=classes,
         preprocessing=Preprocessing(volume=volume, dims=dims, **preprocessing),
         tiling=Tiling(size=[tile] * dims, multiple=[4] * dims, mirror_axes=range(dims)),
+        has_rims=more.get("separates_objects", False),
         **more,
     )
 

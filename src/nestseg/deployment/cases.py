@@ -15,7 +15,6 @@ from nestseg.errors import InputError
 from nestseg.inference.engine import Engine
 from nestseg.inference.predictor import Predictor, predict_scan
 from nestseg.inference.sliding_window import logit_planes, with_neighbours
-from nestseg.labels import UNLABELLED
 from nestseg.model.description import ModelDescription
 from nestseg.model.preprocessing import working_image, working_labels
 from nestseg.model.run_folder import RunFolder
@@ -128,9 +127,9 @@ class RunCases:
         crops: list[np.ndarray] = []
         chosen = random.permutation(len(self.train))[:CALIBRATION_CROPS]
         for index in chosen:
-            scan, labels = self.dataset.load(self.train[index])
-            image, labels = working_image(scan, recipe), working_labels(labels, scan, recipe)
-            labelled = np.flatnonzero((labels > 0) & (labels != UNLABELLED))
+            scan, reference = self.dataset.read(self.train[index])
+            image, labels = working_image(scan, recipe), working_labels(reference.labels, scan, recipe)
+            labelled = np.flatnonzero(labels)
             for _ in range(CALIBRATION_CROPS // len(chosen)):
                 voxel = random.choice(labelled if len(crops) % 2 == 0 and len(labelled) else labels.size)
                 crops.append(self._crop(image, np.array(np.unravel_index(voxel, labels.shape))))
@@ -154,4 +153,4 @@ class RunCases:
     @cached_property
     def _typical_image(self) -> np.ndarray:
         by_size = sorted(self.measured, key=lambda case: np.prod(case.shape))
-        return working_image(self.dataset.load(by_size[len(by_size) // 2])[0], self.model.preprocessing)
+        return working_image(self.dataset.read(by_size[len(by_size) // 2])[0], self.model.preprocessing)

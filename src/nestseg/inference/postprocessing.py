@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from nestseg.model.description import Finish
+from nestseg.model.target import Target
 
 CONFIDENT = round(0.8 * 255)
 LARGE_SHARE, LARGE_CONFIDENT_SHARE = 0.25, 0.01
@@ -11,10 +12,10 @@ LARGE_SHARE, LARGE_CONFIDENT_SHARE = 0.25, 0.01
 of all its voxels, or of those that the network is confident of."""
 
 
-def classify(logits: np.ndarray, finish: Finish) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """From logits (classes, ...): the labels, their certainty, and every class's probability."""
-    labels, chances = argmax_labels(logits, finish.offsets), probabilities(logits, finish)
-    return labels, certainty_of(labels, chances), chances
+def classify(logits: np.ndarray, target: Target) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From a layer's logits (classes, ...): the winners, their certainty, and all probabilities."""
+    places, chances = target.winners(logits), probabilities(logits)
+    return places, certainty_of(places, chances), chances
 
 
 def certainty_of(labels: np.ndarray, chances: np.ndarray) -> np.ndarray:
@@ -22,21 +23,9 @@ def certainty_of(labels: np.ndarray, chances: np.ndarray) -> np.ndarray:
     return (np.take_along_axis(chances, labels[None], 0)[0] * 255).round().astype(np.uint8)
 
 
-def argmax_labels(logits: np.ndarray, offsets: tuple[float, ...] = ()) -> np.ndarray:
-    """The arg-max over the first axis. A running maximum is several times faster than numpy's."""
-    offsets = offsets or (0.0,) * len(logits)
-    best = np.add(logits[0], offsets[0], dtype=np.float32)
-    labels = np.zeros(best.shape, np.uint8)
-    for index in range(1, len(logits)):
-        score = np.add(logits[index], offsets[index], dtype=np.float32)
-        np.putmask(labels, score > best, index)
-        np.maximum(best, score, out=best)
-    return labels
-
-
-def probabilities(logits: np.ndarray, finish: Finish) -> np.ndarray:
+def probabilities(logits: np.ndarray, temperature: float = 1.0) -> np.ndarray:
     scaled = np.subtract(logits, logits.max(0), dtype=np.float32)
-    scaled /= finish.temperature
+    scaled /= temperature
     np.exp(scaled, out=scaled)
     scaled /= scaled.sum(0)
     return scaled

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy import ndimage
 
-from nestseg.inference.doubt import doubt_of, expected_sizes
 from nestseg.inference.postprocessing import classify
-from nestseg.model.description import Finish, ModelDescription
+from nestseg.inference.uncertainty import doubt_of, expected_dice, expected_sizes
+from nestseg.model.description import ModelDescription
 from nestseg.model.resampling import resize_plane
 
 MOST_RESCALINGS = 2
@@ -57,7 +57,7 @@ def at_found_scale(run: Run, model: ModelDescription) -> tuple[float, np.ndarray
 
 def usual_diameter(logits: np.ndarray, model: ModelDescription) -> float | None:
     """That of the object which the median pixel of all objects lies in, so that specks count for little."""
-    cores = model.target.cores(logits)
+    cores = model.target.centres(logits)[0] > 255 * model.finish.core_threshold
     numbers, lead = ndimage.label(cores)[0][cores], logits[1][cores] - logits[0][cores]
     areas = np.sort(np.bincount(numbers)[np.bincount(numbers, lead > SURE) > 0])
     if not len(areas):
@@ -66,9 +66,9 @@ def usual_diameter(logits: np.ndarray, model: ModelDescription) -> float | None:
 
 
 def _doubt(logits: np.ndarray, model: ModelDescription) -> float:
-    sample = model.target.class_logits(logits[:, None, ::3, ::3])
-    labels, certainty, chances = classify(sample, Finish())
-    return doubt_of(labels, certainty, expected_sizes(chances[1:]))
+    sample = model.target.class_logits(logits[:, None, ::3, ::3])[0]
+    labels, certainty, chances = classify(sample, model.target)
+    return doubt_of(expected_dice(labels, certainty, expected_sizes(chances[1:])))
 
 
 def _sure_share(logits: np.ndarray) -> float:

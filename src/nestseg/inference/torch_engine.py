@@ -12,7 +12,6 @@ from safetensors.torch import load
 from torch import Tensor, nn
 
 from nestseg.errors import InputError
-from nestseg.inference.training_sizes import with_training_sizes
 from nestseg.model.description import ModelDescription
 from nestseg.model.digests import MARK, damaged_weights, refuse_damaged
 from nestseg.model.run_folder import RunFolder
@@ -63,7 +62,7 @@ def load_network(
     run: RunFolder, level: int | None = None, file: Path | None = None
 ) -> tuple[SegmentationNetwork, ModelDescription]:
     """A run's network in evaluation mode, cut down to the nodes that head `level` needs."""
-    model = with_training_sizes(run.read_description(), run)
+    model = run.read_description()
     network, file = untrained_network(model), file or run.weights
     try:
         content = file.read_bytes()

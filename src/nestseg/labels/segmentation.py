@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nestseg.labels.classes import UNLABELLED, MaskClass
+from nestseg.labels.components import components
 from nestseg.scans import Scan
 
 
@@ -139,16 +140,14 @@ class Segmentation:
                     yield Region(int(self.object_classes[code]), box, layer[box] == code, code)
 
     def numbered(self) -> Self:
-        """With objects: its own, or else the connected components of each class."""
+        """With objects: its own, or else the connected components of each class. Corners connect."""
         if self.has_objects:
             return self
         layers, table = [], [np.zeros(1, _index_type(self.classes))]
         for layer in self.layers:
-            pieces, earlier = connected_components(layer), sum(map(len, table)) - 1
-            indices, inside = np.zeros(int(pieces.max()) + 1, table[0].dtype), pieces > 0
-            indices[pieces[inside]] = layer[inside]
-            table.append(indices[1:])
-            layers.append(np.add(pieces, earlier, out=pieces, where=inside))
+            pieces, indices = components(layer, sum(map(len, table)) - 1)
+            layers.append(pieces)
+            table.append(indices.astype(table[0].dtype))
         return replace(self, layers=tuple(layers), object_classes=np.concatenate(table))
 
     def unnumbered(self) -> Self:
@@ -194,13 +193,6 @@ class Segmentation:
             parts[region.class_index] = [*parts.pop(region.class_index, []), region]
         whole = self.from_regions(self.grid, classes, map(_united, parts.values()))
         return replace(spread, layers=whole.layers)
-
-
-def connected_components(labels: np.ndarray) -> np.ndarray:
-    """A number for each piece of one value above 0. Pixels that touch at a corner are connected."""
-    from skimage.measure import label
-
-    return label(labels).astype(np.int32, copy=False)
 
 
 def _united(parts: Sequence[Region]) -> Region:

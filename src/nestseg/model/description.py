@@ -2,15 +2,16 @@
 
 import json
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 from nestseg.errors import InputError
 from nestseg.labels.classes import MaskClass
+from nestseg.model.object_targets import CentreTarget, RimTarget
 from nestseg.model.target import Target
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 OWN = "own"
 """The network of a run that was given the user's own module, which it keeps as a graph."""
 
@@ -82,7 +83,7 @@ class Finish(Record):
     """How logits become a mask."""
 
     offsets: tuple[float, ...] = ()
-    """Added to each output's logits. With two classes, this moves the threshold."""
+    """Added to each class's logits. With two classes, this moves the threshold."""
     temperature: float = 1.0
     """Logits are divided by this to give calibrated probabilities."""
     single_object: bool = False
@@ -91,6 +92,8 @@ class Finish(Record):
     """Unsure components under this share of the largest of their class are dropped."""
     speck_share: float = 0.0
     """Separated objects under this share of their usual size are dropped, but for those on the edge."""
+    core_threshold: float = 0.5
+    """Each piece of a centre map above this is the core of an object."""
 
 
 class Familiar(Record):
@@ -112,7 +115,11 @@ class ModelDescription(Record):
     members: int = 1
     """How many such networks, one for each fold, have their logits averaged."""
     classes: tuple[MaskClass, ...]
+    overlapping: tuple[tuple[int, ...], ...] = ()
+    """Where classes overlap, the class indices of each layer."""
     separates_objects: bool = False
+    has_rims: bool = False
+    """Objects are separated as they were up to format version 3."""
     preprocessing: Preprocessing
     tiling: Tiling
     finish: Finish = Finish()
@@ -122,7 +129,10 @@ class ModelDescription(Record):
 
     @property
     def target(self) -> Target:
-        return Target(len(self.classes), self.separates_objects)
+        if not self.separates_objects:
+            return Target(len(self.classes), self.overlapping)
+        kind = RimTarget if self.has_rims else CentreTarget
+        return kind(len(self.classes), self.overlapping, self.preprocessing.dims)
 
     @property
     def outputs(self) -> int:
@@ -138,9 +148,15 @@ class ModelDescription(Record):
                     f"has format version {stored['format_version']}, newer than {FORMAT_VERSION}",
                     "Upgrade nestseg",
                 )
-            # Later versions only added fields, whose defaults do as the earlier ones did.
-            return cls.model_validate(stored | {"format_version": FORMAT_VERSION})
+            return cls.model_validate(_migrated(stored))
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(
                 source, "is not a whole nestseg model description", "Copy it again, or train again"
             ) from error
+
+
+def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
+    """Every other field that later versions added has a default that does as the earlier ones did."""
+    if stored["format_version"] < 4:
+        stored = stored | {"has_rims": stored.get("separates_objects", False)}
+    return stored | {"format_version": FORMAT_VERSION}

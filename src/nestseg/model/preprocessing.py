@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from nestseg.errors import InputError
+from nestseg.labels import Segmentation
 from nestseg.model.description import Preprocessing, Window
 from nestseg.model.intensities import SAMPLED_VALUES
 from nestseg.model.resampling import resample, resample_labels
@@ -56,6 +57,33 @@ def working_image(scan: Scan, recipe: Preprocessing, part_of: Scan | None = None
 def working_labels(labels: np.ndarray, scan: Scan, recipe: Preprocessing) -> np.ndarray:
     """Labels on the scan's grid, brought to the grid of `working_image`."""
     return resample_labels(orient(labels, scan, recipe), working_shape(scan, recipe))
+
+
+def working_segmentation(labels: Segmentation, recipe: Preprocessing) -> Segmentation:
+    """On the grid of `working_image`, with every stroke: a thin one could fall between the voxels kept."""
+    scan, shape = labels.grid, working_shape(labels.grid, recipe)
+    working = labels.mapped(
+        partial(working_labels, scan=scan, recipe=recipe), plain_grid(shape, recipe.spacing)
+    )
+    if labels.unlabelled is None or working.unlabelled is None or math.prod(shape) >= math.prod(scan.shape):
+        return working
+    unknown = orient(labels.unlabelled, scan, recipe)
+    planes, rows, columns = (
+        ((np.arange(old) + 0.5) * new / old).astype(int)
+        for old, new in zip(unknown.shape, shape, strict=True)
+    )
+    layers, is_open = [orient(layer, scan, recipe) for layer in labels.layers], working.unlabelled.copy()
+    for index in np.flatnonzero(~unknown.all((1, 2))):
+        y, x = np.nonzero(~unknown[index] & is_open[planes[index]][np.ix_(rows, columns)])
+        working.unlabelled[planes[index], rows[y], columns[x]] = False
+        for own, layer in zip(working.layers, layers, strict=True):
+            own[planes[index], rows[y], columns[x]] = layer[index, y, x]
+    return working
+
+
+def plain_grid(shape: tuple[int, ...], spacing: tuple[float, ...] | None = None) -> Scan:
+    """For arrays of (depth, height, width), which have no place in the world."""
+    return Scan(np.broadcast_to(False, shape), np.diag([*(spacing or (1, 1, 1)), 1]))
 
 
 def content_box(image: np.ndarray) -> tuple[slice, ...]:

@@ -1,65 +1,180 @@
-"""What a label means to the network: the way from labels to its outputs, and back."""
+"""What a segmentation means to the network: the way from labels to its outputs, and back.
 
-from dataclasses import dataclass
+Output 0 scores the background, and output k class k. Classes that exclude one another share a layer, which
+has a softmax of its own with the background. Without overlaps there is one layer.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
 import numpy as np
-from scipy import ndimage
 
-from nestseg.labels import UNLABELLED
+from nestseg.labels import UNLABELLED, Segmentation
 
-RIM_WINDOW, THIN_RIM_WINDOW = 5, 3
-THIN = 10
-"""Objects that are fewer voxels than this along an axis, as in thick slices, would be all rim."""
+if TYPE_CHECKING:
+    from torch import Tensor
+
+LEAST_OVERLAP, LEAST_OBJECT_OVERLAP = 0.01, 0.2
+"""Of the smaller class. Less is a slip where two outlines meet; the outlines of objects meet all round."""
+
+
+class Batch(NamedTuple):
+    """Each is (samples, channels, *patch), and has no channel where it does not apply."""
+
+    images: "Tensor"
+    shares: "Tensor"
+    """Layer after layer, each output's share of every pixel. An unlabelled pixel has no share in any."""
+    pseudo_labels: "Tensor"
+    """Likewise, as a model has predicted them."""
+    undrawn: "Tensor"
+    """Likewise, but one boolean for all of a sample: nobody outlined this class in its case."""
+    affinities: "Tensor"
+    """How alike an unlabelled pixel is to each of its neighbours."""
+    centres: "Tensor"
+    """For each layer of objects, its centre map…"""
+    centre_weights: "Tensor"
+    """…and how much that counts at every pixel."""
+
+
+LayerLoss = Callable[["Tensor", Batch], "Tensor"]
+"""Of one layer's logits, and of a batch that holds only that layer."""
+
+
+class Postprocessing(Protocol):
+    """What decoding needs of a model's stored choices."""
+
+    @property
+    def core_threshold(self) -> float: ...
+    @property
+    def speck_share(self) -> float: ...
 
 
 @dataclass(frozen=True)
 class Target:
-    """One output for each class, the background first. `UNLABELLED` pixels belong to none, and do not count.
-
-    Where touching objects are separated, those outputs are the objects' cores, and each class but the
-    background has one more, after them, for the rims that lie close to another object.
-    """
+    """Semantic segmentation. Its subclasses find objects."""
 
     classes: int
-    separates_objects: bool = False
+    overlapping: tuple[tuple[int, ...], ...] = ()
+    """Where classes overlap, those of each layer, the lowest first."""
+    finds_objects: ClassVar[bool] = False
+    score_name: ClassVar[str] = "Dice"
+
+    @cached_property
+    def layers(self) -> tuple[tuple[int, ...], ...]:
+        """The class indices of each layer, with the background's."""
+        return tuple((0, *layer) for layer in self.overlapping or [range(1, self.classes)])
+
+    @property
+    def softmaxes(self) -> tuple[tuple[int, ...], ...]:
+        """The outputs that compete in each layer."""
+        return self.layers
+
+    @property
+    def output_names(self) -> list[str]:
+        return [f"class {index}" for index in range(self.classes)]
 
     @property
     def outputs(self) -> int:
-        return 2 * self.classes - 1 if self.separates_objects else self.classes
+        return len(self.output_names)
 
-    def encode(self, labels: np.ndarray, objects: np.ndarray | None = None) -> np.ndarray:
-        """Each voxel's output, from its class and the number of its object."""
-        if objects is None or not self.separates_objects:
-            return labels
-        objects = objects.astype(np.int32)
-        reach = [_rim_window(objects, axis) for axis in range(objects.ndim)]
-        highest = ndimage.maximum_filter(objects, reach)
-        lowest = ndimage.minimum_filter(np.where(objects > 0, objects, np.iinfo(np.int32).max), reach)
-        is_rim = (objects > 0) & (highest != lowest) & (labels > 0) & (labels != UNLABELLED)
-        return np.where(is_rim, labels + (self.classes - 1), labels)
+    @property
+    def method(self) -> str:
+        """Sentences for a methods paragraph."""
+        return "Classes that overlap were learned whole, each with its own softmax." * bool(self.overlapping)
 
-    def decode(self, encoded: np.ndarray) -> np.ndarray:
-        """The classes that `encode` was given."""
-        if not self.separates_objects:
-            return encoded
-        is_rim = (encoded >= self.classes) & (encoded != UNLABELLED)
-        return np.where(is_rim, encoded - (self.classes - 1), encoded)
+    def encode(self, labels: Segmentation, outlined: np.ndarray | None = None) -> np.ndarray:
+        """uint8 maps: for each layer, the place of each voxel's output in its softmax, or `UNLABELLED`.
 
-    def class_logits(self, logits: np.ndarray) -> np.ndarray:
-        """One logit for each class, on the first axis: an object is its core and its rim together."""
-        if not self.separates_objects:
-            return logits
-        return np.concatenate([logits[:1], np.logaddexp(logits[1 : self.classes], logits[self.classes :])])
+        Where objects are not `outlined`, they are mere strokes, which show a class but no shape.
+        """
+        encoded = np.zeros((len(self.layers), *labels.shape), np.uint8)
+        for places, table in zip(encoded, self._places(), strict=True):
+            for layer in labels.layers:
+                own = table[labels.classes_in(layer)]
+                np.copyto(places, own, where=own > 0)
+        if labels.unlabelled is not None:
+            np.copyto(encoded, UNLABELLED, where=labels.unlabelled)
+        return encoded
 
-    def cores(self, logits: np.ndarray) -> np.ndarray:
-        core = logits[1 : self.classes].max(0)
-        return (core > logits[0]) & (core >= logits[self.classes :].max(0))
+    def places_in(self, encoded: np.ndarray) -> np.ndarray:
+        """For each layer, the place in it of each voxel's class, as `encode` was given them."""
+        return encoded[: len(self.layers)]
+
+    def objects_in(self, labels: Segmentation) -> Iterator[np.ndarray]:
+        """For each layer, the numbers of its objects."""
+        labels = labels.numbered()
+        for table in self._places():
+            objects = np.zeros_like(labels.layers[-1])
+            for layer in labels.layers:
+                np.copyto(objects, layer, where=table[labels.classes_in(layer)] > 0)
+            yield objects
+
+    def loss(self, logits: "Tensor", batch: Batch, layer_loss: LayerLoss) -> "Tensor":
+        if not self.overlapping:
+            return layer_loss(logits[:, : len(self.softmaxes[0])], batch)
+        import torch
+
+        terms, first = [], 0
+        for outputs in self.softmaxes:
+            own, first = slice(first, first + len(outputs)), first + len(outputs)
+            part = batch._replace(
+                shares=batch.shares[:, own],
+                pseudo_labels=batch.pseudo_labels[:, own],
+                undrawn=batch.undrawn[:, own],
+            )
+            # A list of indices would be copied to the device, which a recorded step cannot do.
+            terms.append(layer_loss(torch.stack([logits[:, output] for output in outputs], 1), part))
+        return torch.stack(terms).mean()
+
+    def class_logits(self, logits: np.ndarray) -> list[np.ndarray]:
+        """From the outputs on the first axis to those of each layer's classes."""
+        if not self.overlapping:
+            return [logits[: self.classes]]
+        return [logits[list(layer)] for layer in self.layers]
+
+    def winners(self, logits: np.ndarray, offsets: Sequence[float] = ()) -> np.ndarray:
+        """The place of each voxel's class in a layer. A running maximum is faster than numpy's arg-max."""
+        offsets = offsets or (0.0,) * len(logits)
+        best = np.add(logits[0], offsets[0], dtype=np.float32)
+        places = np.zeros(best.shape, np.uint8)
+        for index in range(1, len(logits)):
+            score = np.add(logits[index], offsets[index], dtype=np.float32)
+            np.putmask(places, score > best, index)
+            np.maximum(best, score, out=best)
+        return places
+
+    def centres(self, logits: np.ndarray) -> np.ndarray:
+        """uint8: for each layer of objects, how near each voxel is to the centre of one."""
+        return np.empty((0, *logits.shape[1:]), np.uint8)
+
+    def decode(self, places: Segmentation, centres: np.ndarray, rules: Postprocessing) -> Segmentation:
+        """`places` has a layer of `winners` for each layer."""
+        if not self.overlapping:
+            return places
+        pairs = zip(self.layers, places.layers, strict=True)
+        return replace(places, layers=tuple(np.array(layer, np.uint8)[each] for layer, each in pairs))
+
+    def _places(self) -> Iterator[np.ndarray]:
+        """For each layer, a table from a class to its place there."""
+        for layer in self.layers:
+            table = np.zeros(self.classes, np.uint8)
+            table[list(layer)] = range(len(layer))
+            yield table
 
 
-def _rim_window(objects: np.ndarray, axis: int) -> int:
-    if objects.shape[axis] == 1:
-        return 1
-    if objects.ndim < 3 or 1 in objects.shape:
-        return RIM_WINDOW
-    lengths = [box[axis].stop - box[axis].start for box in ndimage.find_objects(objects) if box]
-    return THIN_RIM_WINDOW if lengths and np.median(lengths) < THIN else RIM_WINDOW
+def overlapping_layers(
+    sizes: Sequence[int], overlaps: Mapping[tuple[int, int], int], are_objects: bool
+) -> tuple[tuple[int, ...], ...]:
+    """As few layers as keep each class whole, the smaller on top. There are none if nothing overlaps."""
+    least = LEAST_OBJECT_OVERLAP if are_objects else LEAST_OVERLAP
+    heights: dict[int, int] = {}
+    for index in sorted(range(1, len(sizes)), key=lambda index: -sizes[index]):
+        shared = {other: overlaps.get((min(index, other), max(index, other)), 0) for other in heights}
+        below = [heights[other] for other in heights if shared[other] > least * sizes[index]]
+        heights[index] = max(below, default=-1) + 1
+    layers = [
+        [i for i in sorted(heights) if heights[i] == height] for height in range(len(set(heights.values())))
+    ]
+    return tuple(map(tuple, layers)) if len(layers) > 1 else ()

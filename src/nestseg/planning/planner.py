@@ -3,9 +3,12 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from nestseg.errors import InputError
-from nestseg.model.description import OWN, ModelDescription, Preprocessing, Tiling, Window
+from nestseg.model.description import OWN, Finish, ModelDescription, Preprocessing, Tiling, Window
 from nestseg.model.inputs import noting_inputs
+from nestseg.model.target import overlapping_layers
 from nestseg.networks import build_network, default_settings
 from nestseg.networks.device import Device
 from nestseg.networks.encoders import Encoder
@@ -29,6 +32,8 @@ from nestseg.planning.resolution import choose_resolution, volume_axes
 from nestseg.planning.window import choose_window
 
 LEAST_TRAINING_SHARE = 0.2
+SPECK_SHARE = 0.1
+"""Of the usual object's size, unless validation cases choose another."""
 
 
 def make_plan(
@@ -103,12 +108,15 @@ def describe_model(plan: Plan, data: LabelledData, cases: Sequence[LabelledCase]
         axes=volume_axes(plan.slice_axis),
         **plan.model_dump(include={"spacing", "scale", "size", "dims", "neighbours"}),
     )
+    sizes = np.sum([case.class_counts for case in cases], 0)
     return ModelDescription(
         network=plan.network,
         settings={} if plan.network == OWN else default_settings(plan.network) | plan.network_settings,
         classes=data.classes,
+        overlapping=overlapping_layers(sizes.tolist(), data.overlaps, data.has_instances),
         separates_objects=data.has_instances,
-        preprocessing=noting_inputs(recipe, (data.load(case)[0] for case in cases), data.channel_choice),
+        finish=Finish(speck_share=SPECK_SHARE * data.has_instances),
+        preprocessing=noting_inputs(recipe, (data.read(case)[0] for case in cases), data.channel_choice),
         tiling=Tiling(
             size=plan.tile,
             multiple=tile_multiple(plan).tolist(),

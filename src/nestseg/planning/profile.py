@@ -1,17 +1,17 @@
 """The properties of the training cases that the planner works from."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy import ndimage
 
 from nestseg.errors import InputError
-from nestseg.labels import UNLABELLED, MaskClass
+from nestseg.labels import UNLABELLED, MaskClass, Segmentation
+from nestseg.labels.components import components
 from nestseg.model.intensities import USUAL, calibrated_unit
 from nestseg.model.preprocessing import content_box
 from nestseg.planning.lesions import Lesions, Surroundings, find_lesions, surroundings
@@ -58,7 +58,9 @@ class LabelledData(Protocol):
     def has_instances(self) -> bool: ...
     @property
     def channel_choice(self) -> str | None: ...
-    def load(self, case: Any) -> tuple[Scan, np.ndarray]: ...
+    @property
+    def overlaps(self) -> Mapping[tuple[int, int], int]: ...
+    def read(self, case: Any) -> tuple[Scan, Segmentation]: ...
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ class Profile:
     lesions: Lesions | None
     is_painted: bool
     """Whether some labels are strokes, and not outlines."""
+    has_objects: bool = False
+    """Whether touching objects are to be told apart. Sizes are then those of single objects."""
 
     @property
     def is_volume(self) -> bool:
@@ -137,7 +141,7 @@ def profile_cases(dataset: LabelledData, cases: Sequence[LabelledCase]) -> Profi
         span=np.median([each.span for each in measured], 0),
         sided_axes=_sided_axes(np.array([each.centres[trained] for each in measured]), is_painted),
         units=tuple(
-            None if is_colour else calibrated_unit((dataset.load(cases[at])[0] for at in sample), channel)
+            None if is_colour else calibrated_unit((dataset.read(cases[at])[0] for at in sample), channel)
             for channel in range(dataset.channels)
         ),
         labelled_values=values,
@@ -146,6 +150,7 @@ def profile_cases(dataset: LabelledData, cases: Sequence[LabelledCase]) -> Profi
         ),
         has_empty_margins=all(each.has_empty_margins for each in measured),
         is_painted=is_painted,
+        has_objects=dataset.has_instances,
         lesions=find_lesions([each.surroundings for each in measured], bulks),
     )
 
@@ -173,26 +178,40 @@ def _spacings(dataset: LabelledData, cases: Sequence[LabelledCase]) -> np.ndarra
 
 
 def _measure(dataset: LabelledData, case: LabelledCase, spacing: np.ndarray) -> _Measured:
-    scan, labels = dataset.load(case)
-    labels, scan = to_canonical(replace(scan, array=labels)).array, to_canonical(scan)
+    scan, whole = dataset.read(case)
+    whole = whole.mapped(lambda array: to_canonical(replace(scan, array=array)).array, to_canonical(scan))
+    scan, labels = whole.grid, whole.partial_labels()
     image, classes = scan.array.reshape(*scan.shape, -1), len(dataset.classes)
-    boxes = {index: box for index, box in enumerate(ndimage.find_objects(labels, classes - 1), 1) if box}
+    regions = {each.class_index: each for each in whole.unnumbered().regions()}
+    boxes = {index: region.box for index, region in regions.items()}
     thickness, centres = np.full(classes - 1, np.nan), np.full((classes - 1, labels.ndim), np.nan)
-    whole = (Section(index, labels[box] == index, tuple(range(labels.ndim))) for index, box in boxes.items())
+    numbers = whole.layers if dataset.has_instances and whole.has_objects else ()
+
+    def outlined(index: int) -> Section:
+        """Touching objects are measured one by one: their union may fill the picture."""
+        _, box, inside, _ = regions[index]
+        own = [layer[box] * (whole.classes_in(layer[box]) == index) for layer in numbers]
+        return Section(index, np.max(own, 0) if own else inside, tuple(range(labels.ndim)))
+
     objects: list[float] = []
-    found = list(sections(image, labels, classes) if case.unlabelled else whole)
+    found = list(sections(image, labels, classes) if case.unlabelled else ())
+    if not case.unlabelled or (numbers and not any(each.lookalikes for each in found)):
+        found = list(map(outlined, regions))
     for index, inside, axes, _ in found:
         content, boundary = _contents_and_boundaries(np.pad(inside, 1), spacing[list(axes)])
         thickness[index - 1] = 2 * len(axes) * content.sum() / boundary.sum()
         objects += (2 * len(axes) * content / boundary)[content >= CRUMB_SIDE ** len(axes)].tolist()
-    for index, box in boxes.items():
-        inside = labels[box] == index
+    for index, box, inside, _ in regions.values():
         for axis, side in enumerate(box):
             along = inside.sum(tuple(other for other in range(labels.ndim) if other != axis))
             centre = side.start + 0.5 + np.average(np.arange(len(along)), weights=along)
             centres[index - 1, axis] = centre / labels.shape[axis] - 0.5
     may_hold_lesions = scan.is_volume and scan.channels == 1 and classes > 2 and not case.unlabelled
-    around = {i: surroundings(labels, scan.array, i, box) for i, box in boxes.items() if may_hold_lesions}
+    around = {
+        i: surroundings(labels, scan.array, i, box)
+        for i, box in boxes.items()
+        if may_hold_lesions and (labels[box] == i).any()
+    }
     box = tuple(
         slice(min(s.start for s in sides), max(s.stop for s in sides))
         for sides in zip(*boxes.values(), strict=True)
@@ -202,7 +221,7 @@ def _measure(dataset: LabelledData, case: LabelledCase, spacing: np.ndarray) -> 
     values = image[box][foreground][some].astype(float)
     # Grey pictures may lie among colour ones.
     values = np.broadcast_to(np.where(np.isfinite(values), values, np.nan), (len(values), dataset.channels))
-    pieces = ndimage.label(foreground, np.ones((3,) * labels.ndim))[1]
+    pieces = np.count_nonzero(whole.object_classes) if numbers else len(components(foreground)[1])
     guessed = max(each.lookalikes for each in found)
     return _Measured(
         thickness,
@@ -228,11 +247,12 @@ def _lies_in_content(box: tuple[slice, ...], image: np.ndarray) -> bool:
 
 def _contents_and_boundaries(inside: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of each connected object, in voxels and in voxels per unit of length."""
-    objects, count = ndimage.label(inside, np.ones((3,) * inside.ndim))
+    objects, values = components(inside)
+    count, inside = len(values), objects > 0
     boundary = np.zeros(count + 1)
     for axis, step in enumerate(spacing):
         # Every run of voxels along the axis has a first one, and two faces.
-        firsts = objects[inside & ~np.roll(inside, 1, axis)]
+        firsts = objects[inside & (objects != np.roll(objects, 1, axis))]
         boundary += 2 * np.bincount(firsts, minlength=count + 1) / step
     # Faces of voxels overstate a round boundary by 4/π in a plane and by 3/2 in space.
     return np.bincount(objects[inside])[1:], boundary[1:] / (1.5 if inside.ndim == 3 else 4 / np.pi)

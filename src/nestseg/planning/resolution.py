@@ -10,6 +10,8 @@ from nestseg.planning.profile import Profile
 
 FRAMED_GROWTH = 1.75
 """A framed object keeps more pixels, up to half of its own, since only texture may set it apart."""
+OBJECT_SHARE = 0.6
+"""Of the pixels across that a class would keep."""
 LEAST_OBJECT_PIXELS = 3
 """Small objects keep this many across, however large the others are. With fewer they would vanish."""
 WHOLE_VOLUME_VOXELS = 64**3
@@ -66,9 +68,12 @@ def network_axes(plan: Plan, profile: Profile) -> tuple[int, ...]:
 
 def _choose_picture_resolution(draft: Draft, profile: Profile) -> None:
     thinnest, long_side = profile.thickness.min(), profile.extent.max()
+    is_framed = profile.pieces <= (4 if profile.is_painted else 2) and thinnest > long_side / 10
     scale = min(draft.plan.bought.thickness / thinnest, 1)
     reason = f"the thinnest class is about {thinnest:.0f} pixels across"
-    is_framed = profile.pieces <= (4 if profile.is_painted else 2) and thinnest > long_side / 10
+    if profile.has_objects and not (is_framed or profile.is_painted):
+        scale = min(OBJECT_SHARE * draft.plan.bought.thickness / thinnest, 1)
+        reason = f"an object is about {thinnest:.0f} pixels across, and must be seen whole to find its centre"
     if not profile.is_painted and (least := min(LEAST_OBJECT_PIXELS / profile.small_objects, 1)) > scale:
         reason = f"the small objects are about {profile.small_objects:.0f} pixels across"
         scale, is_framed = least, False

@@ -9,26 +9,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from nestseg.planning.plan import Plan
-from nestseg.training.lesions import paint_lesions
 
 KNOTS = 4
 
 
-def augment(
-    images: Tensor,
-    labels: Tensor,
-    plan: Plan,
-    outputs: int,
-    random: np.random.Generator,
-    hints: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
-    """Windows to patches, and labels to each class's share of every pixel, (batch, outputs, *patch).
-
-    Partial labels come with `hints`, whose shares follow in the target, and then the blurred patches.
-    """
+def warp(images: Tensor, maps: Tensor, plan: Plan, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """Windows to patches, and with them any `maps` on the same grid."""
     window = np.array(images.shape[2:])
     # affine_grid counts axes from the last, in units of half a side.
-    matrices = np.stack([_warp(plan, random) for _ in images]) * plan.patch / window[:, None]
+    matrices = np.stack([_matrix(plan, random) for _ in images]) * plan.patch / window[:, None]
     theta = np.pad(matrices[:, ::-1, ::-1], [(0, 0), (0, 0), (0, 1)])
     grid = F.affine_grid(_on(images, theta), [len(images), 1, *plan.patch], align_corners=False)
     if plan.elastic:
@@ -37,15 +26,13 @@ def augment(
             images, plan.patch[:-3:-1] / window[:-3:-1]
         )
         grid[..., :2] += 2 * plan.elastic * shifts
-    # Where every pixel is labelled, the background is what the classes leave, and need not be warped.
-    classes = torch.arange(int(hints is None), outputs, device=labels.device).view(-1, *[1] * plan.dims)
-    one_hots = [each[:, None] == classes for each in (labels, hints) if each is not None]
     warped = F.grid_sample(
-        torch.cat([images.float(), *one_hots], 1), grid, padding_mode="reflection", align_corners=False
+        torch.cat([images.float(), maps], 1), grid, padding_mode="reflection", align_corners=False
     )
-    patches, shares = warped.tensor_split([images.shape[1]], 1)
-    foreground = shares[:, len(classes) + 1 - outputs : len(classes)].sum(1, keepdim=True)
-    target = torch.cat([1 - foreground, shares] if hints is None else [shares, _blurred(patches)], 1)
+    return warped[:, : images.shape[1]], warped[:, images.shape[1] :]
+
+
+def vary_intensities(patches: Tensor, foreground: Tensor, plan: Plan, random: np.random.Generator) -> Tensor:
     if plan.object_contrast:
         patches = _shift_objects(patches, foreground, plan.object_contrast, random)
     if plan.bias_field:
@@ -55,13 +42,10 @@ def augment(
         )
     if plan.tone:
         patches = _bend_tones(patches, plan.tone, random)
-    patches = _relight(patches, plan, random)
-    if plan.lesion_share:
-        paint_lesions(patches, target, plan, random)
-    return patches, target
+    return _relight(patches, plan, random)
 
 
-def _warp(plan: Plan, random: np.random.Generator) -> np.ndarray:
+def _matrix(plan: Plan, random: np.random.Generator) -> np.ndarray:
     matrix = np.eye(plan.dims)
     if random.random() < plan.warp_share:
         # Thick slices turn only within their plane.
@@ -90,10 +74,10 @@ def _smooth_field(like: Tensor, channels: int, plan: Plan, random: np.random.Gen
 def _shift_objects(patches: Tensor, foreground: Tensor, most: float, random: np.random.Generator) -> Tensor:
     """Brighten or darken all that is labelled in half of the samples, as fat or a contrast agent does."""
     shifts = random.uniform(-most, most, len(patches)) * (random.random(len(patches)) < 0.5)
-    return patches + _for_samples(patches, shifts) * _blurred(foreground)
+    return patches + _for_samples(patches, shifts) * blurred(foreground)
 
 
-def _blurred(patches: Tensor) -> Tensor:
+def blurred(patches: Tensor) -> Tensor:
     return (F.avg_pool2d if patches.ndim == 4 else F.avg_pool3d)(patches, 3, 1, 1, count_include_pad=False)
 
 

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from nestseg.datasets import Case, Dataset
 from nestseg.inference.familiarity import learn_familiar
-from nestseg.labels import UNLABELLED
-from nestseg.model.description import Familiar, ModelDescription, Preprocessing
-from nestseg.model.preprocessing import content_box, orient, working_image, working_labels
+from nestseg.labels import UNLABELLED, Segmentation
+from nestseg.model.description import Familiar, ModelDescription
+from nestseg.model.preprocessing import content_box, working_image, working_labels, working_segmentation
 from nestseg.planning.profile import CASES_AT_ONCE
 from nestseg.scans import Scan
 from nestseg.store import ArrayStore
@@ -24,15 +25,19 @@ class PreparedCase(NamedTuple):
     image: np.ndarray
     """float16 (channels, depth, height, width)"""
     labels: np.ndarray
-    """uint8 (depth, height, width), as `Target.encode` gives them"""
+    """uint8 (depth, height, width): the class on top, or `UNLABELLED`"""
+    encoded: np.ndarray
+    """uint8 (maps, depth, height, width), as `Target.encode` gives them"""
+    objects: np.ndarray | None
+    """Where the target finds objects, each layer's, to score against."""
     spots: dict[int, np.ndarray]
     """For each foreground class that the case holds, evenly spread flat indices of its voxels."""
     labelled_spots: np.ndarray | None
     """The same for all that is labelled, where not everything is."""
     undrawn: tuple[int, ...] = ()
     """Classes that were not outlined here, and so may lie in the background."""
-    hints: np.ndarray | None = None
-    """A model's guess at `labels`, which counts for little, and only where they are `UNLABELLED`."""
+    pseudo_labels: np.ndarray | None = None
+    """A model's prediction of `encoded`. It counts for little, and only where that is `UNLABELLED`."""
     content: tuple[slice, ...] | None = None
     """Where the model skips blank margins, the box within them."""
 
@@ -48,17 +53,21 @@ class CaseStore:
         """Replaced whole at each change, so that a reader can tell."""
         self._arrays = arrays or ArrayStore()
 
-    def put(self, name: str, scan: Scan, labels: np.ndarray, objects: np.ndarray | None = None) -> None:
-        """Add or replace a case. `labels` are class indices or `UNLABELLED`, on the scan's grid."""
-        self.by_name = self.by_name | {name: self._prepared(scan, labels, objects)}
+    def put(self, name: str, scan: Scan, labels: Segmentation, outlined: np.ndarray | None = None) -> None:
+        """Add or replace a case. Where its objects are not `outlined`, they are strokes and show no shape."""
+        self.by_name = self.by_name | {name: self._prepared(scan, labels, outlined)}
 
-    def relabel(self, name: str, scan: Scan, labels: np.ndarray, objects: np.ndarray | None = None) -> None:
-        """Likewise, where the scan is as it was. Its hints are dropped."""
-        earlier = self.by_name[name]
-        self.by_name = self.by_name | {name: self._prepared(scan, labels, objects, earlier.image)}
+    def relabel(
+        self, name: str, scan: Scan, labels: Segmentation, outlined: np.ndarray | None = None
+    ) -> None:
+        """Likewise, where the scan is as it was. Its pseudo-labels are dropped."""
+        self.by_name = self.by_name | {name: self._prepared(scan, labels, outlined, self.by_name[name].image)}
 
-    def hint(self, name: str, hints: np.ndarray) -> None:
-        self.by_name = self.by_name | {name: self.by_name[name]._replace(hints=self._arrays.put(hints))}
+    def put_pseudo_labels(self, name: str, predicted: Segmentation) -> None:
+        """For a case that is there. They may be `unlabelled` in places."""
+        working = working_segmentation(predicted, self.description.preprocessing)
+        encoded = self._arrays.put(self.description.target.encode(working))
+        self.by_name = self.by_name | {name: self.by_name[name]._replace(pseudo_labels=encoded)}
 
     def remove(self, name: str) -> None:
         self.by_name = {other: case for other, case in self.by_name.items() if other != name}
@@ -67,10 +76,7 @@ class CaseStore:
         """A store of just these cases. This one keeps them too, so that each is prepared once."""
 
         def prepared(case: Case) -> PreparedCase:
-            if case.name in self.by_name:
-                return self.by_name[case.name]
-            objects = dataset.load_instances(case) if self.description.separates_objects else None
-            return self._prepared(*dataset.load(case), objects)._replace(undrawn=case.undrawn)
+            return self.by_name.get(case.name) or self._prepared(*dataset.read(case))
 
         cases, selection = list(cases), CaseStore(self.description, self._arrays)
         with ThreadPoolExecutor(CASES_AT_ONCE) as pool:
@@ -82,42 +88,39 @@ class CaseStore:
         """What these cases are like."""
         sample = cases[:: math.ceil(len(cases) / FAMILIAR_CASES)]
         prepared = self.select(dataset, sample).by_name
-        seen = ((dataset.load(case)[0], prepared[case.name].image) for case in sample)
+        seen = ((dataset.read(case)[0], prepared[case.name].image) for case in sample)
         return learn_familiar(seen, self.description.preprocessing)
 
     def _prepared(
-        self, scan: Scan, labels: np.ndarray, objects: np.ndarray | None, image: np.ndarray | None = None
+        self,
+        scan: Scan,
+        labels: Segmentation,
+        outlined: np.ndarray | None = None,
+        image: np.ndarray | None = None,
     ) -> PreparedCase:
-        recipe, target = self.description.preprocessing, self.description.target
-        labels = _keeping_strokes(labels, scan, recipe)
-        encoded = target.encode(labels, None if objects is None else working_labels(objects, scan, recipe))
-        foreground = np.flatnonzero((labels > 0) & (labels != UNLABELLED))
-        classes = labels.ravel()[foreground]
-        image = self._arrays.put(working_image(scan, recipe)) if image is None else image
+        recipe, target, put = self.description.preprocessing, self.description.target, self._arrays.put
+        working = working_segmentation(replace(labels, grid=scan), recipe)
+        working = working.numbered() if target.finds_objects else working
+        encoded = put(
+            target.encode(working, None if outlined is None else working_labels(outlined, scan, recipe))
+        )
+        spots = {}
+        for layer, places in zip(target.layers, target.places_in(encoded), strict=True):
+            foreground = np.flatnonzero((places > 0) & (places != UNLABELLED))
+            own = places.ravel()[foreground]
+            spots |= {layer[place]: spread(foreground[own == place]) for place in np.unique(own).tolist()}
+        image = put(working_image(scan, recipe)) if image is None else image
+        is_partial = working.unlabelled is not None and working.unlabelled.any()
         return PreparedCase(
             image,
-            self._arrays.put(encoded),
-            {index: spread(foreground[classes == index]) for index in np.unique(classes).tolist()},
-            spread(np.flatnonzero(labels != UNLABELLED)) if labels.max() == UNLABELLED else None,
+            put(working.partial_labels()) if target.overlapping else target.places_in(encoded)[0],
+            encoded,
+            put(np.stack(list(target.objects_in(working)))) if target.finds_objects else None,
+            spots,
+            spread(np.flatnonzero(encoded[0] != UNLABELLED)) if is_partial else None,
+            labels.undrawn,
             content=content_box(image) if self.description.tiling.skips_blank else None,
         )
-
-
-def _keeping_strokes(labels: np.ndarray, scan: Scan, recipe: Preprocessing) -> np.ndarray:
-    """The working labels. A thin stroke or a lone labelled slice could fall between the voxels kept."""
-    working = working_labels(labels, scan, recipe)
-    if working.max() != UNLABELLED or working.size >= labels.size:
-        return working
-    oriented = orient(labels, scan, recipe)
-    planes, rows, columns = (
-        ((np.arange(old) + 0.5) * new / old).astype(int)
-        for old, new in zip(oriented.shape, working.shape, strict=True)
-    )
-    painted = np.full_like(working, UNLABELLED)
-    for index in np.flatnonzero(oriented.min((1, 2)) != UNLABELLED):
-        y, x = np.nonzero(oriented[index] != UNLABELLED)
-        painted[planes[index], rows[y], columns[x]] = oriented[index, y, x]
-    return np.where(working == UNLABELLED, painted, working)
 
 
 def spread(indices: np.ndarray) -> np.ndarray:

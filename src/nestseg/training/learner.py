@@ -11,12 +11,14 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from nestseg.errors import InputError
+from nestseg.model.target import Batch, LayerLoss, Target
 from nestseg.networks.base import SegmentationNetwork
 from nestseg.networks.device import Device, is_out_of_memory, keep_freed_memory
 from nestseg.planning.plan import Plan
 from nestseg.training.cuda import STEPS_AHEAD, Recording, keep_pace, tuned_convolutions
 from nestseg.training.losses import LOSSES, Loss, supervised_loss
 from nestseg.training.optimisers import build_optimisers
+from nestseg.training.partial_labels import partial_loss
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +29,12 @@ class MidStepError(InputError):
 
 class Learner:
     def __init__(
-        self, network: SegmentationNetwork, plan: Plan, device: Device, loss: Loss | None = None
+        self,
+        network: SegmentationNetwork,
+        target: Target,
+        plan: Plan,
+        device: Device,
+        loss: Loss | None = None,
     ) -> None:
         """`loss` is the user's own, in place of the one that the plan names."""
         self.network, self.plan, self.device = device.place(network), plan, device
@@ -39,20 +46,26 @@ class Learner:
         self.scaler = torch.amp.GradScaler(device.where.type, enabled=device.precision == torch.float16)
         self.pieces = 1
         """A batch that does not fit in memory is taken in this many parts."""
-        self._loss = loss or LOSSES[plan.loss]
-        # Users' code may branch, or wait for the GPU, which a recording would miss.
-        self._records = device.is_cuda and not loss and plan.network != "own"
+        whole = loss or LOSSES[plan.loss]
+        layer_loss: LayerLoss = (
+            partial_loss(plan, loss)
+            if plan.partial_labels
+            else lambda logits, batch: whole(logits, batch.shares)
+        )
+        self._loss = partial(target.loss, layer_loss=layer_loss)
+        # Users' code and partial labels may branch, or wait for the GPU, which a recording would miss.
+        self._records = device.is_cuda and not (loss or plan.partial_labels) and plan.network != "own"
         self._rate = torch.zeros((), device=device.where)  # a recording reads it from here
         self._shapes: tuple[torch.Size, ...] = ()
         self._queued: deque[torch.cuda.Event] = deque(maxlen=STEPS_AHEAD)
 
-    def step(self, images: Tensor, target: Tensor, rate: float) -> Tensor:
+    def step(self, batch: Batch, rate: float) -> Tensor:
         """Learn from one batch, and return its loss without waiting for the device."""
-        if (shapes := (images.shape, target.shape)) != self._shapes:
+        if (shapes := tuple(each.shape for each in batch)) != self._shapes:
             self._shapes = shapes
             self._record_anew()
         with tuned_convolutions():
-            loss = self._backward_within_memory(self.device.place_batch(images), target)
+            loss = self._backward_within_memory(batch._replace(images=self.device.place_batch(batch.images)))
         if self.share:
             self._share_gradients(self.share)
         self._run_update(partial(self._update, self._rate.fill_(rate) if self._records else rate))
@@ -66,10 +79,11 @@ class Learner:
         self._run_update: Callable[..., None] = Recording() if self._records else operator.call
         self.network.zero_grad()
 
-    def _backward_within_memory(self, images: Tensor, target: Tensor) -> Tensor:
+    def _backward_within_memory(self, batch: Batch) -> Tensor:
+        images = batch.images
         while True:
             try:
-                return self._run_backward(self._backward, images, target)
+                return self._run_backward(self._backward, *batch)
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
@@ -85,15 +99,15 @@ class Learner:
             self._record_anew()
             self.device.free_memory()
 
-    def _backward(self, images: Tensor, target: Tensor) -> Tensor:
+    def _backward(self, *batch: Tensor) -> Tensor:
         self.network.zero_grad()
         losses = []
-        for some, wanted in zip(
-            images.tensor_split(self.pieces), target.tensor_split(self.pieces), strict=True
-        ):
+        for piece in map(Batch, *(each.tensor_split(self.pieces) for each in batch)):
             with self.device.autocast():
-                outputs = self.network(some)
-            loss = supervised_loss(self._loss, self.network, outputs, wanted) * (len(some) / len(images))
+                outputs = self.network(piece.images)
+            loss = supervised_loss(self._loss, self.network, outputs, piece) * (
+                len(piece.images) / len(batch[0])
+            )
             self.scaler.scale(loss).backward()
             losses.append(loss.detach())
         return sum(losses[1:], losses[0])

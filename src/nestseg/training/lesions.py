@@ -14,10 +14,14 @@ GRAIN = 6
 """The size in pixels of a lesion's lobes and of its texture."""
 
 
-def paint_lesions(patches: Tensor, target: Tensor, plan: Plan, random: np.random.Generator) -> None:
-    """Change the patches and their classes' shares in place, without waiting for the device."""
-    assert plan.lesion_classes
-    organ, lesion = plan.lesion_classes
+def paint_lesions(
+    patches: Tensor, target: Tensor, channels: tuple[int, int, int], plan: Plan, random: np.random.Generator
+) -> None:
+    """Change the patches and their classes' shares in place, without waiting for the device.
+
+    `channels` are those of the organ, of the lesion, and of the class that gives way to it.
+    """
+    organ, lesion, donor = channels
     least, most = sorted(plan.lesion_contrast)
     for patch, shares in zip(patches, target, strict=True):
         if random.random() >= plan.lesion_share:
@@ -30,8 +34,8 @@ def paint_lesions(patches: Tensor, target: Tensor, plan: Plan, random: np.random
             fade = torch.sigmoid(depth / random.uniform(0.4, 0.5 + radius / 10)) * shares[organ]
             volume += fade * random.uniform(least, most) * (1 + 0.35 * _grain(fade))
             labelled = depth[plan.neighbours] if plan.dims == 2 else depth
-            taken = (labelled + 0.5).clamp(0, 1) * shares[organ]
-            shares[organ] -= taken
+            taken = (labelled + 0.5).clamp(0, 1) * shares[organ].minimum(shares[donor])
+            shares[donor] -= taken
             shares[lesion] += taken
 
 

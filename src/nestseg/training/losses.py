@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from nestseg.model.target import Batch
 from nestseg.networks.base import SegmentationNetwork
 from nestseg.planning.plan import LossName
 from nestseg.training.edge_losses import edge_loss
@@ -17,15 +18,17 @@ LEAST_PIXELS = 4
 
 
 def supervised_loss(
-    loss: Loss, network: SegmentationNetwork, outputs: list[Tensor], target: Tensor
+    loss: Callable[[Tensor, Batch], Tensor], network: SegmentationNetwork, outputs: list[Tensor], batch: Batch
 ) -> Tensor:
     """The loss, weighted over all of the network's supervised outputs."""
     outputs = [output.float().contiguous() for output in outputs]
     terms = [
-        weight * loss(logits, target) for weight, logits in zip(network.output_weights, outputs, strict=False)
+        weight * loss(logits, batch) for weight, logits in zip(network.output_weights, outputs, strict=False)
     ]
     if network.predicts_edges:
-        terms.append(edge_loss(outputs[0], outputs[-1], target.max(1).indices))
+        terms.append(
+            edge_loss(outputs[0], outputs[-1], batch.shares[:, : outputs[0].shape[1]].max(1).indices)
+        )
     return torch.stack(terms).sum()
 
 

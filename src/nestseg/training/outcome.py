@@ -60,7 +60,7 @@ def validate(fit: Fit, cases: Sequence[Case], rules: Sequence[Finish]) -> Fitted
     """Settle a trained network's weights, and measure them on its validation `cases`."""
     network, validator = fit.trainer.network, fit.validator
     if not fit.trainer.plan.tune_finish:
-        return Fitted(fit.conclude(validator.dice(network)), cases, [], {})
+        return Fitted(fit.conclude(validator.scores(network)), cases, [], {})
     if fit.progress.averaged > 1:
         network.load_state_dict(fit.kept["averaged"])
     fit.kept = {name: weights for name, weights in fit.kept.items() if name == HELD_OUT}
@@ -68,17 +68,17 @@ def validate(fit: Fit, cases: Sequence[Case], rules: Sequence[Finish]) -> Fitted
         network = copy.deepcopy(network)
         network.load_state_dict(fit.kept[HELD_OUT])
     fit.progress.best_dice.clear()  # format version 1 kept both
-    classes, arrays = len(validator.description.classes), ArrayStore(fit.writer.run.path)
+    arrays = ArrayStore(fit.writer.run.path)
     logits: dict[str, list[np.ndarray]] = {}
 
     def keep(at: int, plane: np.ndarray) -> None:
         logits.setdefault(cases[at].name, []).append(arrays.put(plane))
 
     evidence = [
-        gather_evidence(planes, truth, classes, rules, len(cases))
-        for planes, truth in validator.logits(network, keep)
+        gather_evidence(planes, case, validator.description, rules, len(cases))
+        for planes, case in validator.logits(network, keep)
     ]
-    return Fitted(fit.conclude(np.array([each.dice for each in evidence])), cases, evidence, logits)
+    return Fitted(fit.conclude(np.array([each.scores for each in evidence])), cases, evidence, logits)
 
 
 @dataclass(frozen=True)

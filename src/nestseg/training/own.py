@@ -104,8 +104,9 @@ class OwnParts:
             raise InputError("network", f"returned {_described(logits)}", remedy)
         if not self.loss:
             return
-        remedy = f"It must take logits and a target, both of shape {wanted}, and return a scalar tensor"
-        logits = logits.float().contiguous()
+        logits = logits[:, : len(description.target.softmaxes[0])].float().contiguous()
+        shape = tuple(logits.shape)
+        remedy = f"It must take logits and a target, both of shape {shape}, and return a scalar tensor"
         try:
             value = self.loss(logits, torch.zeros_like(logits).scatter(1, logits.argmin(1, True), 1.0))
         except Exception as error:

@@ -36,19 +36,23 @@ class ProbeFitter:
         labelled = [
             (name, case) for name, case in store.by_name.items() if case.is_labelled and not case.undrawn
         ]
-        chosen, classes = dict(labelled[-MOST_CASES:]), store.description.outputs
-        before, self._fitted = self._fitted, [case.labels for case in chosen.values()]
+        chosen = dict(labelled[-MOST_CASES:])
+        before, self._fitted = self._fitted, [case.encoded for case in chosen.values()]
         if not chosen or list(map(id, before)) == list(map(id, self._fitted)):
             return
         self._features = {name: (case.image, self._features_of(name, case)) for name, case in chosen.items()}
-        shares = torch.cat([self._shares(case, classes) for case in chosen.values()])
-        rows = shares.sum(1).nonzero()[:, 0]
-        rows = rows[:: len(rows) // MOST_TOKENS + 1]
-        features = torch.cat([features for _, features in self._features.values()])[rows].float()
-        weight, bias = _logistic_regression(features, shares[rows] / shares[rows].sum(0).clamp(min=1e-6))
+        features = torch.cat([features for _, features in self._features.values()])
         trust = FRAMED_TRUST if store.description.preprocessing.size else 1.0
-        self.probe.weight.copy_(trust * weight)
-        self.probe.bias.copy_(trust * bias)
+        for at, outputs in enumerate(map(list, store.description.target.softmaxes)):
+            shares = torch.cat([self._shares(case.encoded[at], len(outputs)) for case in chosen.values()])
+            rows = shares.sum(1).nonzero()[:, 0]
+            rows = rows[:: len(rows) // MOST_TOKENS + 1]
+            fitted = _logistic_regression(
+                features[rows].float(), shares[rows] / shares[rows].sum(0).clamp(min=1e-6)
+            )
+            for own, value in zip((self.probe.weight, self.probe.bias), fitted, strict=True):
+                # The layers share the background's output, so each class is stated against it.
+                own[outputs] = trust * (value - value[:1]).to(own)
 
     def _features_of(self, name: str, case: PreparedCase) -> Tensor:
         image, features = self._features.get(name, (None, None))
@@ -59,9 +63,9 @@ class ProbeFitter:
         with torch.no_grad(), self.device.autocast():
             return self.probe.features(views).flatten(0, 2).half().cpu()
 
-    def _shares(self, case: PreparedCase, classes: int) -> Tensor:
+    def _shares(self, places: np.ndarray, classes: int) -> Tensor:
         """Of each token, the part that each class is painted on."""
-        one_hot = torch.from_numpy(case.labels == np.arange(classes)[:, None, None]).float()
+        one_hot = torch.from_numpy(places == np.arange(classes)[:, None, None]).float()
         shares = F.adaptive_avg_pool2d(one_hot, TOKENS)
         shares /= shares.sum((1, 2), keepdim=True) + 0.5  # each picture counts alike, however much is painted
         return torch.cat([shares.flip(axes).flatten(1).T for axes in self._views])

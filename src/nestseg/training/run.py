@@ -39,7 +39,7 @@ class TrainingStep:
     """The share of the budget that is spent."""
     fold: int | None
     validation_dice: float | None
-    """Where the validation cases were scored after this step."""
+    """Where the validation cases were scored after this step. For a model of objects, it is object F1."""
     history: History
     _loss: Tensor = field(repr=False)
 
@@ -155,11 +155,11 @@ class Fit:
             trial = replace(self.validator, cases=self.validator.cases[::TRIAL_EVERY])
             if (share := trial.voxels / self.validator.voxels) <= LARGEST_TRIAL_SHARE:
                 with self.budget.checking(share):
-                    interrupts.unless_interrupted(lambda: trial.dice(network))
+                    interrupts.unless_interrupted(lambda: trial.scores(network))
         if self.budget.affords_check():
             self._require_sound()
             with self.budget.checking():
-                dice = interrupts.unless_interrupted(lambda: self.validator.dice(network))
+                dice = interrupts.unless_interrupted(lambda: self.validator.scores(network))
             if dice is None:
                 return None
             mean = self._note(dice)

@@ -10,18 +10,18 @@ from nestseg.labels import UNLABELLED
 from nestseg.planning.plan import Plan
 from nestseg.training.cases import CaseStore, PreparedCase
 
-FOCUS_SHARE, HINTED_SHARE = 0.5, 0.4
+FOCUS_SHARE, PSEUDO_LABELLED_SHARE = 0.5, 0.4
 
-Place = tuple[PreparedCase, np.ndarray]
+Sample = tuple[PreparedCase, np.ndarray]
 """A case, and the centre of a patch in it."""
 
 
 class Windows(NamedTuple):
     images: np.ndarray
     """(batch, channels, *window)"""
-    labels: np.ndarray
-    """(batch, *window)"""
-    hints: np.ndarray | None
+    encoded: np.ndarray
+    """(batch, maps, *window)"""
+    pseudo_labels: np.ndarray | None
     undrawn: list[tuple[int, ...]]
 
 
@@ -39,32 +39,31 @@ class Sampler:
         self.focus: tuple[PreparedCase, np.ndarray] | None = None
         """A case, and spots in it that get a large share of the samples."""
 
-    def places(self, count: int, random: np.random.Generator) -> list[Place]:
+    def places(self, count: int, random: np.random.Generator) -> list[Sample]:
         if self._indexed is not self.store.by_name:
             self._index()
         return [self._place(random) for _ in range(count)]
 
-    def cut(self, places: list[Place]) -> Windows:
-        images, labels, hints = zip(*(self._cut(*place) for place in places), strict=True)
+    def cut(self, places: list[Sample]) -> Windows:
+        images, encoded, pseudo_labels = zip(*(self._cut(*place) for place in places), strict=True)
         undrawn = [case.undrawn for case, _ in places]
-        return Windows(
-            np.stack(images), np.stack(labels), np.stack(hints) if self.plan.partial_labels else None, undrawn
-        )
+        predicted = np.stack(pseudo_labels) if self.plan.partial_labels else None
+        return Windows(np.stack(images), np.stack(encoded), predicted, undrawn)
 
     def _index(self) -> None:
         self._indexed = self.store.by_name
-        self._hinted = [case for case in self._indexed.values() if case.hints is not None]
-        self._cases = [case for case in self._indexed.values() if case.is_labelled] or self._hinted
+        self._pseudo_labelled = [case for case in self._indexed.values() if case.pseudo_labels is not None]
+        self._cases = [case for case in self._indexed.values() if case.is_labelled] or self._pseudo_labelled
         classes = sorted({index for case in self._cases for index in case.spots})
         self._holders = {index: [case for case in self._cases if index in case.spots] for index in classes}
 
-    def _place(self, random: np.random.Generator) -> Place:
+    def _place(self, random: np.random.Generator) -> Sample:
         dims = self.plan.dims
         spots: np.ndarray | None
         if self.focus and random.random() < FOCUS_SHARE:
             case, spots = self.focus
-        elif self._hinted and not self.focus and random.random() < HINTED_SHARE:
-            case, spots = self._hinted[random.integers(len(self._hinted))], None
+        elif self._pseudo_labelled and not self.focus and random.random() < PSEUDO_LABELLED_SHARE:
+            case, spots = self._pseudo_labelled[random.integers(len(self._pseudo_labelled))], None
         elif self._holders and random.random() < self.plan.foreground_share:
             # Each class is as likely as any other, which oversamples the rare ones.
             index = random.choice(list(self._holders))
@@ -93,11 +92,13 @@ class Sampler:
         inside = tuple(map(slice, start.clip(min=0), stop))
         padding = np.stack([-start, stop - case.labels.shape[-dims:]], 1).clip(min=0).tolist()
 
-        def window(labels: np.ndarray) -> np.ndarray:
-            return np.pad(labels[*centre[:-dims], *inside], padding, "symmetric")
+        def window(maps: np.ndarray) -> np.ndarray:
+            return np.pad(maps[:, *centre[:-dims], *inside], [[0, 0], *padding], "symmetric")
 
-        image, labels = case.image[(slice(None),) * (4 - dims) + inside], window(case.labels)
+        image, encoded = case.image[(slice(None),) * (4 - dims) + inside], window(case.encoded)
         if dims == 2:
             image = with_neighbours(image, centre[:1], self.plan.neighbours)[0]
-        hints = np.full_like(labels, UNLABELLED) if case.hints is None else window(case.hints)
-        return np.pad(image, [[0, 0], *padding], "symmetric"), labels, hints
+        predicted = (
+            np.full_like(encoded, UNLABELLED) if case.pseudo_labels is None else window(case.pseudo_labels)
+        )
+        return np.pad(image, [[0, 0], *padding], "symmetric"), encoded, predicted

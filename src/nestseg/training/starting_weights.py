@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 from nestseg.errors import InputError
 from nestseg.model.description import ModelDescription
 from nestseg.model.run_folder import RunFolder
+from nestseg.model.target import Target
 from nestseg.networks.base import SegmentationNetwork
 from nestseg.networks.encoders import Encoder
 from nestseg.networks.encoders.base import for_modalities
@@ -77,13 +78,18 @@ def take_weights(network: SegmentationNetwork, earlier: Weights) -> None:
     network.load_state_dict(weights)
 
 
-def carry_over(network: SegmentationNetwork, earlier: Weights) -> None:
-    """Take whatever fits from another network. Classes that it lacked start as unlikely."""
+def carry_over(
+    network: SegmentationNetwork, earlier: Weights, targets: tuple[Target, Target] | None = None
+) -> None:
+    """Take whatever fits from another network. With its target and this one's, heads go output by output."""
+    had_names, names = (each.output_names for each in targets) if targets else ([], [])
     with torch.no_grad():
         for name, tensor in network.state_dict().items():
-            if (had := earlier.get(name)) is None:
+            if (had := earlier.get(name)) is None or had.shape[1:] != tensor.shape[1:]:
                 continue
-            if had.shape == tensor.shape:
+            if had_names != names and name.startswith("heads"):
+                rows = dict(zip(had_names, had.chunk(len(had_names)), strict=True))
+                for output, own in zip(names, tensor.chunk(len(names)), strict=True):
+                    own[:] = rows.get(output, UNLIKELY if tensor.ndim == 1 else 0)
+            elif had.shape == tensor.shape:
                 tensor.copy_(had)
-            elif had.shape[1:] == tensor.shape[1:] and len(had) < len(tensor) and name.startswith("heads"):
-                tensor[: len(had)], tensor[len(had) :] = had, UNLIKELY if tensor.ndim == 1 else 0

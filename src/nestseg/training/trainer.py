@@ -4,19 +4,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nestseg.labels import UNLABELLED
 from nestseg.networks.base import SegmentationNetwork
 from nestseg.networks.device import Device
 from nestseg.networks.probe import LinearProbe
 from nestseg.planning.plan import Plan
-from nestseg.training.augmentation import augment
-from nestseg.training.cases import CaseStore
+from nestseg.training.batches import make_batch
+from nestseg.training.cases import CaseStore, PreparedCase, spread
 from nestseg.training.checkpoint import Weights
 from nestseg.training.learner import Learner
 from nestseg.training.losses import Loss
 from nestseg.training.optimisers import learning_rate
-from nestseg.training.partial_labels import UNDRAWN, partial_loss, with_affinities
 from nestseg.training.probing import ProbeFitter
-from nestseg.training.sampling import Place, Sampler
+from nestseg.training.sampling import Sample, Sampler
 
 LATE_FROM = 0.8
 """The share of the schedule after which the late cases are learned from too."""
@@ -41,9 +41,8 @@ class Trainer:
     ) -> None:
         self.network, self.plan, self.cases, self.device, self.late = network, plan, cases, device, late
         self._late_sampler = late and Sampler(late, plan)
-        if plan.partial_labels:
-            loss = partial_loss(plan, loss)
-        self.learner, self.sampler = Learner(network, plan, device, loss), Sampler(cases, plan)
+        self.learner = Learner(network, cases.description.target, plan, device, loss)
+        self.sampler = Sampler(cases, plan)
         probes = [module for module in network.modules() if isinstance(module, LinearProbe)]
         self._fitters = [ProbeFitter(probe, device, plan.flips) for probe in probes]
         self.steps = 0
@@ -58,11 +57,12 @@ class Trainer:
         if not self.network.training:
             self.network.train()
         rate = learning_rate(self.plan, self.steps, done)
-        loss = self.learner.step(*self._batch(self._places(random, done), random), rate)
+        windows, target = self.sampler.cut(self._places(random, done)), self.cases.description.target
+        loss = self.learner.step(make_batch(windows, target, self.plan, self.device, random), rate)
         self.steps += 1
         return loss
 
-    def _places(self, random: np.random.Generator, done: float) -> list[Place]:
+    def _places(self, random: np.random.Generator, done: float) -> list[Sample]:
         batch = self.plan.batch
         if not self._late_sampler or done < LATE_FROM:
             return self.sampler.places(batch, random)
@@ -72,19 +72,12 @@ class Trainer:
         late = random.binomial(batch, share)
         return self.sampler.places(batch - late, random) + self._late_sampler.places(late, random)
 
-    def _batch(self, places: list[Place], random: np.random.Generator) -> tuple[Tensor, Tensor]:
-        windows, upload = self.sampler.cut(places), self.device.upload
-        outputs = self.cases.description.outputs
-        hints = None if windows.hints is None else upload(windows.hints)
-        images, target = augment(
-            upload(windows.images), upload(windows.labels), self.plan, outputs, random, hints
-        )
-        if hints is not None:
-            target = with_affinities(target, outputs)
-        for shares, undrawn in zip(target, windows.undrawn, strict=True):
-            if undrawn:
-                shares[list(undrawn)] = UNDRAWN
-        return images, target
+    def focus_on(self, name: str, before: PreparedCase | None) -> None:
+        """Draw many of the next samples from where a case differs from what it was `before`."""
+        case = self.cases.by_name[name]
+        is_comparable = before is not None and before.encoded.shape == case.encoded.shape
+        changed = (case.encoded != (before.encoded if before and is_comparable else UNLABELLED)).any(0)
+        self.sampler.focus = (case, spread(np.flatnonzero(changed))) if changed.any() else None
 
     def snapshot(self) -> Weights:
         """A copy of the weights, which further steps leave alone."""

@@ -9,9 +9,9 @@ from scipy.special import log_softmax, stdtrit
 
 from nestseg.inference.postprocessing import classify, remove_small_components
 from nestseg.labels import UNLABELLED
-from nestseg.metrics.overlap import dice_per_class
 from nestseg.model.description import Finish, ModelDescription
 from nestseg.training.cases import PreparedCase
+from nestseg.training.validation import drawn_logits, working_scores
 
 ENOUGH_CASES, LEAST_TUNING_CASES = 10, 4
 OFFSET_STEP, OFFSET_STEPS = 0.4, 4
@@ -24,13 +24,17 @@ CRUMB_RULE = Finish(smallest_share=0.01)
 REMOVAL_RULES = (Finish(single_object=True), Finish(smallest_share=0.1), CRUMB_RULE)
 SLENDER = 3
 """A vessel tree spans over this many times the side of a square or cube of its bulk. An organ does not."""
+OBJECT_RULES = tuple(
+    Finish(core_threshold=threshold, speck_share=share)
+    for threshold, share in ((0.4, 0.1), (0.6, 0.1), (0.5, 0.25), (0.4, 0.25), (0.5, 0.02))
+)
 
 
 class Evidence(NamedTuple):
-    """How one case fares under each choice. Dice has a last axis over the foreground classes."""
+    """How one case fares under each choice. The last axis is that of `working_scores`."""
 
-    dice: np.ndarray
-    dice_by_rule: np.ndarray
+    scores: np.ndarray
+    scores_by_rule: np.ndarray
     dice_by_offset: np.ndarray
     """Each class's, when it alone is moved."""
     likelihoods: np.ndarray
@@ -40,59 +44,73 @@ class Evidence(NamedTuple):
 
 
 def safe_rules(cases: Sequence[PreparedCase], description: ModelDescription) -> list[Finish]:
-    """Those that would take no more than crumbs from the training masks."""
-    if description.separates_objects or any(case.labelled_spots is not None for case in cases):
-        return []
-    masks = [case.labels for case in cases[:: max(len(cases) // PRIOR_CASES, 1)]]
+    """The model's own postprocessing, and then the others that would not harm the training masks."""
+    if any(case.labelled_spots is not None for case in cases):
+        return [description.finish]
+    if description.target.finds_objects:
+        return list(dict.fromkeys([description.finish, *OBJECT_RULES]))
+    masks = [layer for case in cases[:: max(len(cases) // PRIOR_CASES, 1)] for layer in case.encoded]
     # One gap in a predicted vessel cuts off a whole branch, and a few validation cases may not show that.
     rules = [CRUMB_RULE] if _are_slender(masks) else REMOVAL_RULES
-    return [rule for rule in rules if all(_spares_real_objects(rule, mask) for mask in masks)]
+    return [
+        description.finish,
+        *(rule for rule in rules if all(_spares_real_objects(rule, mask) for mask in masks)),
+    ]
 
 
 def gather_evidence(
-    planes: Iterable[np.ndarray], truth: np.ndarray, classes: int, rules: Sequence[Finish], cases: int
+    planes: Iterable[np.ndarray],
+    case: PreparedCase,
+    model: ModelDescription,
+    rules: Sequence[Finish],
+    cases: int,
 ) -> Evidence:
     """In one pass over the logits, none of which is kept. `cases` share the sample for the temperature."""
-    labels, certainty = np.empty((2, *truth.shape), np.uint8)
-    tuned = range(1, classes if classes - 1 <= MOST_TUNED_CLASSES else 1)
-    counts = np.zeros((len(tuned), 2, len(OFFSETS) + 1), np.int64)
-    random, sample, sampled = np.random.default_rng(0), [], []
-    for index, (logits, true) in enumerate(zip(planes, truth, strict=True)):
-        labels[index], certainty[index], _ = classify(logits, Finish())
-        logits, true = logits.reshape(classes, -1), true.ravel()
-        if true.max() == UNLABELLED:
-            logits, true = logits[:, true != UNLABELLED], true[true != UNLABELLED]
-        for row, tuned_class in enumerate(tuned):
-            counts[row] += _first_winning_offsets(logits, true, tuned_class)
-        if len(true):
-            voxels = random.integers(len(true), size=CALIBRATION_VALUES // (cases * len(truth) * classes) + 1)
-            sample.append(logits[:, voxels])
-            sampled.append(true[voxels])
+    target = model.target
+    truth = target.places_in(case.encoded)
+    places, certainty = np.empty((2, *truth.shape), np.uint8)
+    centres = np.empty((len(truth) * target.finds_objects, *truth.shape[1:]), np.uint8)
+    # Dice would choose thresholds that join objects.
+    is_tuned = target.classes - 1 <= MOST_TUNED_CLASSES and not target.finds_objects
+    counts = np.zeros(((target.classes - 1) * is_tuned, 2, len(OFFSETS) + 1), np.int64)
+    random, likelihoods = np.random.default_rng(0), []
+    sampled = CALIBRATION_VALUES // (cases * truth.shape[1] * target.classes) + 1
+    for index, plane in enumerate(planes):
+        centres[:, index] = target.centres(plane)
+        for at, logits in enumerate(drawn_logits(plane, target, case)):
+            places[at, index], certainty[at, index], _ = classify(logits, target)
+            logits, true = logits.reshape(len(logits), -1), truth[at, index].ravel()
+            if true.max() == UNLABELLED:
+                logits, true = logits[:, true != UNLABELLED], true[true != UNLABELLED]
+            for place, tuned in enumerate(target.layers[at][1:] * is_tuned, 1):
+                counts[tuned - 1] += _first_winning_offsets(logits, true, place)
+            if len(true):
+                voxels = random.integers(len(true), size=sampled)
+                scaled = log_softmax(logits[:, voxels] / TEMPERATURES[:, None, None].astype(np.float32), 1)
+                likelihoods.append(scaled[:, true[voxels], np.arange(sampled)].mean(1))
 
-    def dice_after(rule: Finish) -> np.ndarray:
-        remove_small_components(kept := labels.copy(), certainty, rule)
-        return dice_per_class(kept, truth, classes)
+    def scores_after(rule: Finish) -> np.ndarray:
+        for kept, certain in zip(layers := places.copy(), certainty, strict=True):
+            remove_small_components(kept, certain, rule)
+        return working_scores(layers, centres, case, model, rule)
 
     false, found = counts.cumsum(2).transpose(1, 2, 0)
     with np.errstate(invalid="ignore"):
         by_offset = (2 * found / (found + false + found[-1]))[:-1]
-    likelihoods = np.zeros(len(TEMPERATURES))
-    if sample:
-        scaled = log_softmax(np.concatenate(sample, 1) / TEMPERATURES[:, None, None].astype(np.float32), 1)
-        likelihoods = np.take_along_axis(scaled, np.concatenate(sampled)[None, None], 1).mean((1, 2))
-    by_rule = np.reshape([dice_after(rule) for rule in rules], (len(rules), classes - 1))
-    is_outlined = all(np.mean(plane == UNLABELLED) < 0.5 for plane in truth if plane.min() != UNLABELLED)
-    return Evidence(dice_per_class(labels, truth, classes), by_rule, by_offset, likelihoods, is_outlined)
+    by_rule = np.array([scores_after(rule) for rule in rules])
+    is_outlined = all(np.mean(plane == UNLABELLED) < 0.5 for plane in truth[0] if plane.min() != UNLABELLED)
+    likelihood = np.mean(likelihoods or [np.zeros(len(TEMPERATURES))], 0)
+    return Evidence(by_rule[0], by_rule, by_offset, likelihood, is_outlined)
 
 
 def choose_finish(evidence: Sequence[Evidence], rules: Sequence[Finish]) -> Finish:
+    """The first of the `rules` stands unless another scores higher."""
     if not (evidence := [each for each in evidence if each.is_outlined]):
-        return Finish()
-    dice, by_rule, by_offset, likelihoods, _ = map(np.array, zip(*evidence, strict=True))
+        return rules[0]
+    scores, by_rule, by_offset, likelihoods, _ = map(np.array, zip(*evidence, strict=True))
     # The training masks have vouched for these rules, so any gain will do.
-    gains = [_gains(by_rule[:, at], dice).mean() for at in range(len(rules))]
-    removal = [Finish(), *rules][np.argmax([0, *gains])]
-    offsets = np.zeros(dice.shape[1] + 1)
+    removal = rules[np.argmax([_gains(by_rule[:, at], scores).mean() for at in range(len(rules))])]
+    offsets = np.zeros(by_offset.shape[2] and by_offset.shape[2] + 1)
     # A threshold that suits two or three cases is as likely to harm the next one.
     for column in range(by_offset.shape[2] if len(evidence) >= LEAST_TUNING_CASES else 0):
         scores, at = by_offset[:, :, column, None], OFFSET_STEPS
@@ -107,7 +125,7 @@ def choose_finish(evidence: Sequence[Evidence], rules: Sequence[Finish]) -> Fini
 
 
 def improves(new: np.ndarray, old: np.ndarray) -> bool:
-    """Whether rows of `dice_per_class` are better. With few cases the gain must pass a t-test."""
+    """Whether rows of `working_scores` are better. With few cases the gain must pass a t-test."""
     gains = _gains(new, old)
     return bool(gains.mean() > 0) if len(gains) >= ENOUGH_CASES else _is_clear(gains)
 

@@ -42,16 +42,13 @@ class Model:
     ) -> np.ndarray:
         """The mask, on the image's own grid and in the training masks' own values.
 
+        Objects of a single class are numbered instead. `analyse` gives all that one array cannot hold.
         `image` is a file, a DICOM folder, one file for each channel, a `Scan`, or a picture as an array.
         `channels` chooses among its channels, in place of the choice that the model was trained with.
         `pixel_size`, such as "0.325um", states one that the image lacks.
         """
-        prediction = self.analyse(image, flips=flips, channels=channels, pixel_size=pixel_size)
-        if prediction.objects is not None:
-            return prediction.objects
-        values = np.array([mask_class.value for mask_class in self.description.classes])
-        smallest = np.result_type(np.min_scalar_type(values.min()), np.min_scalar_type(values.max()))
-        return values.astype(smallest)[prediction.labels]
+        found = self.analyse(image, flips=flips, channels=channels, pixel_size=pixel_size).segmentation
+        return found.objects if found.objects is not None and len(found.classes) == 2 else found.values
 
     def analyse(
         self,
@@ -62,7 +59,7 @@ class Model:
         channels: str | None = None,
         pixel_size: str | None = None,
     ) -> Prediction:
-        """Class indices, and with them the model's doubt and, if asked, its probabilities."""
+        """The whole `segmentation`, and with it the model's doubt and, if asked, its probabilities."""
         recipe = self.description.preprocessing
         scan = _picture(image, recipe, channels) if isinstance(image, np.ndarray) else _read(image)
         scan = calibrate(scan, pixel_size) if pixel_size else scan
@@ -91,7 +88,7 @@ def load(
 
 def _kind(model: ModelDescription) -> object:
     recipe = model.preprocessing
-    return [c.value for c in model.classes], model.outputs, recipe.volume, recipe.channels, recipe.axes
+    return [c.value for c in model.classes], model.target, recipe.volume, recipe.channels, recipe.axes
 
 
 def _read(image: Source | Sequence[Source] | Scan) -> Scan:

@@ -13,9 +13,9 @@ import numpy as np
 
 from nestseg.datasets import Cases, DataOptions, Dataset, open_masks
 from nestseg.formats import read
-from nestseg.inference.objects import are_sections
+from nestseg.labels.sections import are_sections
 from nestseg.labels import Segmentation
-from nestseg.labels.segmentation import connected_components
+from nestseg.labels.components import components
 from nestseg.labels.tracking import can_track, is_tracked, tracked
 from nestseg.measuring.tables import CASES, OBJECTS, Row, measured_rows
 from nestseg.outputs import OutputFolder
@@ -112,4 +112,4 @@ def _is_film(stack: Scan, mask: Segmentation) -> bool:
         return all(region.inside.shape[2] == 1 for region in mask.regions())
     # A file that knows its pixels or its modality would know its step too, if it had one.
     is_described = bool(stack.pixel_spacing or stack.modality)
-    return is_described and not are_sections([connected_components(plane > 0) for plane in mask.labels.T])
+    return is_described and not are_sections([components(plane > 0)[0].astype(np.int32) for plane in mask.labels.T])

@@ -1,12 +1,11 @@
-"""Numbering the objects of a prediction: parting those that touch, and following each through a stack."""
+"""Objects in a volume, from their sections in each of its planes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from scipy import ndimage
 
-CRUMB = 0.05
-"""A core under this share of the usual size would split its object, so it starts none."""
+from nestseg.labels.numbering import grown, renumbered, sizes_of, without_small
+
 WAIST = 0.6
 """Sections that share less than this, of the lesser of the widest above and below, are of two objects."""
 SLIVER = 0.25
@@ -15,60 +14,18 @@ TAPER, TESTED_PLANES = 0.55, 48
 ROUND, MOSTLY, MANY = 0.85, 0.8, 8
 
 
-def separate_objects(cores: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """Number the cores, and give each voxel of `inside` to the core that reaches it first."""
-    return renumbered(grown(_without_small(ndimage.label(cores & inside)[0], CRUMB), inside))
+def separate_slices(
+    separate: Callable[[np.ndarray, np.ndarray], np.ndarray], centres: np.ndarray, inside: np.ndarray
+) -> np.ndarray:
+    """For a 2-D network, which often misses the border between one object and the next in depth.
 
-
-def separate_slices(cores: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """For a 2-D network, which often misses the rim between one object and the next in depth.
-
-    Following sections parts those too. It would cut up a branched object, so it must yield round ones.
+    Following sections splits those too. It would cut up a branched object, so it must yield round ones.
     """
-    if len(cores) > 1:
-        joined = joined_sections([separate_objects(*plane) for plane in zip(cores, inside, strict=True)])
-        if joined.max() >= MANY and _round_share(joined) > MOSTLY:
-            return joined
-    return separate_objects(cores, inside)
-
-
-def grown(markers: np.ndarray, inside: np.ndarray, highest: int = 0) -> np.ndarray:
-    """Markers spread over `inside`. What none reaches is numbered on from theirs, and from `highest`."""
-    numbered = np.where(inside, markers, 0).astype(np.int32, copy=False)
-    if not (is_open := inside & (numbered == 0)).any():
-        return numbered
-    from skimage.segmentation import watershed
-
-    near = inside & ndimage.binary_dilation(is_open)  # flooding only these is several times faster
-    numbered[near] = watershed(np.zeros(inside.shape, np.uint8), numbered, mask=near)[near]
-    if (is_open := inside & (numbered == 0)).any():
-        numbered[is_open] = ndimage.label(is_open)[0][is_open] + max(highest, numbered.max())
-    return numbered
-
-
-def renumbered(objects: np.ndarray) -> np.ndarray:
-    """From 1, without gaps."""
-    is_used = _sizes(objects) > 0
-    return np.cumsum(is_used, dtype=np.int32)[objects]
-
-
-def usual_size(sizes: np.ndarray) -> float:
-    """The median, with objects weighed by the logarithm of their size, so that specks do not sway it."""
-    ranked = np.sort(sizes)
-    weights = np.log1p(ranked).cumsum()
-    return float(ranked[np.searchsorted(weights, weights[-1] / 2)])
-
-
-def specks(objects: np.ndarray, share: float, plane_axes: tuple[int, int] = (1, 2)) -> np.ndarray:
-    """Where objects lie that are under `share` of the usual size.
-
-    The edge of a picture may cut a whole object down to a speck, so those on it are none.
-    """
-    sizes = _sizes(objects)
-    is_speck = (sizes > 0) & (sizes < share * usual_size(sizes))
-    for axis in plane_axes:
-        is_speck[objects.take([0, -1], axis)] = False
-    return is_speck[objects]
+    planes = [separate(*plane) for plane in zip(centres, inside, strict=True)]
+    if len(planes) == 1:
+        return planes[0][None]
+    joined = joined_sections(planes)
+    return joined if joined.max() >= MANY and _round_share(joined) > MOSTLY else separate(centres, inside)
 
 
 def numbered_throughout(planes: Sequence[np.ndarray]) -> np.ndarray:
@@ -83,7 +40,7 @@ def joined_sections(planes: Sequence[np.ndarray], images: np.ndarray | None = No
     Blur in depth fills the waist between two objects, but leaves it fainter in the planes' `images`.
     """
     sections = numbered_throughout(planes)
-    areas = _sizes(sections)
+    areas = sizes_of(sections)
     contrasts = np.ones(len(areas))
     if images is not None and len(ground := images[sections == 0]):
         means = np.bincount(sections[sections > 0], images[sections > 0], len(areas)) / areas.clip(min=1)
@@ -104,7 +61,7 @@ def joined_sections(planes: Sequence[np.ndarray], images: np.ndarray | None = No
             links.append(shared)
         for part in _cut_at_waists(np.array(chain), np.array(links), areas, contrasts):
             numbers[part] = part[0]
-    return renumbered(grown(_without_small(numbers[sections], SLIVER), sections > 0))
+    return renumbered(grown(without_small(numbers[sections], SLIVER), sections > 0))
 
 
 def are_sections(planes: Sequence[np.ndarray]) -> bool:
@@ -147,20 +104,9 @@ def _lesser_peak(values: np.ndarray) -> np.ndarray:
 
 def _round_share(objects: np.ndarray) -> float:
     """The share of voxels in objects that nearly fill the ellipsoid of their own second moments."""
-    places, sizes = np.nonzero(objects), _sizes(objects)[1:]
+    places, sizes = np.nonzero(objects), sizes_of(objects)[1:]
     numbers = objects[places] - 1
     offsets = [axis - (np.bincount(numbers, axis) / sizes)[numbers] for axis in places]
     moments = np.array([[np.bincount(numbers, one * other) / sizes for one in offsets] for other in offsets])
     ellipsoids = 4 / 3 * np.pi * np.sqrt(np.linalg.det(5 * (moments.T + np.eye(3) / 12)))
     return float(np.average(sizes > ROUND * ellipsoids, weights=sizes))
-
-
-def _sizes(objects: np.ndarray) -> np.ndarray:
-    """By number, with 0 for the background."""
-    return np.bincount(objects[objects > 0], minlength=1)
-
-
-def _without_small(objects: np.ndarray, share: float) -> np.ndarray:
-    sizes = _sizes(objects)
-    objects[(sizes < share * usual_size(sizes))[objects]] = 0
-    return objects

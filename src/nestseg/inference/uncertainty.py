@@ -1,4 +1,4 @@
-"""How far a prediction is to be distrusted."""
+"""A prediction's uncertainty, which users see as its doubt."""
 
 import math
 
@@ -18,13 +18,17 @@ def expected_sizes(chances: np.ndarray) -> np.ndarray:
     return chances.reshape(len(chances), -1).sum(1, where=chances.reshape(len(chances), -1) > HAZE)
 
 
-def doubt_of(labels: np.ndarray, certainty: np.ndarray, expected: np.ndarray) -> float:
-    """One minus the mean Dice that the mask would get. `expected` has the foreground classes' sizes."""
+def expected_dice(labels: np.ndarray, certainty: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Of each class of a layer that is there at all. `expected` has the foreground classes' sizes."""
     predicted, shared = np.zeros((2, len(expected) + 1))
     for plane, certain in zip(labels, certainty, strict=True):
         inside = plane > 0
         predicted += np.bincount(plane[inside], minlength=len(shared))
         shared += np.bincount(plane[inside], certain[inside], len(shared)) / 255
     total = predicted[1:] + expected
-    dice = (2 * shared[1:] + 1) / (total + 1)
-    return float(np.clip(1 - dice[total > 0].mean(), 0, 1)) if total.any() else 0.0
+    return ((2 * shared[1:] + 1) / (total + 1))[total > 0]
+
+
+def doubt_of(*dice: np.ndarray) -> float:
+    """One minus the mean of each layer's `expected_dice`."""
+    return float(np.clip(1 - each.mean(), 0, 1)) if len(each := np.concatenate(dice)) else 0.0
