@@ -106,6 +106,10 @@ class Familiar(Record):
     """The least and the greatest of their sizes and colours."""
     modalities: tuple[str, ...] = ()
     """DICOM's codes, and an empty one for scans that have none."""
+    appearances: str = ""
+    """About two dozen statistics of each training picture, as `inference.appearance` packs them."""
+    reach: float = 0.0
+    """How far from those a picture may lie and still be in distribution."""
 
 
 class ModelDescription(Record):

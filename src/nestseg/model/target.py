@@ -37,6 +37,11 @@ class Batch(NamedTuple):
     centre_weights: "Tensor"
     """…and how much that counts at every pixel."""
 
+    @classmethod
+    def of(cls, images: "Tensor", shares: "Tensor") -> "Batch":
+        """Where every pixel is labelled, and there are no objects."""
+        return cls(images, shares, *[images[:, :0]] * (len(cls._fields) - 2))
+
 
 LayerLoss = Callable[["Tensor", Batch], "Tensor"]
 """Of one layer's logits, and of a batch that holds only that layer."""

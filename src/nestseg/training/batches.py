@@ -32,20 +32,19 @@ def make_batch(
     *parts, centres, weights = warped.split([each.shape[1] for each in maps], 1)
     if not is_partial:
         parts = [torch.cat([1 - each.sum(1, keepdim=True), each], 1) for each in parts]
-    own, nothing = parts[: len(layers)], patches[:, :0]
-    outputs = [output for layer in layers for output in layer]
-    batch = Batch(
-        images=patches,
-        shares=torch.cat(own, 1),
-        pseudo_labels=torch.cat(parts[len(layers) :], 1) if is_partial else nothing,
-        undrawn=nothing,
-        affinities=affinities_of(blurred(patches), 1 - own[0].sum(1)) if is_partial else nothing,
-        centres=centres / weights.clamp(min=1e-3) if is_partial else centres,
-        centre_weights=weights if is_partial else torch.ones_like(centres),
+    own, outputs = parts[: len(layers)], [output for layer in layers for output in layer]
+    batch = Batch.of(patches, torch.cat(own, 1))._replace(
+        centres=centres, centre_weights=torch.ones_like(centres)
     )
     if is_partial:
         undrawn = np.array([np.isin(outputs, each) for each in windows.undrawn])
-        batch = batch._replace(undrawn=device.upload(undrawn.reshape(*undrawn.shape, *[1] * plan.dims)))
+        batch = batch._replace(
+            pseudo_labels=torch.cat(parts[len(layers) :], 1),
+            undrawn=device.upload(undrawn.reshape(*undrawn.shape, *[1] * plan.dims)),
+            affinities=affinities_of(blurred(patches), 1 - own[0].sum(1)),
+            centres=centres / weights.clamp(min=1e-3),
+            centre_weights=weights,
+        )
     foreground = torch.stack([each[:, 1:].sum(1, keepdim=True) for each in own]).amax(0)
     batch = batch._replace(images=vary_intensities(patches, foreground, plan, random))
     if plan.lesion_share and plan.lesion_classes:
