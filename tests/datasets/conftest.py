@@ -3,6 +3,7 @@ import itertools
 import nibabel
 import numpy as np
 import pytest
+from datasets.reading import labels_of
 from PIL import Image
 
 from nestseg.datasets import DataOptions, open_dataset
@@ -61,7 +62,7 @@ def opened():
     def read(data, **options):
         dataset = open_dataset(data, DataOptions(**options))
         classes = [item.name or item.value for item in dataset.classes[1:]]
-        return classes, np.array([dataset.load(case)[1] for case in dataset.cases])
+        return classes, np.array([labels_of(dataset, case) for case in dataset.cases])
 
     return read
 

@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+from datasets.reading import labels_of
 from PIL import Image
 
 from nestseg.datasets import DataOptions, decoding, open_dataset
@@ -38,11 +39,11 @@ def test_a_store_spares_decoding(folder_of, labels, tmp_path, monkeypatch, threa
     plain, stored = open_dataset(folder), open_dataset(folder, store=ArrayStore(tmp_path))
     assert (stored.cases, stored.fingerprint) == (plain.cases, plain.fingerprint)
     assert open_dataset(folder, DataOptions(labels="2")).fingerprint != plain.fingerprint
-    images = [plain.load(case)[0].array for case in plain.cases]
+    images = [plain.read(case)[0].array for case in plain.cases]
     shutil.rmtree(folder)
     for case, image in zip(stored.cases, images, strict=True):
-        assert np.array_equal(stored.load(case)[0].array, image)
-        assert np.array_equal(stored.load(case)[1], volume)
+        assert np.array_equal(stored.read(case)[0].array, image)
+        assert np.array_equal(labels_of(stored, case), volume)
 
 
 def test_inspect_reports_and_draws_without_overwriting(cli, tmp_path):

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from datasets.reading import labels_of, pair_of
 from scans.synthetic_dicom import series
 
-from nestseg.datasets import open_dataset, open_mask_pairs
+from nestseg.datasets import open_dataset, open_predictions
 from nestseg.errors import InputError
 from nestseg.formats import read, write_mask
 from nestseg.labels import MaskClass
@@ -41,7 +42,7 @@ def test_a_series_finds_its_mask(tmp_path, image, mask, name):
         label(patient(tmp_path / image.format(number), number), tmp_path / mask.format(number))
     dataset = open_dataset(tmp_path)
     assert (len(dataset.cases), dataset.cases[0].name) == (2, name)
-    assert all(np.array_equal(dataset.load(case)[1], LABELS) for case in dataset.cases)
+    assert all(np.array_equal(labels_of(dataset, case), LABELS) for case in dataset.cases)
 
 
 def test_in_an_archive_every_study_needs_exactly_one_seg_for_its_series(tmp_path):
@@ -71,4 +72,4 @@ def test_the_seg_of_an_uneven_series_is_a_reference_for_its_nifti_mask(tmp_path)
         write_mask(
             tmp_path / name, np.ones(scan.shape, np.uint8), scan, [MaskClass(value=0), MaskClass(value=1)]
         )
-    assert open_mask_pairs(tmp_path / "a.nii.gz", tmp_path / "a.dcm").load("a").reference.all()
+    assert pair_of(open_predictions(tmp_path / "a.nii.gz", tmp_path / "a.dcm"), "a")[1].labels.all()

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from datasets.reading import labels_of, objects_of
 
 from nestseg.datasets import DataOptions, open_dataset, split_cases, survey
 from nestseg.errors import InputError
@@ -40,7 +41,7 @@ def test_images_and_masks_are_paired_by_name(put, tmp_path, square, image, mask)
     assert names(dataset) == cases
     assert len({case.group for case in dataset.cases}) == 4
     for shift, case in enumerate(dataset.cases):
-        assert np.array_equal(dataset.load(case)[1], np.roll(square, shift, 0) // 255)
+        assert np.array_equal(labels_of(dataset, case), np.roll(square, shift, 0) // 255)
 
 
 def test_lits_volumes_pair_with_their_segmentations(put, tmp_path, labels):
@@ -73,7 +74,7 @@ def test_nnunet_folders_give_channels_and_class_names(put, tmp_path, labels, des
     assert names(dataset) == ["la_1", "la_2"]
     assert [item.name for item in dataset.classes] == ["background", "liver", "tumour"]
     assert dataset.channels == 2
-    assert dataset.load(dataset.cases[0])[0].array.shape == (48, 48, 2, 2)
+    assert dataset.read(dataset.cases[0])[0].array.shape == (48, 48, 2, 2)
     assert open_dataset(tmp_path, DataOptions(labels="Tumour")).classes[1].value == 2
 
     (tmp_path / "imagesTr/la_2_0001.nii.gz").unlink()
@@ -100,7 +101,7 @@ def test_a_file_per_object_is_one_class_with_instances(put, tmp_path, objects):
     assert [item.value for item in dataset.classes] == [0, 255]
     assert dataset.has_instances
     assert open_dataset(tmp_path, DataOptions(instances=False)).classes == dataset.classes
-    assert np.array_equal(dataset.load_instances(dataset.cases[0]), objects(3))
+    assert np.array_equal(objects_of(dataset, dataset.cases[0]), objects(3))
 
 
 def test_of_overlapping_structures_the_smaller_wins_unless_it_is_unwanted(put, tmp_path, labels):
@@ -110,9 +111,9 @@ def test_of_overlapping_structures_the_smaller_wins_unless_it_is_unwanted(put, t
         put(f"masks/{case}/lesion.png", labels == 2)
     dataset = open_dataset(tmp_path)
     assert [item.name for item in dataset.classes[1:]] == ["lesion", "organ"]
-    assert np.array_equal(dataset.load(dataset.cases[0])[1], np.array([0, 2, 1])[labels])
+    assert np.array_equal(labels_of(dataset, dataset.cases[0]), np.array([0, 2, 1])[labels])
     organ = open_dataset(tmp_path, DataOptions(labels="organ"))
-    assert np.array_equal(organ.load(organ.cases[0])[1], labels > 0)
+    assert np.array_equal(labels_of(organ, organ.cases[0]), labels > 0)
 
 
 def test_clutter_is_ignored(folder_of, put, square):
@@ -210,10 +211,10 @@ def test_dicom_series_take_seg_or_nrrd_labels_and_keep_their_patient_private(rea
         shutil.copytree(source / "ct-3slice", data / "images" / case)
         shutil.copy(mask, data / "masks" / f"{case}{mask.suffix}")
     dataset = open_dataset(data)
-    seg, nrrd = (dataset.load(case)[1] for case in dataset.cases)
+    seg, nrrd = (labels_of(dataset, case) for case in dataset.cases)
     assert seg.any()
     assert np.array_equal(seg, nrrd)
-    assert [case.patient for case in dataset.cases] == ["a", "a"]
+    assert [case.patient for case in dataset.cases] == ["patient 1"] * 2
     digest = read_mask(source / "ct-3slice").patient
     assert digest not in repr(dataset.cases)
 
@@ -223,7 +224,7 @@ def test_a_lone_mask_in_a_folder_keeps_its_classes(put, tmp_path, labels):
         put(f"images/{case}.png")
         put(f"masks/{case}/export.png", labels)
     dataset = open_dataset(tmp_path)
-    assert np.array_equal(dataset.load(dataset.cases[0])[1], labels)
+    assert np.array_equal(labels_of(dataset, dataset.cases[0]), labels)
 
 
 def test_a_scan_beside_its_structures_is_named_for_its_folder(put, tmp_path, labels):
@@ -249,7 +250,7 @@ def test_nnunets_ignore_label_is_never_learned_as_a_class(folder_of, put, labels
     folder_of([labels])
     dataset = open_dataset(description)
     assert [item.name for item in dataset.classes[1:]] == ["liver"]
-    assert np.array_equal(dataset.load(dataset.cases[0])[1], np.array([0, 1, UNLABELLED])[labels])
+    assert np.array_equal(labels_of(dataset, dataset.cases[0]), np.array([0, 1, UNLABELLED])[labels])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such names")

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from datasets.reading import labels_of
 
 from nestseg.datasets import Cases, DataOptions, open_dataset
 from nestseg.errors import InputError
@@ -18,13 +19,13 @@ def noise(*shape):
 def test_arrays_are_read_as_files_are(square, spelling, channels):
     dataset = open_dataset(Cases([noise(48, 48, *channels)], [np.array(spelling)[square // 255]]))
     assert (dataset.is_volume, dataset.channels, dataset.path) == (False, max((*channels, 1)), None)
-    assert np.array_equal(dataset.load(dataset.cases[0])[1], square // 255)
+    assert np.array_equal(labels_of(dataset, dataset.cases[0]), square // 255)
 
 
 def test_volumes_keep_their_geometry_and_patients(labels):
     volume = np.dstack([labels] * 5)
     images = [Scan(noise(48, 48, 5) + at, np.diag([1.0, 2, 3, 1])) for at in range(2)] + [
-        noise(48, 48, 5) * 2
+        noise(48, 48, 5) * 7 % 11
     ]
     dataset = open_dataset(Cases(images, [volume] * 3, names=["a", "b", "c"], patients=[0, 0, 1]))
     assert [(case.name, case.group) for case in dataset.cases] == [("a", 0), ("b", 0), ("c", 1)]
@@ -36,7 +37,7 @@ def test_unlabelled_pixels_are_in_no_class(labels):
     dataset = open_dataset(Cases([noise(48, 48)], [labels]), DataOptions(unlabelled=9, labels=2))
     [case] = dataset.cases
     assert (case.unlabelled, case.class_counts) == (8 * 48, (40 * 48 - 238, 238))
-    assert np.array_equal(dataset.load(case)[1], np.where(labels == 9, UNLABELLED, labels == 2))
+    assert np.array_equal(labels_of(dataset, case), np.where(labels == 9, UNLABELLED, labels == 2))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import nibabel
 import numpy as np
 import pytest
+from datasets.reading import labels_of, objects_of
 from PIL import ExifTags, Image, ImageFilter
 
 from nestseg.datasets import DataOptions, open_dataset
@@ -14,7 +15,7 @@ def values(dataset):
 
 
 def loaded(dataset, at=0):
-    return dataset.load(dataset.cases[at])[1]
+    return labels_of(dataset, dataset.cases[at])
 
 
 def with_palette(indices, colours):
@@ -104,7 +105,7 @@ def test_numbered_objects_are_one_class(folder_of, objects):
     dataset = open_dataset(folder_of([objects(count) for count in (12, 7, 30)]))
     assert (values(dataset), dataset.has_instances) == ([0, 1], True)
     assert np.array_equal(loaded(dataset), objects(12) > 0)
-    assert np.array_equal(dataset.load_instances(dataset.cases[0]), objects(12))
+    assert np.array_equal(objects_of(dataset, dataset.cases[0]), objects(12))
 
 
 def test_objects_that_could_be_classes_need_the_option(folder_of, objects):
@@ -119,7 +120,7 @@ def test_objects_that_could_be_classes_need_the_option(folder_of, objects):
 def test_the_objects_of_a_binary_mask_are_its_regions(folder_of, objects, ink):
     dataset = open_dataset(folder_of([(objects(3) > 0) * np.uint8(ink)]), DataOptions(instances=True))
     assert values(dataset) == [0, ink]
-    assert np.array_equal(dataset.load_instances(dataset.cases[0]), objects(3))
+    assert np.array_equal(objects_of(dataset, dataset.cases[0]), objects(3))
 
 
 def test_the_instances_folder_is_used_when_asked_for_or_alone(folder_of, put, objects):
@@ -197,7 +198,7 @@ def test_a_mask_lies_on_its_photograph_as_viewers_show_it(put, tmp_path, square)
     put("images/a.jpg", np.rot90(square[:40]), exif=exif, quality=100)
     put("masks/a.png", square[:40])
     dataset = open_dataset(tmp_path)
-    image, mask = dataset.load(dataset.cases[0])
+    image, mask = dataset.read(dataset.cases[0])[0], labels_of(dataset, dataset.cases[0])
     assert np.array_equal(image.array > 127, mask)
 
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from datasets.reading import pair_of
 
-from nestseg.datasets import DataOptions, open_dataset, open_mask_pairs, open_masks
+from nestseg.datasets import DataOptions, open_dataset, open_masks, open_predictions
 from nestseg.errors import InputError
 
 SEQUENCES = ("flair", "t1", "t1ce", "t2")
@@ -20,8 +21,8 @@ def test_a_second_lesion_is_united_with_the_first(put, tmp_path, opened, disc, i
     classes, found = opened(tmp_path / "data")
     assert classes == [255]
     assert np.array_equal(found, [first | second, first])
-    pair = open_mask_pairs(tmp_path / "out", tmp_path / masks).load("benign (1)")
-    assert np.array_equal(pair.predicted, pair.reference)
+    guess, truth = pair_of(open_predictions(tmp_path / "out", tmp_path / masks), "benign (1)")
+    assert np.array_equal(guess.labels, truth.labels)
 
 
 @pytest.mark.parametrize("versions", [("mask", "mask_2"), ("anna", "bob")])
@@ -48,9 +49,9 @@ def test_named_sequences_are_channels(put, tmp_path, labels, image, mask):
             last = put(image.format(case, name), np.full((48, 48, 2), 10 * case + at, np.uint8))
     dataset = open_dataset(tmp_path)
     assert [case.name for case in dataset.cases] == ["S_1", "S_2"]
-    assert dataset.load(dataset.cases[1])[0].array[0, 0, 0].tolist() == [20, 21, 22, 23]
+    assert dataset.read(dataset.cases[1])[0].array[0, 0, 0].tolist() == [20, 21, 22, 23]
     chosen = open_dataset(tmp_path, DataOptions(channels="t2,t1"))
-    assert chosen.load(chosen.cases[0])[0].array[0, 0, 0].tolist() == [13, 11]
+    assert chosen.read(chosen.cases[0])[0].array[0, 0, 0].tolist() == [13, 11]
 
     last.rename(tmp_path / image.format(2, "adc"))
     with pytest.raises(InputError, match="has the channels"):
@@ -101,7 +102,7 @@ def test_channels_are_chosen_and_a_pixel_size_is_stated(folder_of, put, square):
     put("images/0.png", image)
     dataset = open_dataset(folder, DataOptions(channels="2", pixel_size="0.5um"))
     assert (dataset.channels, dataset.cases[0].spacing) == (1, (0.0005, 0.0005))
-    assert np.array_equal(dataset.load(dataset.cases[0])[0].array, image[..., 1])
+    assert np.array_equal(dataset.read(dataset.cases[0])[0].array, image[..., 1])
 
 
 def test_masks_that_are_given_apart_may_be_empty_and_of_any_kind(put, tmp_path, square):

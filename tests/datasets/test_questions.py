@@ -4,9 +4,10 @@ import json
 
 import numpy as np
 import pytest
+from datasets.reading import labels_of, pair_of
 from PIL import Image
 
-from nestseg.datasets import Cases, DataOptions, open_dataset, open_mask_pairs, open_masks, split_cases
+from nestseg.datasets import Cases, DataOptions, open_dataset, open_masks, open_predictions, split_cases
 from nestseg.errors import InputError
 from nestseg.labels import UNLABELLED
 
@@ -37,11 +38,11 @@ def test_a_background_that_is_not_zero(folder_of, opened, rings, spelling, state
 
 def test_a_class_that_is_zero_is_scored_when_it_is_missed(put, rings):
     files = put("p.png", np.uint8([255, 128, 128])[rings]), put("a.png", np.uint8([255, 128, 0])[rings])
-    pairs = open_mask_pairs(*files, DataOptions(background=255))
-    pair = pairs.load("a")
-    assert [item.value for item in pairs.classes] == [255, 0, 128]
-    assert ((pair.reference == 1).any(), (pair.predicted == 1).any()) == (True, False)
-    assert np.array_equal(pair.predicted > 0, rings > 0)
+    pairs = open_predictions(*files, DataOptions(background=255))
+    guess, truth = pair_of(pairs, "a")
+    assert [item.value for item in pairs.dataset.classes] == [255, 0, 128]
+    assert ((truth.labels == 1).any(), (guess.labels == 1).any()) == (True, False)
+    assert np.array_equal(guess.labels > 0, rings > 0)
 
 
 def test_a_foreground_that_fills_the_picture_can_be_confirmed(folder_of, opened, disc):
@@ -115,9 +116,9 @@ def test_it_may_also_be_a_class(folder_of, opened, labels):
 @pytest.mark.parametrize("predicted", [[0, 0, 1], [0, 0, 255], [0, 255, 1]])
 def test_the_unlabelled_value_is_no_class_in_predictions(put, rings, predicted):
     files = put("p.png", np.uint8(predicted)[rings]), put("a.png", np.uint8([0, 255, 1])[rings])
-    pairs = open_mask_pairs(*files, DataOptions(unlabelled=255))
-    assert len(pairs.classes) == 2
-    assert np.array_equal(pairs.load("a").predicted, rings == 2)
+    pairs = open_predictions(*files, DataOptions(unlabelled=255))
+    assert len(pairs.dataset.classes) == 2
+    assert np.array_equal(pair_of(pairs, "a")[0].labels, rings == 2)
 
 
 @pytest.mark.parametrize(("blank", "background"), [(255, 0), (0, 4)])
@@ -142,7 +143,7 @@ def test_slices_that_were_not_outlined(opened, disc, axis, outlined):
     dataset = open_dataset(cases, DataOptions(unlabelled="empty-slices"))
     drawn = mask.any(axis=tuple({0, 1, 2} - {axis}), keepdims=True)
     expected = np.where(drawn, mask, UNLABELLED)
-    assert np.array_equal(dataset.load(dataset.cases[0])[1], expected)
+    assert np.array_equal(labels_of(dataset, dataset.cases[0]), expected)
     assert dataset.cases[0].unlabelled == np.count_nonzero(expected == UNLABELLED)
 
 

@@ -5,14 +5,15 @@ import json
 import nrrd
 import numpy as np
 import pytest
+from datasets.reading import labels_of, objects_of, pair_of
 from scans.synthetic_dicom import series
 
 from nestseg.datasets import (
     DataOptions,
     match_classes,
     open_dataset,
-    open_mask_pairs,
     open_masks,
+    open_predictions,
     write_legend,
 )
 from nestseg.errors import InputError
@@ -115,9 +116,9 @@ def test_any_overlaps_are_settled_by_size_and_measured_whole(put, tmp_path, disc
     for at in sorted(range(12), key=lambda at: -regions[at].sum()):
         expected[regions[at]] = at + 1
     dataset = open_masks(tmp_path / "images", tmp_path / "masks")
-    assert np.array_equal(dataset.load(dataset.cases[0])[1], expected)
+    assert np.array_equal(labels_of(dataset, dataset.cases[0]), expected)
     whole = np.zeros((12, *shape), bool)
-    for index, box, inside in dataset.load_regions(dataset.cases[0])[1]:
+    for index, box, inside, _ in dataset.read(dataset.cases[0])[1].regions():
         whole[index - 1][box] = inside
     assert np.array_equal(whole, regions)
 
@@ -151,11 +152,11 @@ def test_slicers_layers_and_crops(tmp_path, opened, disc):
     assert classes == ["liver", "tumour", "vein"]
     assert np.array_equal(found, [np.select([tumour, vein, liver], [2, 3, 1]), 2 * tumour])
 
-    pair = open_mask_pairs(save_nrrd(tmp_path / "p.nrrd", liver), layers, DataOptions(labels="liver")).load(
-        "a"
+    guess, truth = pair_of(
+        open_predictions(save_nrrd(tmp_path / "p.nrrd", liver), layers, DataOptions(labels="liver")), "a"
     )
-    assert np.array_equal(pair.reference, liver)
-    assert np.array_equal(pair.predicted, liver)
+    assert np.array_equal(truth.labels, liver)
+    assert np.array_equal(guess.labels, liver)
 
 
 @pytest.mark.parametrize("first", [0, 1])
@@ -182,8 +183,8 @@ def test_outlines_keep_touching_objects_apart(put, tmp_path, layout):
         put(layout[1].format(name), labelme(*shapes))
     dataset = open_dataset(tmp_path)
     assert ([item.name for item in dataset.classes], dataset.has_instances) == ([None, "cell"], True)
-    assert dataset.load_instances(dataset.cases[0])[10, [9, 19, 29, 40]].tolist() == [1, 2, 3, 0]
-    assert dataset.load(dataset.cases[0])[1][35, 10] == UNLABELLED
+    assert objects_of(dataset, dataset.cases[0])[10, [9, 19, 29, 40]].tolist() == [1, 2, 3, 0]
+    assert labels_of(dataset, dataset.cases[0])[35, 10] == UNLABELLED
     assert dataset.cases[1].class_counts == (48 * 48, 0)
     assert "mark (point) in a" in dataset.notes[-1]
 
@@ -209,7 +210,9 @@ def test_coco_files_find_their_pictures_and_state_the_split(put, tmp_path, pictu
         }
         put(listing.format(split=split), json.dumps(coco))
     dataset = open_dataset(tmp_path)
-    found = [(case.split, case.group, dataset.load(case)[1][8, [8, 24]].tolist()) for case in dataset.cases]
+    found = [
+        (case.split, case.group, labels_of(dataset, case)[8, [8, 24]].tolist()) for case in dataset.cases
+    ]
     assert found == [("test", 0, [0, 0]), ("test", 1, [0, 1]), ("train", 2, [0, 0]), ("train", 3, [1, 0])]
 
 
@@ -257,29 +260,31 @@ def test_what_predict_writes_is_read_back(put, tmp_path, labels, ending, classes
         MASK_FORMATS["as-input"].write(truth / f"{name}.png", found, scan, classes)
     options = DataOptions(background=255 if classes[0].value == 255 else None)
     for _ in range(2):  # files that were copied away have lost their legend
-        pairs = open_mask_pairs(out, truth, options, images)
-        assert len(pairs.classes) == len(classes)
-        assert all(np.array_equal(pairs.load(name).predicted, pairs.load(name).reference) for name in drawn)
+        pairs = open_predictions(out, truth, options, images)
+        assert len(pairs.dataset.classes) == len(classes)
+        assert all(
+            np.array_equal(pair_of(pairs, name)[0].labels, pair_of(pairs, name)[1].labels) for name in drawn
+        )
         write_legend(out, classes, numbered)
     dataset = open_masks(images, out)
     assert list(dataset.classes) == classes
     for case, objects in zip(dataset.cases, drawn.values(), strict=True):
-        assert np.array_equal(dataset.load_objects(case) if numbered else dataset.load(case)[1], objects)
+        assert np.array_equal(objects_of(dataset, case) if numbered else labels_of(dataset, case), objects)
 
 
 def test_outlines_on_both_sides_need_their_images(put):
     outlines = put("a.json", labelme(("cell", "rectangle", [[4, 4], [14, 14]])))
     with pytest.raises(InputError, match="--images"):
-        open_mask_pairs(outlines, outlines)
-    assert open_mask_pairs(outlines, outlines, images=put("a.png")).load("a").predicted.any()
+        open_predictions(outlines, outlines)
+    assert pair_of(open_predictions(outlines, outlines, images=put("a.png")), "a")[0].labels.any()
 
 
 def test_values_beside_predicted_objects_could_be_objects_too(put, objects):
     files = put("p.json", labelme(("cell", "rectangle", [[0, 0], [5, 5]]))), put("a.png", objects(3))
     with pytest.raises(InputError, match="--instances"):
-        open_mask_pairs(*files)
+        open_predictions(*files)
     assert np.array_equal(
-        open_mask_pairs(*files, DataOptions(instances=True)).load("a").reference_objects, objects(3)
+        pair_of(open_predictions(*files, DataOptions(instances=True)), "a")[1].objects, objects(3)
     )
 
 

@@ -1,19 +1,19 @@
 """A checked set of cases."""
 
-from collections.abc import Iterator
+import hashlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from nestseg.datasets.decoding import read_image
+from nestseg.datasets.decoding import CaseSummary, Reader, Stored, read_case
 from nestseg.datasets.layouts.listing import Listing
-from nestseg.datasets.masks.by_value import BINARY_VALUES
-from nestseg.datasets.masks.coding import Coding, Region
-from nestseg.datasets.masks.meaning import called, same_class
-from nestseg.datasets.masks.reading import read_codes
-from nestseg.datasets.patients import Tie, are_patients_known
+from nestseg.datasets.masks.mapping import LabelMapping, with_objects
+from nestseg.datasets.masks.matching import counterpart
+from nestseg.datasets.masks.meaning import called
+from nestseg.datasets.patients import Grouping
 from nestseg.errors import InputError
 from nestseg.labels import MaskClass, Segmentation
 from nestseg.scans import Scan
@@ -25,7 +25,7 @@ class Case:
     images: tuple[Path, ...]
     masks: tuple[Path, ...]
     patient: str | None = field(repr=False)
-    """As the user states it or, for a DICOM patient, the name of that patient's first case."""
+    """As the user or the names call them. Those of DICOM headers are numbered."""
     split: str | None
     """`train`, `validation` or `test`, where the data says."""
     group: int
@@ -53,28 +53,71 @@ class Case:
         return any(self.class_counts) and len(self.undrawn) < len(self.class_counts) - 1
 
 
-@dataclass(frozen=True, eq=False)
-class Dataset:
+@dataclass(eq=False)
+class Part:
+    """One DATA, decoded. Its lists have an item for each of its listing's cases."""
+
     path: Path | None
     """None for `Cases`."""
+    listing: Listing
+    summaries: list[CaseSummary]
+    stored: dict[int, Stored]
+    mapping: LabelMapping
+    reader: Reader = read_case
+
+    @property
+    def subject(self) -> Path | str:
+        return self.path or "Cases"
+
+    @property
+    def is_project(self) -> bool:
+        return any(case.project for case in self.listing.cases)
+
+    def read(self, at: int) -> tuple[Scan, Segmentation]:
+        if at in self.stored:
+            image, codes = self.stored[at]
+        else:
+            image, (codes, _) = self.reader(self.listing.cases[at], self.listing.options)
+        return image, self.mapping.segmentation(at, codes, image)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
     cases: tuple[Case, ...]
-    channels: int
     has_instances: bool
     """Whether a model should learn to separate objects."""
-    fingerprint: str
     listing: Listing = field(repr=False)
-    coding: Coding = field(repr=False)
-    ties: list[set[Tie]] = field(repr=False)
-    _stored: list[tuple[Scan, np.ndarray]] = field(repr=False)
+    grouping: Grouping = field(repr=False)
+    parts: Sequence[Part] = field(repr=False)
+    places: Mapping[str, tuple[Part, int]] = field(repr=False)
+    """Where each case lies, by its name."""
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return tuple(part.path for part in self.parts if part.path)
+
+    @property
+    def path(self) -> Path | None:
+        """The first DATA. None for `Cases`."""
+        return self.parts[0].path
 
     @property
     def subject(self) -> Path | str:
         """What a message calls the data."""
-        return self.path or "Cases"
+        return self.parts[0].subject
 
     @property
     def classes(self) -> tuple[MaskClass, ...]:
-        return self.coding.classes
+        return self.parts[0].mapping.classes
+
+    @property
+    def overlaps(self) -> dict[tuple[int, int], int]:
+        """The pixels that two classes share in all masks, by the lower index and the higher. Most first."""
+        return dict(sum((part.mapping.overlaps for part in self.parts), Counter()).most_common())
+
+    @property
+    def channels(self) -> int:
+        return max((summary.channels for part in self.parts for summary in part.summaries), default=1)
 
     @property
     def is_volume(self) -> bool:
@@ -82,22 +125,22 @@ class Dataset:
 
     @property
     def is_project(self) -> bool:
-        return any(case.project for case in self.listing.cases)
+        return all(part.is_project for part in self.parts)
 
     @property
     def channel_choice(self) -> str | None:
         """As `--channels` says, or a painting project itself."""
-        project = next((case.project for case in self.listing.cases), None)
+        project = next((case.project for case in self.listing.cases if case.project), None)
         return self.listing.options.channels or (project.settings().channels if project else None)
 
     @property
     def knows_patients(self) -> bool:
         """Whether a list, a header or the names say which cases are of one patient."""
-        return are_patients_known(self.ties)
+        return self.grouping.knows_patients
 
     @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys([*self.listing.notes, *self.coding.notes]))
+        return list(dict.fromkeys(self.listing.notes))
 
     @property
     def problems(self) -> list[InputError]:
@@ -105,62 +148,52 @@ class Dataset:
         return self.listing.problems
 
     @property
-    def overlaps(self) -> dict[tuple[int, int], int]:
-        """The pixels that two classes share in all masks, by the lower index and the higher. Most first."""
-        return self.coding.overlaps
+    def fingerprint(self) -> str:
+        """Of the cases and their labels."""
+        return self.earlier_fingerprint([0] * len(self.cases))
+
+    def earlier_fingerprint(self, groups: Sequence[int]) -> str:
+        """Stopped runs keep it, so its text is spelled out here and must never change."""
+        places = [self.places[case.name] for case in self.cases]
+        content = [
+            (case.name, case.split, group, case.spacing, case.digest, part.summaries[at].mask_digest)
+            for case, group, (part, at) in zip(self.cases, groups, places, strict=True)
+        ]
+        are_named = any(part.summaries[at].mask.segments for part, at in places)
+        classes = ", ".join(
+            f"MaskClass(value={item.value}, name={item.name!r}, colour={None if are_named else item.colour})"
+            for item in self.classes
+        )
+        indices = [part.mapping.indices[at] for part, at in places]
+        gaps = "".join(f", {(c.unlabelled, c.undrawn)}" for c in self.cases if c.unlabelled or c.undrawn)
+        return hashlib.sha256(f"({content}, ({classes}), {indices}{gaps})".encode()).hexdigest()[:32]
 
     def read(self, case: Case) -> tuple[Scan, Segmentation]:
         """The image, and its mask in the data set's classes. Neither may be written to."""
-        image, codes = self._read(case)
-        mask = self.coding.segmentation(self._position[case.name], codes, image)
-        return image, mask.numbered() if self.has_instances else mask
+        part, at = self.places[case.name]
+        image, mask = part.read(at)
+        return image, with_objects(mask) if self.has_instances else mask
 
     def load(self, case: Case) -> tuple[Scan, np.ndarray]:
-        """The image, and uint8 class indices or `UNLABELLED` on its grid. Neither may be written to."""
-        image, codes = self._read(case)
-        return image, self.coding.labels(self._position[case.name], codes)
+        image, mask = self.read(case)
+        return image, mask.partial_labels()
 
     def load_instances(self, case: Case) -> np.ndarray:
-        """The objects of a case, numbered from 1: as its mask tells them apart, or else connected regions."""
-        return self.coding.objects(self._position[case.name], self._read(case)[1])
+        return self.read(case)[1].numbered().objects.astype(np.int32)
 
     def load_objects(self, case: Case) -> np.ndarray | None:
-        """As `load_instances`, but None where the masks do not tell objects apart."""
-        return self.load_instances(case) if self.coding.numbered else None
-
-    def load_regions(self, case: Case) -> tuple[Scan, Iterator[Region]]:
-        """The image, and each class or object whole, also where another one overlaps it."""
-        image, codes = self._read(case)
-        return image, self.coding.regions(self._position[case.name], codes)
-
-    @cached_property
-    def _position(self) -> dict[str, int]:
-        return {case.name: position for position, case in enumerate(self.cases)}
-
-    def _read(self, case: Case) -> tuple[Scan, np.ndarray]:
-        position = self._position[case.name]
-        if self._stored:
-            return self._stored[position]
-        files, options = self.listing.cases[position], self.listing.options
-        image = read_image(files, options)
-        return image, read_codes(files, image, options)[0]
+        return self.read(case)[1].objects
 
 
 def match_classes(test: Dataset, training: Dataset) -> np.ndarray:
     """A table from the test data's class indices to the training data's. `UNLABELLED` stays as it is."""
-    known, found = training.classes[1:], test.classes[1:]
-    have_values = training.coding.has_own_values and test.coding.has_own_values
-    is_binary = len(known) == len(found) == 1 and {known[0].value, found[0].value} <= BINARY_VALUES
     table = np.arange(256, dtype=np.uint8)
-    for index, item in enumerate(found, 1):
-        same = same_class(item, known, by_value=have_values or not item.name)
-        if same and item.name and same.name and not same_class(item, [same], by_value=False):
-            same = None  # structures are numbered alphabetically, so values alone say nothing
-        if same is None and not (is_binary and not (item.name and known[0].name)):
+    for index, item in enumerate(test.classes[1:], 1):
+        if (same := counterpart(item, test.parts[0].mapping, training.parts[0].mapping)) is None:
             raise InputError(
                 test.subject,
                 f"has masks with the label {called(item)}, which {training.subject} lacks",
                 "Draw both with the same values, or keep the shared ones with --labels",
             )
-        table[index] = known.index(same or known[0]) + 1
+        table[index] = training.classes.index(same)
     return table

@@ -9,8 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nestseg.datasets.copies import thumbnails
 from nestseg.datasets.layouts.listing import CaseFiles, Listing
-from nestseg.datasets.masks.reading import own_grid, read_codes
+from nestseg.datasets.masks.reading import frame_of, own_grid, read_coded
+from nestseg.datasets.masks.segments import CodedMask
 from nestseg.datasets.masks.values import MaskValues
 from nestseg.datasets.options import DataOptions
 from nestseg.errors import InputError
@@ -32,53 +34,79 @@ class CaseSummary:
     spacing: tuple[float, ...] | None
     has_nominal_spacing: bool
     channels: int
-    intensity: tuple[float, float]
-    digest: str
-    mask_digest: str
     mask: MaskValues
     patient: str | None
     """Equal for cases whose headers name the same patient."""
+    intensity: tuple[float, float] = (0, 0)
+    digest: str = ""
+    mask_digest: str = ""
+    thumbnails: np.ndarray | None = None
+    is_frame: bool = False
 
 
-Decoded = tuple[Scan, np.ndarray, CaseSummary] | InputError
+Stored = tuple[Scan, np.ndarray]
+"""An image, and its mask's codes."""
+Decoded = list[tuple[CaseFiles, Stored, CaseSummary]] | InputError
+Reader = Callable[[CaseFiles, DataOptions], tuple[Scan, CodedMask]]
 
 
 def read_image(case: CaseFiles, options: DataOptions) -> Scan:
     """The case's image, with one channel if it is a grey picture stored as RGB."""
     source = ScanSource(case.name, case.images, case.image)
     if case.project:
-        case.project.record(case.name).check(image := case.project.read_scan(source))
+        case.project.record(case.masks[0].stem).check(image := case.project.read_scan(source))
     else:
         image = case.scans[0] if case.scans else source.read()
     image = image if options.channels is None else choose_channels(image, options.channels)
     image = image if options.pixel_size is None else calibrate(image, options.pixel_size)
-    if not image.is_volume and image.channels == 3 and len(case.images) <= 1 and not image.channel_names:
+    return image if len(case.images) > 1 else without_repeated_channels(image)
+
+
+def without_repeated_channels(image: Scan) -> Scan:
+    """A grey picture that was stored as RGB, with one channel. Any other scan is left as it is."""
+    if not image.is_volume and image.channels == 3 and not image.channel_names:
         samples = (image.array[::16, ::16], image.array)  # the first settles most colour pictures
         if all((part[..., 0] == part[..., channel]).all() for part in samples for channel in (1, 2)):
             return replace(image, array=np.ascontiguousarray(image.array[..., 0]))
     return image
 
 
+def read_case(case: CaseFiles, options: DataOptions) -> tuple[Scan, CodedMask]:
+    try:
+        image = read_image(case, options)
+    except InputError as error:
+        try:
+            case.project or own_grid(case)
+        except InputError as other:  # so that one run names both files
+            error.problems += other.problems
+        raise
+    return image, read_coded(case, image, options)
+
+
 def decode_all(
-    listing: Listing, store: ArrayStore | None
-) -> tuple[list[CaseSummary], list[tuple[Scan, np.ndarray]]]:
-    """Also the images and codes, if they are stored. Cases that cannot be read become problems."""
-    readable, summaries, stored = [], [], []
-    results = _in_threads(lambda case: _decode(case, listing.options), listing.cases)
-    for case, result in zip(listing.cases, results, strict=True):
+    listing: Listing, store: ArrayStore | None, *, to_learn: bool, read: Reader = read_case
+) -> tuple[list[CaseSummary], dict[int, Stored]]:
+    """Also what is stored, by position. Cases that cannot be read become problems of the listing.
+
+    Only data `to_learn` from need their digests, and have a case for each frame of a time series.
+    """
+    files, listing.cases = listing.cases, []
+    summaries: list[CaseSummary] = []
+    stored, spare = {}, ArrayStore()
+    for result in _in_threads(lambda case: _decode(case, listing.options, read, to_learn), files):
         if isinstance(result, InputError):
             listing.problems.append(result)
             continue
-        image, codes, summary = result
-        if case.scans:
-            stored.append((image, codes))
-        elif store and not listing.problems:
-            stored.append((replace(image, array=store.put(image.array)), store.put(codes)))
-        readable.append(case)
-        summaries.append(summary)
-        del result, image, codes
-    listing.cases = readable
-    return summaries, stored if len(stored) == len(readable) else []
+        for case, (image, codes), summary in result:
+            if case.scans:
+                stored[len(summaries)] = image, codes
+            elif keep := (store if not listing.problems else None) or (spare if summary.is_frame else None):
+                stored[len(summaries)] = replace(image, array=keep.put(image.array)), keep.put(codes)
+            listing.cases.append(case)
+            summaries.append(summary)
+            del image, codes
+        del result
+    return summaries, stored
 
 
 def _in_threads(decode: Callable[[CaseFiles], Decoded], cases: Sequence[CaseFiles]) -> Iterator[Decoded]:
@@ -94,7 +122,7 @@ def _in_threads(decode: Callable[[CaseFiles], Decoded], cases: Sequence[CaseFile
             while len(pending) > ahead:
                 result = pending.popleft().result()
                 if not isinstance(result, InputError):
-                    largest = max(largest, result[0].array.size)
+                    largest = max(largest, sum(image.array.size for _, (image, _), _ in result))
                     ahead = 0 if largest > LARGE else 2 * THREADS
                 yield result
                 del result
@@ -102,38 +130,47 @@ def _in_threads(decode: Callable[[CaseFiles], Decoded], cases: Sequence[CaseFile
             yield pending.popleft().result()
 
 
-def _decode(case: CaseFiles, options: DataOptions) -> Decoded:
-    image = None
+def _decode(case: CaseFiles, options: DataOptions, read: Reader, to_learn: bool) -> Decoded:
     try:
-        image = read_image(case, options)
-        codes, mask = read_codes(case, image, options)
-        return image, codes, _summarise(image, codes, mask)
+        image, mask = read(case, options)
     except InputError as error:
-        problems = error.problems
-        if image is None and not case.project:
-            try:
-                own_grid(case)
-            except InputError as other:
-                problems += other.problems
         error.__cause__ = error.__context__ = None  # their frames hold the pixels
         return error.with_traceback(None)
+    if not (to_learn and image.has_time):
+        return [(case, (image, mask.codes), _summarise(image, mask, to_learn))]
+    frames = [(frame, frame_of(mask, image, at)) for at, frame in enumerate(image.frames())]
+    return [
+        (
+            replace(
+                case,
+                name=f"{case.name}_t{at:0{len(str(len(frames) - 1))}}",
+                patient=case.patient or case.name,
+            ),
+            (frame, own.codes),
+            replace(_summarise(frame, own, to_learn), is_frame=True),
+        )
+        for at, (frame, own) in enumerate(frames)
+    ]
 
 
-def _summarise(image: Scan, codes: np.ndarray, mask: MaskValues) -> CaseSummary:
-    upright = to_canonical(image) if image.is_volume else image
+def _summarise(image: Scan, mask: CodedMask, with_digests: bool) -> CaseSummary:
+    upright = to_canonical(image) if image.is_volume and not image.has_time else image
+    summary = CaseSummary(
+        upright.shape, upright.spacing, image.has_nominal_spacing, image.channels, mask.values, image.patient
+    )
+    if not with_digests:
+        return summary
     low, high = _finite_range(image.array)
     # Files keep a volume's first axis fastest, and walking it in that order is several times quicker.
-    values, codes = (array.swapaxes(0, 2) if image.is_volume else array for array in (upright.array, codes))
-    return CaseSummary(
-        shape=upright.shape,
-        spacing=upright.spacing,
-        has_nominal_spacing=image.has_nominal_spacing,
-        channels=image.channels,
+    values, codes = (
+        array.swapaxes(0, 2) if image.is_volume else array for array in (upright.array, mask.codes)
+    )
+    return replace(
+        summary,
         intensity=(low, high),
+        thumbnails=thumbnails(image),
         digest=_digest(values, _narrowest_type(values, low, high)),
         mask_digest=_digest(codes, codes.dtype),
-        mask=mask,
-        patient=image.patient,
     )
 
 

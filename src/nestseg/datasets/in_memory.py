@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike
 from nestseg.datasets.layouts.listing import CaseFiles, Listing
 from nestseg.datasets.options import DataOptions
 from nestseg.errors import InputError, raise_together
+from nestseg.labels import Segmentation
 from nestseg.scans import Scan
 from nestseg.scans.values import MAX_CHANNELS, describe, true_values
 
 
 class Cases:
-    """Images with their masks, each an array or a `Scan`. The arrays are not copied.
+    """Images with their masks: arrays, `Scan`s or `Segmentation`s. The arrays are not copied.
 
     An image is (rows, columns) or (i, j, k), with any channels last. A mask has the same grid, and holds
     booleans, class numbers, greys or, for a picture, RGB colours. A volume without a `Scan` has no spacing.
@@ -27,7 +28,7 @@ class Cases:
     def __init__(
         self,
         images: Iterable[ArrayLike | Scan],
-        masks: Iterable[ArrayLike | Scan],
+        masks: Iterable[ArrayLike | Scan | Segmentation],
         names: Iterable[object] | None = None,
         patients: Iterable[object] | None = None,
     ) -> None:
@@ -68,8 +69,13 @@ def _listed(items: Iterable[Any], name: str, count: int | None = None) -> Sequen
     return listed
 
 
-def _as_scans(image: ArrayLike | Scan, mask: ArrayLike | Scan, at: int) -> tuple[Scan, Scan]:
+def _as_scans(
+    image: ArrayLike | Scan, mask: ArrayLike | Scan | Segmentation, at: int
+) -> tuple[Scan, Scan | Segmentation]:
     """The mask's axes tell an array's grid from its channels."""
+    if isinstance(mask, Segmentation):
+        grid, _ = _as_scans(image, replace(mask.grid, array=mask.layers[0]), at)
+        return grid, mask
     image_name, mask_name = Path(f"images[{at}]"), Path(f"masks[{at}]")
     pixels, labels = _numbers(image, image_name), _numbers(mask, mask_name)
     if isinstance(image, Scan):

@@ -1,189 +1,187 @@
 """From a path to a `Dataset`: pair, decode and check every case."""
 
-import hashlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-from nestseg.datasets.dataset import Case, Dataset
-from nestseg.datasets.decoding import CaseSummary, decode_all
+from nestseg.datasets.dataset import Case, Dataset, Part
+from nestseg.datasets.decoding import CaseSummary, Reader, decode_all, read_case
 from nestseg.datasets.in_memory import Cases
-from nestseg.datasets.interpreting import scoring_notes, settle
+from nestseg.datasets.interpreting import map_part, scoring_notes, settle
+from nestseg.datasets.joining import join_cases, share_classes
 from nestseg.datasets.layouts.apart import list_apart
 from nestseg.datasets.layouts.finding import list_dataset
 from nestseg.datasets.layouts.listing import Listing, some
-from nestseg.datasets.masks.coding import Coding
-from nestseg.datasets.masks.meaning import decide_coding
+from nestseg.datasets.masks.mapping import LabelMapping
 from nestseg.datasets.options import NO_OPTIONS, DataOptions
-from nestseg.datasets.patients import check_stated_splits, find_ties, name_patients, number_groups
+from nestseg.datasets.patients import check_stated_splits, group_cases, name_patients
 from nestseg.errors import InputError, raise_together
 from nestseg.labels import MaskClass
-from nestseg.scans import Scan, parse_pixel_size
+from nestseg.scans import parse_pixel_size
 from nestseg.store import ArrayStore
 
+Data = Path | Cases | Sequence[Path | Cases]
 
-def open_dataset(
-    data: Path | Cases, options: DataOptions = NO_OPTIONS, store: ArrayStore | None = None
-) -> Dataset:
-    """Check every case, and raise one error that lists every problem.
 
-    With a `store`, files are decoded once and `Dataset.load` maps them from there.
+def open_dataset(data: Data, options: DataOptions = NO_OPTIONS, store: ArrayStore | None = None) -> Dataset:
+    """Check every case of one DATA or of several, and raise one error that lists every problem.
+
+    With a `store`, files are decoded once and `Dataset.read` maps them from there.
     """
     dataset = survey(data, options, store)
     raise_together(dataset.problems)
     return dataset
 
 
-def survey(data: Path | Cases, options: DataOptions = NO_OPTIONS, store: ArrayStore | None = None) -> Dataset:
+def survey(data: Data, options: DataOptions = NO_OPTIONS, store: ArrayStore | None = None) -> Dataset:
     """The cases that can be read, with everything else in `Dataset.problems`."""
-    path = None if isinstance(data, Cases) else data
-    listing = _listed(
-        lambda: data.listing(options) if isinstance(data, Cases) else list_dataset(data, options), options
-    )
-    summaries, stored = decode_all(listing, store)
-    _check_kinds(listing, summaries)
-    coding = _decide_classes(listing, summaries, path or "Cases", keep_empty=False)
-    if (
-        summaries
-        and not listing.problems
-        and not any(any(coding.counts(at)[1][1:]) for at in range(len(summaries)))
-    ):
+    parts = [
+        decoded(None, listed(each.listing, options), store)
+        if isinstance(each, Cases)
+        else decoded(each, listed(partial(list_dataset, each), options), store)
+        for each in ([data] if isinstance(data, Path | Cases) else data)
+    ]
+    _decide_classes(parts, keep_empty=False)
+    dataset = assembled(parts)
+    listing = dataset.listing
+    _check_kinds(listing, [part.summaries[at] for part, at in dataset.places.values()])
+    if dataset.cases and not listing.problems and not any(any(c.class_counts[1:]) for c in dataset.cases):
         listing.refuse(
-            path or "Cases", "every mask is empty", "Check that the masks were saved with their labels"
+            dataset.subject, "every mask is empty", "Check that the masks were saved with their labels"
         )
-    coding = coding.noting(*scoring_notes(coding, listing.declared))
-    dataset = _assemble(path, listing, summaries, coding, stored)
-    check_stated_splits(listing, [case.group for case in dataset.cases])
+    listing.notes += scoring_notes(dataset)
+    check_stated_splits(listing, dataset.grouping)
     return dataset
 
 
 def open_masks(
-    images: Path,
-    masks: Path,
+    images: Path | Cases,
+    masks: Path | None,
     options: DataOptions = NO_OPTIONS,
     store: ArrayStore | None = None,
     *,
     every_image: bool = True,
 ) -> Dataset:
-    """Masks that are given apart from their images. They may all be empty, and the images of any kinds.
+    """Masks or a project apart from their images, or `Cases`. All may be empty, and the images of any kinds.
 
-    Unless `every_image` needs a mask, those that have none are left out.
+    Cases are named as `predict` names them. Unless `every_image` needs a mask, the others are left out.
     """
-    listing = _listed(lambda: list_apart(images, masks, options, every_image=every_image), options)
-    summaries, stored = decode_all(listing, store)
-    coding = _decide_classes(listing, summaries, masks, keep_empty=True)
+    if isinstance(images, Cases):
+        listing = listed(images.listing, options)
+    else:
+        listing = listed(partial(list_apart, images, masks or images, every_image=every_image), options)
+    part = decoded(masks, listing, store, to_learn=False)
+    _decide_classes([part], keep_empty=True)
     raise_together(listing.problems)
-    if len(coding.classes) == 1:  # finding nothing is a result too
-        coding = replace(coding, classes=(*coding.classes, MaskClass(value=1)))
-    return _assemble(masks, listing, summaries, coding, stored)
+    if len(part.mapping.classes) == 1:  # finding nothing is a result too
+        part.mapping = replace(part.mapping, classes=(*part.mapping.classes, MaskClass(value=1)))
+    return assembled([part])
 
 
-def _listed(find: Callable[[], Listing], options: DataOptions) -> Listing:
+def listed(find: Callable[[DataOptions], Listing], options: DataOptions) -> Listing:
     listing = Listing(options)
     try:
         if options.pixel_size is not None:
             parse_pixel_size(options.pixel_size)
-        listing = find()
+        listing = find(options)
         name_patients(listing)
     except InputError as error:
         listing.problems.append(error)
     return listing
 
 
-def _decide_classes(
-    listing: Listing, summaries: list[CaseSummary], subject: Path | str, keep_empty: bool
-) -> Coding:
-    masks = [summary.mask for summary in summaries]
-    try:
-        if masks:
-            whole = decide_coding(masks, subject, listing.options, listing.declared, keep_empty=keep_empty)
-            return settle(whole, listing, subject)
-    except InputError as error:
-        listing.problems.append(error)
-    undecided = [replace(mask, overlaps={}) for mask in masks]
-    return Coding((MaskClass(value=0),), undecided, [dict.fromkeys(mask.values, 0) for mask in masks])
-
-
-def _assemble(
+def decoded(
     path: Path | None,
     listing: Listing,
-    summaries: list[CaseSummary],
-    coding: Coding,
-    stored: list[tuple[Scan, np.ndarray]],
-) -> Dataset:
+    store: ArrayStore | None,
+    to_learn: bool = True,
+    read: Reader = read_case,
+) -> Part:
+    summaries, stored = decode_all(listing, store, to_learn=to_learn, read=read)
+    return Part(path, listing, summaries, stored, _undecided(summaries), read)
+
+
+def _undecided(summaries: Sequence[CaseSummary]) -> LabelMapping:
+    masks = [replace(summary.mask, overlaps={}, segments=None) for summary in summaries]
+    class_of = [dict.fromkeys(mask.values, 0) for mask in masks]
+    return LabelMapping((MaskClass(value=0),), masks, class_of, [False] * len(masks))
+
+
+def _decide_classes(parts: Sequence[Part], keep_empty: bool) -> None:
+    try:
+        if all(part.summaries for part in parts):
+            for part in parts:
+                map_part(part, keep_empty=keep_empty or (part.is_project and len(parts) > 1))
+            share_classes(parts)
+            for part in parts:
+                settle(part)
+    except InputError as error:
+        parts[0].listing.problems.append(error)
+        for part in parts:
+            part.mapping = _undecided(part.summaries)
+
+
+def assembled(parts: Sequence[Part]) -> Dataset:
+    listing, places = join_cases(parts)
+    summaries = [part.summaries[at] for part, at in places]
     digests = [own.digest if own.intensity[0] < own.intensity[1] else None for own in summaries]
-    ties = find_ties(listing, digests, [summary.patient for summary in summaries])
+    small = [own.thumbnails for own in summaries if own.thumbnails is not None]
+    grouping = group_cases(listing, [own.patient for own in summaries], digests, small)
     cases = []
-    first_case: dict[str, str] = {}
-    for at, (files, own, group) in enumerate(zip(listing.cases, summaries, number_groups(ties), strict=True)):
-        unlabelled, counts = coding.counts(at)
-        first_of_patient = own.patient and first_case.setdefault(own.patient, files.name)
+    for position, (files, (part, at)) in enumerate(zip(listing.cases, places, strict=True)):
+        own, (unlabelled, counts) = part.summaries[at], part.mapping.counts(at)
         cases.append(
             Case(
                 name=files.name,
                 images=files.images,
                 masks=files.masks,
-                patient=files.patient or first_of_patient,
+                patient=grouping.patients[position],
                 split=files.split,
-                group=group,
+                group=grouping.groups[position],
                 shape=own.shape,
                 spacing=own.spacing,
                 class_counts=counts,
                 unlabelled=unlabelled,
                 intensity=own.intensity,
                 digest=own.digest,
-                undrawn=coding.undrawn(at),
-                is_assisted=own.mask.is_assisted or listing.declared.is_assisted,
+                undrawn=part.mapping.undrawn(at),
+                is_assisted=own.mask.is_assisted or part.listing.declared.is_assisted,
                 has_nominal_spacing=own.has_nominal_spacing,
             )
         )
-    if blank := [case.name for case in cases if not case.is_labelled and len(coding.classes) > 1]:
+    if blank := [case.name for case in cases if not case.is_labelled and len(case.class_counts) > 1]:
         listing.notes.append(
             f"Nothing is labelled in {some(blank)}, so they are neither trained nor scored on."
         )
-    channels = max((summary.channels for summary in summaries), default=1)
-    fingerprint = _fingerprint(cases, summaries, coding)
-    return Dataset(
-        path,
-        tuple(cases),
-        channels,
-        _has_instances(listing, coding),
-        fingerprint,
-        listing,
-        coding,
-        ties,
-        stored,
+    has_instances = 2 * sum(len(part.summaries) for part in parts if _has_instances(part)) > sum(
+        len(part.summaries) for part in parts
     )
+    by_name = {case.name: place for case, place in zip(cases, places, strict=True)}
+    return Dataset(tuple(cases), has_instances, listing, grouping, parts, by_name)
 
 
-def _fingerprint(cases: list[Case], summaries: list[CaseSummary], coding: Coding) -> str:
-    """Stopped runs keep it, so what it is made of must not change: only Python's own literals."""
-    content = [
-        (c.name, c.split, c.group, c.spacing, own.digest, own.mask_digest)
-        for c, own in zip(cases, summaries, strict=True)
-    ]
-    are_named = any(mask.segments for mask in coding.masks)
-    classes = [
-        f"MaskClass(value={item.value}, name={item.name!r}, colour={None if are_named else item.colour})"
-        for item in coding.classes
-    ]
-    gaps = [f", {(case.unlabelled, case.undrawn)}" for case in cases if case.unlabelled or case.undrawn]
-    text = f"({content}, ({', '.join(classes)}{',' * (len(classes) == 1)}), {coding.indices}{''.join(gaps)})"
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
-
-
-def _has_instances(listing: Listing, coding: Coding) -> bool:
-    """Outlines always tell objects apart. That is worth learning where there are many of one class."""
-    for stated in (listing.options.instances, listing.declared.instances):
-        if stated is not None:
-            return stated
-    if not any(mask.are_objects for mask in coding.masks) or any(case.project for case in listing.cases):
-        return coding.numbered
-    counts = [count for indices in coding.indices if (count := indices.count(1))]
-    return len(coding.classes) == 2 and sum(counts) >= 2 * len(counts)
+def _has_instances(part: Part) -> bool:
+    """Outlines always tell objects apart. That is worth learning where a class has many to an image."""
+    listing, mapping = part.listing, part.mapping
+    if listing.options.instances is not None:
+        return listing.options.instances
+    if listing.declared.instances or any(
+        case.companions and case.companions.numbers for case in listing.cases
+    ):
+        return True
+    if listing.declared.instances is False:
+        return False
+    if part.is_project or not any(mask.are_objects for mask in mapping.masks):
+        return mapping.has_objects
+    objects = Counter(
+        (at, index)
+        for at, mask in enumerate(mapping.masks)
+        for code, segment in (mask.segments or {}).items()
+        if segment.size and (index := mapping.class_of[at][code]) > 0
+    )
+    return objects.total() >= 2 * len(objects) > 0
 
 
 def _check_kinds(listing: Listing, summaries: list[CaseSummary]) -> None:

@@ -9,7 +9,6 @@ import numpy as np
 
 from nestseg.datasets import DataOptions, Dataset, split_cases, survey
 from nestseg.errors import InputError
-from nestseg.files import replacing
 from nestseg.outputs import OutputFolder
 from nestseg.report.contact_sheet import contact_sheet
 from nestseg.report.overlays import class_key, overlay
@@ -22,7 +21,7 @@ def inspect(
     data: str | Path, options: DataOptions | None = None, out: Path | None = None, overwrite: bool = False
 ) -> dict[str, Any]:
     """Check every case of `data`. With `out`, also write a contact sheet of overlays there."""
-    outputs = OutputFolder(out, "inspect", lambda: out.glob(SHEET_NAME)) if out else None
+    outputs = OutputFolder(out, "inspect") if out else None
     if outputs:
         outputs.check([outputs.path / SHEET_NAME], overwrite)
     dataset = survey(Path(data), options or DataOptions())
@@ -36,14 +35,12 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
     cases = dataset.cases
     counts = np.array([case.class_counts for case in cases]).reshape(len(cases), len(dataset.classes))
     unlabelled = sum(case.unlabelled for case in cases)
-    copies = defaultdict(list)
-    for case in cases:
-        copies[case.digest].append(case.name)
     return {
         "cases": len(cases),
         "names": [case.name for case in cases],
         "patients": len({case.group for case in cases}),
         "knows_patients": dataset.knows_patients,
+        "grouping": dataset.grouping.basis,
         "splits": dict(Counter(case.split for case in cases if case.split)),
         "kind": "volumes" if dataset.is_volume else "pictures",
         "channels": dataset.channels,
@@ -62,11 +59,12 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
             for item, column in zip(dataset.classes[1:], counts.T[1:], strict=True)
         },
         "instances": dataset.has_instances,
+        "overlaps": [[dataset.classes[at].key for at in pair] for pair in dataset.overlaps],
         "structures": _structures(dataset),
         "background": dataset.classes[0].key,
         "unlabelled": unlabelled / max(unlabelled + int(counts.sum()), 1),
         "empty_masks": int((counts[:, 1:].sum(axis=1) == 0).sum()),
-        "duplicates": [names for names in copies.values() if len(names) > 1],
+        "duplicates": [[cases[at].name for at in copies] for copies in dataset.grouping.copies],
         "notes": [*dataset.notes, *_split_notes(dataset)],
         "problems": [problem for error in dataset.problems for problem in error.problems],
     }
@@ -75,9 +73,10 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
 def _structures(dataset: Dataset) -> dict[str, list[str]]:
     """Each name in the masks, as it is spelled there, with the cases that have it."""
     having = defaultdict(list)
-    for case, mask in zip(dataset.cases, dataset.coding.masks, strict=True):
-        are_objects = mask.are_objects is None and dataset.coding.numbered
-        labels = () if are_objects or dataset.is_project else (mask.segments or {}).values()
+    for case in dataset.cases:
+        part, at = dataset.places[case.name]
+        mask = part.summaries[at].mask
+        labels = () if part.mapping.counts_files(at) or part.is_project else (mask.segments or {}).values()
         for name in {
             label.name for label in labels if label.name and (label.size or not mask.declares_absence)
         }:
@@ -110,8 +109,13 @@ def _write_sheet(dataset: Dataset, outputs: OutputFolder) -> Path:
         raise InputError(out, "holds the data, where the sheet would pass for a case", "Choose another --out")
     shown = dataset.cases[:: -(-len(dataset.cases) // SHEET_CASES)]
     sheet = contact_sheet(
-        [(case.name, overlay(*dataset.load(case))) for case in shown], class_key(dataset.classes)
+        [
+            (case.name, overlay(image, mask.partial_labels()))
+            for case in shown
+            for image, mask in [dataset.read(case)]
+        ],
+        class_key(dataset.classes),
     )
-    with outputs.writing([target]), replacing(target) as partial:
-        sheet.save(partial)
+    with outputs.together() as staging:
+        sheet.save(staging / SHEET_NAME)
     return target

@@ -34,7 +34,7 @@ def inspect(
 
 def _lines(report: dict[str, Any]) -> Iterator[tuple[str, object]]:
     yield "Cases", f"{report['cases']} {report['kind']}, {report['channels']} channel(s)"
-    yield "Patients", f"{report['patients']}, as far as names, headers and identical images tell"
+    yield "Patients", f"{report['patients']}, grouped {report['grouping']}"
     if report["splits"]:
         yield "Split", ", ".join(f"{count} {split}" for split, count in report["splits"].items())
     if report["sizes"]:
@@ -57,7 +57,7 @@ def _lines(report: dict[str, Any]) -> Iterator[tuple[str, object]]:
         yield "Unlabelled", f"{report['unlabelled']:.2%} of the data"
     if report["class_details"]:
         yield "Empty masks", report["empty_masks"]
-    yield from (("Identical", ", ".join(names)) for names in report["duplicates"])
+    yield from (("Copies", ", ".join(names)) for names in report["duplicates"])
     yield from (("Note", note) for note in report["notes"])
     yield "Overlays", report.get("contact_sheet", "add --out DIR for a contact sheet")
     yield "Problems", len(report["problems"]) or "none"

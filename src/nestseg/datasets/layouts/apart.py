@@ -22,7 +22,7 @@ from nestseg.datasets.layouts.references import (
     pair_coco,
     pair_dicom,
 )
-from nestseg.datasets.masks.declared import with_dataset_json
+from nestseg.datasets.masks.declared import LEGEND, with_dataset_json
 from nestseg.datasets.options import DataOptions, folded
 from nestseg.errors import InputError
 from nestseg.formats import ScanSource, find_scans, is_dicom_folder, read_outlines, scan_name
@@ -147,3 +147,13 @@ def _as_named(sources: list[ScanSource], masks: list[Path]) -> list[ScanSource]:
         for source in sources
         for folder in [source.paths[0].parent]
     ]
+
+
+def list_references(path: Path, images: Path | None, options: DataOptions) -> Listing:
+    """A data set, or masks with or without their `images`."""
+    if path.suffix.lower() in (".csv", ".tsv", ".txt") or path.name in ("dataset.json", "project.json"):
+        return list_dataset(path, options)
+    may_have_images = (path.is_dir() and not is_dicom_folder(path)) or (not images and is_coco(path))
+    if may_have_images and not (path / LEGEND).exists() and (listing := list_dataset(path, options)).cases:
+        return listing
+    return list_apart(images, path, options, every_image=False) if images else list_masks(path, options)

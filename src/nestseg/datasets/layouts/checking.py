@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
+from nestseg.datasets.layouts.companions import attach_companions
 from nestseg.datasets.layouts.listing import CaseFiles, Listing
 from nestseg.datasets.masks.declared import with_legend
 from nestseg.datasets.options import folded
@@ -13,6 +14,7 @@ def checked(listing: Listing) -> Listing:
     listing.cases.sort(key=lambda case: case.name)
     _unwrap_lone_masks(listing)
     listing.declared = with_legend(listing.declared, [mask for case in listing.cases for mask in case.masks])
+    attach_companions(listing)
     channels = Counter(sequence_names(case.images) for case in listing.cases if len(case.images) > 1)
     usual = max(channels, key=lambda names: (channels[names], len(names)), default=())
     first: dict[str, CaseFiles] = {}
@@ -37,3 +39,4 @@ def _unwrap_lone_masks(listing: Listing) -> None:
     are_serials = len(names) == len(structures) and all(any(map(str.isdigit, name)) for name in names)
     if all(len(own) == 1 for own in structures) and (len(names) == 1 or are_serials) and not is_series:
         listing.cases = [replace(case, structures=None) for case in listing.cases]
+        listing.declared = replace(listing.declared, file_name=names.pop() if len(names) == 1 else None)

@@ -62,7 +62,7 @@ def find_sides(
         found[split_in(folder.name)][role_of(folder, listing.options.mask_folder)].append(folder)
     sides, unused = {}, []
     for split, roles in found.items():
-        numbered = roles["instances"] and (listing.options.instances or not roles["masks"])
+        numbered = roles["instances"] and not roles["masks"]
         masks, images = roles["instances" if numbered else "masks"], roles["images"]
         if is_guess := guess_masks and not masks and len(images + roles[None]) > 1:
             masks = [folder for folder in roles[None] if _looks_drawn(folder)]

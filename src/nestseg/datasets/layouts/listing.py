@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from nestseg.datasets.masks.companions import Companions
 from nestseg.datasets.masks.declared import Declared
 from nestseg.datasets.options import NO_OPTIONS, DataOptions
 from nestseg.errors import InputError
 from nestseg.formats.affixes import IMAGE_WORDS, MASK_WORDS
+from nestseg.labels import Segmentation
 from nestseg.project_folder import ProjectFolder
 from nestseg.scans import Scan
 
@@ -37,7 +39,8 @@ class CaseFiles:
     """Which image it is, in a microscope's file that holds several."""
     coco_image: int | None = None
     """Its place among the pictures of a COCO file."""
-    scans: tuple[Scan, Scan] | None = None
+    companions: Companions | None = None
+    scans: tuple[Scan, Scan | Segmentation] | None = None
     """The image and the mask of a case that has no files."""
     project: ProjectFolder | None = None
 

@@ -24,7 +24,7 @@ from nestseg.datasets.layouts.scattered import pair_by_structure
 from nestseg.datasets.masks.declared import with_dataset_json
 from nestseg.datasets.masks.terms import MISSING, Terms
 from nestseg.datasets.options import folded
-from nestseg.datasets.patients import PATIENT_NAME
+from nestseg.datasets.patient_names import PATIENT_NAME
 from nestseg.errors import InputError
 from nestseg.formats import find_scans, is_dicom_folder, is_outline_file, scan_name
 from nestseg.formats.affixes import ANY_AFFIX, MASK_AFFIX, MASK_SUFFIX

@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from nestseg.datasets.masks.coding import Coding
-from nestseg.datasets.masks.values import WHITE, MaskValues, SegmentLabel
+from nestseg.datasets.masks.mapping import LabelMapping
+from nestseg.datasets.masks.values import WHITE, MaskValues, SegmentLabel, code_of, colour_of
 from nestseg.datasets.options import structure_key
 from nestseg.errors import InputError
 from nestseg.formats.affixes import MASK_WORDS
@@ -24,42 +24,50 @@ Key = str | int | None
 """What a segment's class goes by: its name, or else its value."""
 
 
-def code_by_name(
-    masks: Sequence[MaskValues], subject: Path | str, *, instances: bool | None, keep_empty: bool
-) -> Coding:
+def map_by_name(
+    masks: Sequence[MaskValues],
+    subject: Path | str,
+    *,
+    names: Mapping[int, str],
+    instances: bool | None,
+    keep_empty: bool,
+) -> LabelMapping:
     """With `keep_empty`, a name is a class even if no mask has a pixel of it."""
-    own = [mask.segments or {} for mask in masks]
-    are_files = any(mask.are_objects is None for mask in masks)
-    counted = are_files and _names_count_objects(masks, subject, instances)
-    numbered = counted or any(mask.are_objects for mask in masks)
-    ink = max((label.value or 1 for segments in own for label in segments.values()), default=1)
-    if counted:
-        own = [
-            {code: SegmentLabel(None, ink, None, label.size) for code, label in each.items()} for each in own
-        ]
-    else:
-        own = _with_redrawn_named(own)
+    own = _without_background_channel(masks)
+    are_files = any(mask.has_file_each for mask in masks)
+    is_open = are_files and not any(mask.are_objects for mask in masks)
+    if counted := is_open and _names_count_objects(masks, subject, instances):
+        ink = max((label.value or 1 for segments in own for label in segments.values()), default=1)
+        own = [{code: SegmentLabel(None, ink) for code in segments} for segments in own]
+    elif not are_files:
+        own = _completed(own, names)
     labels: dict[Key, list[SegmentLabel]] = {}
     for segments in own:
         for label in segments.values():
             labels.setdefault(_key(label), []).append(label)
-    names = {key: Counter(label.name for label in each).most_common(1)[0][0] for key, each in labels.items()}
+    usual = {key: Counter(label.name for label in each).most_common(1)[0][0] for key, each in labels.items()}
     stated = {} if are_files and not counted else _stated_values(labels)
     in_order = sorted(
         labels,
-        key=lambda key: (key in NO_CLASS_NAMES, stated.get(key, 0), names[key] or "", str(key).zfill(9)),
+        key=lambda key: (key in NO_CLASS_NAMES, abs(stated.get(key, 0)), usual[key] or "", str(key).zfill(9)),
     )
+    spelled = colour_of if min(stated.values(), default=0) < 0 else int
     classes = {
         key: MaskClass(
-            value=stated.get(key, place),
-            name=names[key],
+            value=spelled(stated.get(key, place)),
+            name=usual[key],
             colour=next((label.colour for label in labels[key] if label.colour), None),
+            code=next((label.terminology for label in labels[key] if label.terminology), None),
         )
         for place, key in enumerate(in_order, 1)
-        if keep_empty or any(label.size for label in labels[key])
+        if keep_empty or counted or any(label.size for label in labels[key])
     }
     index_of = {key: index for index, key in enumerate(classes, 1)}
-    class_of = [{0: 0} | {code: index_of.get(_key(label), 0) for code, label in each.items()} for each in own]
+    class_of = [
+        dict.fromkeys([0, *(mask.segments or ())], 0)
+        | {code: index_of.get(_key(label), 0) for code, label in segments.items()}
+        for mask, segments in zip(masks, own, strict=True)
+    ]
     notes = [
         f"{' and '.join(spellings)} are read as one structure."
         for key in classes
@@ -67,30 +75,61 @@ def code_by_name(
     ]
     if counted:
         notes.append("The masks number separate objects, which are read as one class.")
-    has_own_values = bool(stated) or are_files
-    every = (MaskClass(value=WHITE if 0 in stated.values() else 0), *classes.values())
-    return Coding(every, masks, class_of, numbered, has_own_values, notes=tuple(notes))
+    backgrounds = [code_of(mask.background) for mask in masks if mask.background]
+    background = next(value for value in (*backgrounds, 0, WHITE) if value not in stated.values())
+    every = (
+        MaskClass(value=spelled(background) if background >= 0 else colour_of(background)),
+        *classes.values(),
+    )
+    numbered = [counted or mask.are_objects for mask in masks]
+    return LabelMapping(every, masks, class_of, numbered, bool(stated) or are_files, notes=tuple(notes))
+
+
+def _without_background_channel(masks: Sequence[MaskValues]) -> list[dict[int, SegmentLabel]]:
+    """Each mask's segments. One-hot channels start with the background if, in most masks, they seem to."""
+    votes = Counter(mask.first_channel_is_rest for mask in masks)
+    return [
+        {
+            code: label._replace(value=value - 1)
+            for code, label in own.items()
+            if (value := label.value or 1) > 1
+        }
+        if mask.is_one_hot and votes[True] > votes[False]
+        else own
+        for mask in masks
+        for own in [mask.segments or {}]
+    ]
 
 
 def _key(label: SegmentLabel) -> Key:
     return structure_key(label.name) if label.name else label.value
 
 
-def _with_redrawn_named(own: list[dict[int, SegmentLabel]]) -> list[dict[int, SegmentLabel]]:
-    """Among a model's outlines of one class, shapes that someone drew anew are of that class too."""
-    said = {(label.name, label.value) for each in own for label in each.values()} - {(None, None)}
-    if len(said) != 1 or (only := said.pop())[1] is None:
-        return own
+def _completed(own: list[dict[int, SegmentLabel]], names: Mapping[int, str]) -> list[dict[int, SegmentLabel]]:
+    """Name bare values as others do. Among a model's outlines of one class, new shapes are of that class."""
+    said = {(label.name, label.value) for each in own for label in each.values()}
+    named = {value: name for name, value in sorted(said, key=str) if name and value is not None} | dict(names)
+    fixed = {(name, value): (named[value], value) for name, value in said if not name and value in named}
+    if len(others := said - {(None, None), ("ignore", None)}) == 1 and (only := others.pop())[1] is not None:
+        fixed[None, None] = fixed.get(only, only)
     return [
-        {code: label._replace(name=only[0], value=only[1]) for code, label in each.items()} for each in own
+        {
+            code: label._replace(name=new[0], value=new[1]) if (new := fixed.get(label[:2])) else label
+            for code, label in each.items()
+        }
+        for each in own
     ]
 
 
 def _stated_values(labels: dict[Key, list[SegmentLabel]]) -> dict[Key, int]:
     """The files' own values, if they all agree on one for each class."""
-    pairs = {(key, label.value) for key, each in labels.items() for label in each}
-    stated = {key: value for key, value in pairs if value is not None}
-    return stated if len(set(stated.values())) == len(pairs) else {}
+    drawn = labels.keys() - NO_CLASS_NAMES
+    pairs = {(key, label.value) for key in drawn for label in labels[key] if label.value is not None}
+    return (
+        dict(pairs)
+        if len(dict(pairs)) == len({value for _, value in pairs}) == len(pairs) == len(drawn)
+        else {}
+    )
 
 
 def _names_count_objects(masks: Sequence[MaskValues], subject: Path | str, instances: bool | None) -> bool:

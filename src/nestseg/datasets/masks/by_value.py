@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from nestseg.datasets.masks.blemishes import drawn_values, nearest_drawn, refuse_photographs
-from nestseg.datasets.masks.coding import NO_CLASS, Coding
+from nestseg.datasets.masks.mapping import NO_CLASS, LabelMapping
 from nestseg.datasets.masks.values import PATCH, WHITE, WHITE_16_BIT, MaskValues, colour_of, totals
 from nestseg.errors import InputError
 from nestseg.labels import UNLABELLED, MaskClass
@@ -18,7 +18,7 @@ BINARY_VALUES = {1, WHITE, WHITE_16_BIT}
 NEARLY_WHITE = range(250, WHITE)
 
 
-def code_by_value(
+def map_by_value(
     masks: Sequence[MaskValues],
     subject: Path | str,
     *,
@@ -27,7 +27,7 @@ def code_by_value(
     known: Collection[int] = (),
     backgrounds: Sequence[int] = (),
     unlabelled: Collection[int] = (),
-) -> Coding:
+) -> LabelMapping:
     """`known` codes are classes however few their pixels, and so are those with `names`."""
     stored, lossy = masks, any(mask.lossy for mask in masks)
     background = next(iter(backgrounds), None)
@@ -68,7 +68,7 @@ def code_by_value(
         }
         for own, mask in zip(stored, masks, strict=True)
     ]
-    return Coding(classes, stored, class_of, numbered, notes=tuple(notes))
+    return LabelMapping(classes, stored, class_of, [numbered] * len(masks), notes=tuple(notes))
 
 
 def _classes(

@@ -25,6 +25,8 @@ class Declared:
     """Whether the masks number objects, where the layout says."""
     classes: tuple[MaskClass, ...] = ()
     """Where the masks are a model's, its classes."""
+    file_name: str | None = None
+    """What every case's only mask is called, which may or may not be the name of a structure."""
     is_assisted: bool = False
     """Whether they are those of a painting project."""
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from nestseg.datasets.layouts.listing import CaseFiles, some
 from nestseg.datasets.masks.by_value import BINARY_VALUES
-from nestseg.datasets.masks.coding import Coding
 from nestseg.datasets.masks.declared import Declared
+from nestseg.datasets.masks.mapping import LabelMapping
 from nestseg.datasets.masks.meaning import called
-from nestseg.datasets.masks.terms import AS_DRAWN, EMPTY_SLICES, MISSING, Terms, code_of
-from nestseg.datasets.masks.values import DIM, PATCH, totals
+from nestseg.datasets.masks.terms import AS_DRAWN, EMPTY_SLICES, MISSING, Terms
+from nestseg.datasets.masks.values import DIM, PATCH, code_of, totals
 from nestseg.datasets.options import DataOptions
 from nestseg.errors import InputError
 
@@ -22,39 +22,43 @@ FIELD_OF_VIEW = 0.4
 
 
 def ask_about_values(
-    coding: Coding, cases: Sequence[CaseFiles], subject: Path | str, options: DataOptions, declared: Declared
+    mapping: LabelMapping,
+    cases: Sequence[CaseFiles],
+    subject: Path | str,
+    options: DataOptions,
+    declared: Declared,
 ) -> Iterator[InputError]:
-    """Of the coding before `--labels`, which itself says which values are classes."""
-    if any(mask.segments is not None for mask in coding.masks):
+    """Of the mapping before `--labels`, which itself says which values are classes."""
+    if any(mask.segments is not None for mask in mapping.masks):
         return
     background = Terms.of(options.background)
-    if not (options.labels or coding.numbered or background.codes or 0 in declared.names) and (
-        question := _other_background(coding, subject)
+    if not (options.labels or mapping.has_objects or background.codes or 0 in declared.names) and (
+        question := _other_background(mapping, subject)
     ):
         yield question
         return
     if AS_DRAWN not in background.words:
-        yield from _inverted(coding, cases)
-    if not (options.labels or coding.numbered):
-        yield from _unknown_values(coding, cases, declared)
-        yield from _outlying_value(coding, subject, declared)
+        yield from _inverted(mapping, cases)
+    if not (options.labels or mapping.has_objects):
+        yield from _unknown_values(mapping, cases, declared)
+        yield from _outlying_value(mapping, subject, declared)
 
 
 def ask_about_gaps(
-    coding: Coding, cases: Sequence[CaseFiles], subject: Path | str, options: DataOptions
+    mapping: LabelMapping, cases: Sequence[CaseFiles], subject: Path | str, options: DataOptions
 ) -> Iterator[InputError]:
     """Slices and structures that nobody outlined look just like those where there is nothing."""
     background, unlabelled = Terms.of(options.background), Terms.of(options.unlabelled)
     if EMPTY_SLICES not in (*background.words, *unlabelled.words):
-        yield from _sparse_slices(coding, cases, subject)
+        yield from _sparse_slices(mapping, cases, subject)
     lacking: dict[int, list[str]] = {}
     for at, case in enumerate(cases):
-        for index in coding.missing(at):
-            if not any(terms.missing_rank(coding.classes[index]) for terms in (background, unlabelled)):
+        for index in mapping.missing(at) - set(mapping.undrawn(at)):
+            if not any(terms.missing_rank(mapping.classes[index]) for terms in (background, unlabelled)):
                 lacking.setdefault(index, []).append(case.name)
     if lacking:
         gaps = [
-            f"{called(coding.classes[index])} in {some(names)}" for index, names in sorted(lacking.items())
+            f"{called(mapping.classes[index])} in {some(names)}" for index, names in sorted(lacking.items())
         ]
         yield InputError(
             subject,
@@ -64,26 +68,26 @@ def ask_about_gaps(
         )
 
 
-def looks_like_field_of_view(coding: Coding, positions: Sequence[int]) -> bool:
+def looks_like_field_of_view(mapping: LabelMapping, positions: Sequence[int]) -> bool:
     """One class that covers much of every picture, and about as much in each."""
-    if coding.numbered or any(mask.segments for mask in coding.masks):
+    if mapping.has_objects or any(mask.segments for mask in mapping.masks):
         return False
-    shares = _foreground_shares(coding)[list(positions)]
-    return len(coding.classes) == 2 and shares.min() > FIELD_OF_VIEW and np.ptp(shares) < 0.2
+    shares = _foreground_shares(mapping)[list(positions)]
+    return len(mapping.classes) == 2 and shares.min() > FIELD_OF_VIEW and np.ptp(shares) < 0.2
 
 
 def ask_about_splits(
-    coding: Coding, cases: Sequence[CaseFiles], options: DataOptions
+    mapping: LabelMapping, cases: Sequence[CaseFiles], options: DataOptions
 ) -> Iterator[InputError]:
     """A test set is often published with a field of view in the place of its labels."""
     if AS_DRAWN in Terms.of(options.background).words:
         return
-    shares, splits = _foreground_shares(coding), np.array([case.split or "train" for case in cases])
+    shares, splits = _foreground_shares(mapping), np.array([case.split or "train" for case in cases])
     for split in sorted(set(splits)):
         own, others = np.flatnonzero(splits == split), np.flatnonzero(splits != split)
         if (
             others.size
-            and looks_like_field_of_view(coding, own.tolist())
+            and looks_like_field_of_view(mapping, own.tolist())
             and shares[others].max() < 0.5 * shares[own].min()
         ):
             folder, usual = (cases[group[0]].masks[0].parent for group in (own, others))
@@ -96,30 +100,32 @@ def ask_about_splits(
             )
 
 
-def _foreground_shares(coding: Coding) -> np.ndarray:
-    counts = [coding.counts(at) for at in range(len(coding.masks))]
+def _foreground_shares(mapping: LabelMapping) -> np.ndarray:
+    counts = [mapping.counts(at) for at in range(len(mapping.masks))]
     return np.array([sum(classes[1:]) / (unlabelled + sum(classes)) for unlabelled, classes in counts])
 
 
-def _border_shares(coding: Coding) -> list[Counter[int]]:
+def _border_shares(mapping: LabelMapping) -> list[Counter[int]]:
     """For each mask, how much of its border each class holds."""
-    shares: list[Counter[int]] = [Counter() for _ in coding.masks]
-    for own, mask, class_of in zip(shares, coding.masks, coding.class_of, strict=True):
+    shares: list[Counter[int]] = [Counter() for _ in mapping.masks]
+    for own, mask, class_of in zip(shares, mapping.masks, mapping.class_of, strict=True):
         for code, share in mask.border.items():
             own.update({class_of[code]: share})
     return shares
 
 
-def _other_background(coding: Coding, subject: Path | str) -> InputError | None:
+def _other_background(mapping: LabelMapping, subject: Path | str) -> InputError | None:
     """The background is what lines the border."""
-    borders = _border_shares(coding)
-    index = max(range(len(coding.classes)), key=lambda index: sum(own[index] for own in borders))
-    used = {index for indices in coding.indices for index in indices}
+    borders = _border_shares(mapping)
+    index = max(range(len(mapping.classes)), key=lambda index: sum(own[index] for own in borders))
+    used = {index for indices in mapping.indices for index in indices}
     lined = sum(own[index] > MOST_OF_BORDER for own in borders)
     if not index or len(used) < 2 or (0 in used and 2 * lined <= len(borders)):
         return None
-    value, usual = coding.classes[index].key, coding.classes[0].key
-    share = np.mean([coding.counts(at)[1][index] / sum(mask.counts) for at, mask in enumerate(coding.masks)])
+    value, usual = mapping.classes[index].key, mapping.classes[0].key
+    share = np.mean(
+        [mapping.counts(at)[1][index] / sum(mask.counts) for at, mask in enumerate(mapping.masks)]
+    )
     return InputError(
         subject,
         f"the value {value} lines the masks' borders and covers {share:.0%} of them, so it could be the "
@@ -128,11 +134,11 @@ def _other_background(coding: Coding, subject: Path | str) -> InputError | None:
     )
 
 
-def _inverted(coding: Coding, cases: Sequence[CaseFiles]) -> Iterator[InputError]:
+def _inverted(mapping: LabelMapping, cases: Sequence[CaseFiles]) -> Iterator[InputError]:
     """A large object leaves its background at the border. An inverted mask has it inside, or all over."""
-    borders = np.array([sum(s for index, s in own.items() if index > 0) for own in _border_shares(coding)])
-    shares, is_usual = _foreground_shares(coding), borders < LITTLE_OF_BORDER
-    if coding.numbered or 2 * is_usual.sum() < len(cases):
+    borders = np.array([sum(s for index, s in own.items() if index > 0) for own in _border_shares(mapping)])
+    shares, is_usual = _foreground_shares(mapping), borders < LITTLE_OF_BORDER
+    if mapping.has_objects or 2 * is_usual.sum() < len(cases):
         return
     is_lined = borders > MOST_OF_BORDER
     are_apart = (~is_usual & ~is_lined).sum() < is_lined.sum()
@@ -147,18 +153,20 @@ def _inverted(coding: Coding, cases: Sequence[CaseFiles]) -> Iterator[InputError
         )
 
 
-def _unknown_values(coding: Coding, cases: Sequence[CaseFiles], declared: Declared) -> Iterator[InputError]:
+def _unknown_values(
+    mapping: LabelMapping, cases: Sequence[CaseFiles], declared: Declared
+) -> Iterator[InputError]:
     """A value that is not declared or, where none are, a speck of one that no other mask has."""
-    counts = np.array([coding.counts(at)[1] for at in range(len(cases))])
-    for item, column in zip(coding.classes[1:], counts.T[1:], strict=True):
+    counts = np.array([mapping.counts(at)[1] for at in range(len(cases))])
+    for item, column in zip(mapping.classes[1:], counts.T[1:], strict=True):
         having = np.flatnonzero(column)
         if declared.values:
-            is_binary = len(coding.classes) == 2 and code_of(item) in BINARY_VALUES
+            is_binary = len(mapping.classes) == 2 and code_of(item) in BINARY_VALUES
             is_unknown = not is_binary and code_of(item) > 0 and code_of(item) not in declared.values
             cause = "dataset.json does not declare"
         else:
             is_speck = len(having) == 1 and column.sum() < PATCH
-            is_unknown, cause = is_speck and len(cases) > 3 and len(coding.classes) > 2, "no other mask has"
+            is_unknown, cause = is_speck and len(cases) > 3 and len(mapping.classes) > 2, "no other mask has"
         if is_unknown and len(having):
             others = f" (so do {some([cases[at].name for at in having[1:]])})" if len(having) > 1 else ""
             yield InputError(
@@ -168,18 +176,18 @@ def _unknown_values(coding: Coding, cases: Sequence[CaseFiles], declared: Declar
             )
 
 
-def _outlying_value(coding: Coding, subject: Path | str, declared: Declared) -> Iterator[InputError]:
+def _outlying_value(mapping: LabelMapping, subject: Path | str, declared: Declared) -> Iterator[InputError]:
     """Label numbers count up from 1. A value far above them, such as 255, often marks what is unlabelled."""
-    *numbers, top = values = [code_of(item) for item in coding.classes]
+    *numbers, top = values = [code_of(item) for item in mapping.classes]
     numbers = numbers[1:]
     if not numbers or min(values) < 0 or 0 in numbers or top < DIM or top in declared.values:
         return
     if max(numbers) > min(max(2 * len(numbers) + 2, DIM // 2), top - DIM // 2):
         return
-    solid = {value for mask in coding.masks for value in mask.solid}
-    counts = totals(coding.masks)
+    solid = {value for mask in mapping.masks for value in mask.solid}
+    counts = totals(mapping.masks)
     are_small = solid.isdisjoint(numbers) or sum(counts[value] for value in numbers) < counts[top] / 4
-    lines_border = any(top in mask.border for mask in coding.masks)
+    lines_border = any(top in mask.border for mask in mapping.masks)
     if not (len(numbers) == 1 and are_small and top in solid and not lines_border):
         listed = ",".join(map(str, numbers))
         yield InputError(
@@ -189,9 +197,11 @@ def _outlying_value(coding: Coding, subject: Path | str, declared: Declared) -> 
         )
 
 
-def _sparse_slices(coding: Coding, cases: Sequence[CaseFiles], subject: Path | str) -> Iterator[InputError]:
-    slices = {case.name: mask.slices for case, mask in zip(cases, coding.masks, strict=True) if mask.slices}
-    drawn = sum(max(indices) > 0 for indices in coding.indices)
+def _sparse_slices(
+    mapping: LabelMapping, cases: Sequence[CaseFiles], subject: Path | str
+) -> Iterator[InputError]:
+    slices = {case.name: mask.slices for case, mask in zip(cases, mapping.masks, strict=True) if mask.slices}
+    drawn = sum(max(indices) > 0 for indices in mapping.indices)
     flat = [name for name, own in slices.items() if own.is_flat]
     sparse = [name for name, own in slices.items() if own.has_gaps]
     if sparse := sparse or (flat if 2 * len(flat) > max(drawn, 2) else []):

@@ -2,46 +2,54 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from nestseg.datasets.layouts.listing import CaseFiles
-from nestseg.datasets.masks.overlaps import Canvas
+from nestseg.datasets.masks.codes import codes_of, read_codes
+from nestseg.datasets.masks.companions import read_with_companions
+from nestseg.datasets.masks.segments import Canvas, CodedMask, coded, labelled
 from nestseg.datasets.masks.slices import find_slices
 from nestseg.datasets.masks.terms import Terms, may_be_wanted
 from nestseg.datasets.masks.values import (
     WHITE,
-    WHITE_16_BIT,
     MaskValues,
     SegmentLabel,
     colour_codes,
+    count_pieces,
+    count_values,
     measure_segments,
     measure_values,
 )
 from nestseg.datasets.options import DataOptions
 from nestseg.errors import InputError
 from nestseg.formats import is_outline_file, read_mask, read_outlines
-from nestseg.labels import UNLABELLED, segments_of
-from nestseg.labels.segments import cropped
+from nestseg.labels import UNLABELLED, Segmentation, segments_of
+from nestseg.labels.components import components
 from nestseg.outlines import IGNORED, Outlines
 from nestseg.project_folder import ProjectFolder
-from nestseg.scans import Scan, align
+from nestseg.scans import Scan
 
-ROUNDING = 0.1
-"""nibabel stores floats in 8 bits by scaling them, which turns the label 1 into 1.004."""
 UNNAMED_CLASS = re.compile(r"Class (?:(\d{1,9})|(#[\da-f]{6}))")
-"""What a class without a name is called in formats that must name it."""
+NO_AREA = "Shapes that enclose no area are left out: {}."
+SERIALS = "{} are read as objects of one class. --no-instances makes each a class."
+TURNED = (
+    "The EXIF rotation tag of {} was applied, and the masks have none, so they may not follow it. "
+    "Check the overlays of `nestseg inspect --out`, and remove the tag if they are turned."
+)
+NOWHERE = np.zeros(0, bool)
 
-Mask = tuple[np.ndarray, MaskValues]
 
-
-def read_codes(case: CaseFiles, grid: Scan, options: DataOptions, first: Scan | None = None) -> Mask:
+def read_coded(case: CaseFiles, grid: Scan, options: DataOptions, first: Scan | None = None) -> CodedMask:
     """The mask's codes on `grid`, and what they are. `first` is its first file, if that is read already."""
     if case.project:
-        return _painted(case.project, case.name)
+        return _painted(case.project, case.masks[0].stem)
     if case.scans:
         codes, mask = _raster(case.scans[1], grid, options)
+    elif case.companions:
+        codes, mask = read_with_companions(case.companions, grid, options)
     elif any(map(is_outline_file, case.masks)):
         codes, mask = _outlined(case, grid, options)
     elif case.structures is not None:
@@ -50,10 +58,24 @@ def read_codes(case: CaseFiles, grid: Scan, options: DataOptions, first: Scan | 
         codes, mask = _united(case, grid, options)
     else:
         codes, mask = _raster(first or read_mask(case.masks[0]), grid, options)
-    if grid.is_volume and grid.spacing:
+    if codes.ndim == 3 and grid.spacing:
         stated = Terms.of(options.background).codes if mask.segments is None else ()
         mask.slices = find_slices(codes != next(iter(stated), 0), grid.spacing)
-    return codes, mask
+    return CodedMask(codes, mask)
+
+
+def frame_of(mask: CodedMask, series: Scan, at: int) -> CodedMask:
+    """One time point's mask. Whether only a few frames were outlined is still a question of the series."""
+    codes, whole = series.in_frame(mask.codes, at), mask.values
+    own = measure_segments(codes) if whole.segments is not None else measure_values(codes, lossy=whole.lossy)
+    slices = whole.slices._replace(empty=[]) if whole.slices and codes.any() else None
+    if codes.ndim == 3 and series.spacing:
+        slices = find_slices(codes != 0, series.spacing)
+    measured = {
+        key: getattr(own, key)
+        for key in ("values", "counts", "solid", "joined", "border", "is_volume", "one_piece_each")
+    }
+    return CodedMask(codes, replace(whole, **measured, slices=slices))
 
 
 def own_grid(case: CaseFiles) -> Scan | None:
@@ -61,32 +83,32 @@ def own_grid(case: CaseFiles) -> Scan | None:
     return None if not case.masks or is_outline_file(case.masks[0]) else read_mask(case.masks[0])
 
 
-def _raster(scan: Scan, grid: Scan, options: DataOptions) -> Mask:
-    # A name for 0 shows that the background is another value, which only bare values allow for.
+def _raster(scan: Scan | Segmentation, grid: Scan, options: DataOptions) -> CodedMask:
+    if isinstance(scan, Segmentation):
+        codes, mask = coded(scan, by_value=True)
+        mask.declares_absence = True
+        return CodedMask(codes, mask)
     names = {value: name for value, name in scan.label_names.items() if value or name.lower() != "background"}
     if scan.layers:
         canvas = Canvas(grid)
         for segment in segments_of(scan, grid):
-            canvas.add(segment, _label(segment.name, segment.value, segment.colour))
+            canvas.add(_label(segment.name, segment.value, segment.colour), segment.inside, segment.box)
         codes, mask = canvas.finished()
     elif names and 0 not in names:
-        mask = measure_segments(codes := _codes(scan, grid, options), {})
-        sizes = dict.fromkeys(names, 0) | dict(zip(mask.values, mask.counts, strict=True))
-        mask.segments = {
-            code: _label(names.get(code), code, scan.label_colours.get(code))._replace(size=size)
-            for code, size in sizes.items()
-            if code
-        }
+        codes = codes_of(scan, grid, options)
+        held = {*names, *count_values(codes)[0].tolist()} - {0}
+        codes, mask = labelled(codes, {c: _label(names.get(c), c, scan.label_colours.get(c)) for c in held})
     else:
-        mask = _measured(codes := _codes(scan, grid, options), scan, options)
+        mask = _measured(codes := codes_of(scan, grid, options), scan, grid, options)
     mask.are_objects = len(set(names.values())) < len(names)
     mask.declares_absence = not names
     fits_either_way = grid.exif_orientation <= 4 or grid.shape[0] == grid.shape[1]
-    mask.may_be_unturned = fits_either_way and scan.exif_orientation == 1 != grid.exif_orientation
-    return codes, mask
+    if fits_either_way and scan.exif_orientation == 1 != grid.exif_orientation:
+        mask.remarks[TURNED] = ("{case}",)
+    return CodedMask(codes, mask)
 
 
-def _measured(codes: np.ndarray, scan: Scan, options: DataOptions) -> MaskValues:
+def _measured(codes: np.ndarray, scan: Scan, grid: Scan, options: DataOptions) -> MaskValues:
     zero_may_be_drawn = scan.palette is not None or any(Terms.of(options.background).codes[:1])
     mask = measure_values(
         codes,
@@ -94,7 +116,10 @@ def _measured(codes: np.ndarray, scan: Scan, options: DataOptions) -> MaskValues
         zero_may_be_drawn=zero_may_be_drawn,
         unlabelled=Terms.of(options.unlabelled).codes,
     )
-    mask.is_stack = scan.is_stack
+    if grid.has_time:  # each frame may number its objects afresh
+        busiest = max((grid.in_frame(codes, at) for at in range(grid.shape[-1])), key=np.count_nonzero)
+        mask.one_piece_each = measure_values(busiest, lossy=scan.lossy).one_piece_each
+    mask.is_stack = scan.is_stack or grid.has_time
     if scan.palette is not None:
         colours = colour_codes(np.asarray(scan.palette)).tolist()
         mask.palette = {value: colours[value] for value in mask.values if value < len(colours)}
@@ -107,73 +132,64 @@ def _label(name: str | None, value: int | None, colour: tuple[int, int, int] | N
     return SegmentLabel(name, value, colour)
 
 
-def _codes(mask: Scan, grid: Scan, options: DataOptions) -> np.ndarray:
-    array, path = mask.array if mask is grid else align(mask, grid), mask.source or "The mask"
-    if array.dtype.kind == "f":
-        whole = np.rint(array)
-        if not np.isfinite(whole).all() or np.abs(array - whole).max() > ROUNDING:
-            raise InputError(
-                path,
-                "holds values that are not whole numbers",
-                "Save labels, not probabilities, and resample them by nearest neighbour",
-            )
-        array = whole
-    if array.dtype.kind in "if" and array.min() < 0:
-        stated = Terms.of(f"{options.background},{options.unlabelled}").codes
-        for value in map(int, np.unique(array[array < 0])):
-            if value & WHITE_16_BIT not in stated:
-                remedy = f"Pass --unlabelled={value} or --background={value}, whichever it stands for"
-                raise InputError(path, f"holds the negative label {value}", remedy)
-        array = np.where(array < 0, array.astype(np.int64) & WHITE_16_BIT, array)
-    if array.dtype != np.uint8:
-        array = array.astype(np.min_scalar_type(int(array.max())))
-    if array.ndim == len(grid.shape):
-        return array
-    if array.shape[-1] != 3 or (array.dtype != np.uint8 and (array != array[..., :1]).any()):
-        raise InputError(path, f"has {array.shape[-1]} channels", "Save the mask with one label per pixel")
-    return colour_codes(array)
-
-
 def _inside(mask: Scan, codes: np.ndarray) -> np.ndarray:
     """Where a mask of one thing is drawn."""
     may_be_soft = (mask.lossy or not mask.is_volume) and codes.max() >= WHITE - 5
     return codes > WHITE // 2 if may_be_soft else codes != 0
 
 
-def _file_each(case: CaseFiles, grid: Scan, options: DataOptions) -> Mask:
-    """A file for each structure or object. Which of the two is decided from all the cases' names."""
+def _numbers_objects(mask: Scan, codes: np.ndarray) -> list[int]:
+    """The numbers in a file of one structure, if it has several that are neither soft edges nor specks."""
+    values, counts = (part[1:] for part in count_values(np.append(codes[codes > 0], codes.dtype.type(0))))
+    if len(values) < 2 or mask.lossy or values[counts.argmax()] == WHITE == values[-1]:
+        return []
+    return values.tolist() if count_pieces(codes) <= 2 * len(values) else []
+
+
+def _file_each(case: CaseFiles, grid: Scan, options: DataOptions, are_objects: bool = False) -> CodedMask:
+    """A file for each structure, object or class of objects. All the names tell the first two apart."""
     canvas = Canvas(grid)
     for path, name in zip(case.masks, case.structures or (), strict=True):
         if not may_be_wanted(name, options):
-            canvas.add(None, SegmentLabel(name))
+            canvas.add(SegmentLabel(name), NOWHERE)
             continue
-        if len((scan := read_mask(path)).label_names) > 1:
+        codes, scan = read_codes(path, grid, options)
+        if len(scan.label_names) > 1:
             cause = "holds several structures, and lies among masks of one each"
             raise InputError(path, cause, "Keep either this file or the others")
-        codes = _codes(scan, grid, options)
-        canvas.add(cropped(_inside(scan, codes), 1), SegmentLabel(name, int(codes.max())))
+        numbers = [] if options.instances is False else _numbers_objects(scan, codes)
+        if numbers and not are_objects:
+            return _file_each(case, grid, options, are_objects=True)
+        if are_objects:
+            codes = codes if numbers else components(_inside(scan, codes))[0]
+            canvas.add_each(
+                [codes], dict.fromkeys(numbers or range(1, int(codes.max()) + 2), SegmentLabel(name))
+            )
+        else:
+            canvas.add(SegmentLabel(name, int(codes.max())), _inside(scan, codes))
     codes, mask = canvas.finished()
-    if case.may_be_versions and mask.segments:
+    mask.are_objects, mask.has_file_each = are_objects, True
+    if case.may_be_versions and mask.segments and not are_objects:
         for code, count in zip(mask.values, mask.counts, strict=True):
             shared = mask.overlaps.get(code, ())
             if shared and count > 0.6 * max(mask.segments[each].size for each in shared):
                 raise _two_versions(case, *(case.masks[each - 1] for each in shared[:2]))
-    return codes, mask
+    return CodedMask(codes, mask)
 
 
-def _united(case: CaseFiles, grid: Scan, options: DataOptions) -> Mask:
+def _united(case: CaseFiles, grid: Scan, options: DataOptions) -> CodedMask:
     """Further lesions of one image, each in a file of its own."""
-    united = _codes(first := read_mask(case.masks[0]), grid, options)
+    united, first = read_codes(case.masks[0], grid, options)
     covered = _inside(first, united)
     for path in case.masks[1:]:
-        codes = _codes(scan := read_mask(path), grid, options)
+        codes, scan = read_codes(path, grid, options)
         inside = _inside(scan, codes)
         if 2 * np.count_nonzero(inside & covered) > min(np.count_nonzero(inside), np.count_nonzero(covered)):
             raise _two_versions(case, case.masks[0], path)
         is_respelled = {int(united.max()), int(codes.max())} == {1, WHITE}
         united = np.where(inside, united.max() if is_respelled else codes, united)
         covered |= inside
-    return united, _measured(united, first, options)
+    return CodedMask(united, _measured(united, first, grid, options))
 
 
 def _two_versions(case: CaseFiles, one: Path, other: Path) -> InputError:
@@ -182,20 +198,22 @@ def _two_versions(case: CaseFiles, one: Path, other: Path) -> InputError:
     return InputError(case.subject, cause, f"Keep only one of them{choose}")
 
 
-def _outlined(case: CaseFiles, grid: Scan, options: DataOptions) -> Mask:
+def _outlined(case: CaseFiles, grid: Scan, options: DataOptions) -> CodedMask:
     canvas, files = Canvas(grid), list(_outlines_of(case))
     if options.instances is False:
         files = [outlines.with_numbered_names() for outlines in files]
     for outlines in files:
         for segment in outlines.draw(grid):
-            wanted = segment if may_be_wanted(segment.name, options) else None
-            canvas.add(wanted, SegmentLabel(segment.name, segment.value, segment.colour))
+            label = SegmentLabel(segment.name, segment.value, segment.colour)
+            canvas.add(
+                label, segment.inside if may_be_wanted(segment.name, options) else NOWHERE, segment.box
+            )
     codes, mask = canvas.finished()
     mask.are_objects = any(outlines.are_objects for outlines in files)
     mask.declares_absence = all(each.declares_absence or each.are_objects for each in files)
-    mask.numbered_names = tuple(name for outlines in files for name in outlines.numbered_names)
-    mask.left_out = tuple(shape for outlines in files for shape in outlines.left_out)
-    return codes, mask
+    mask.remarks[SERIALS] = tuple(name for outlines in files for name in outlines.numbered_names)[:2]
+    mask.remarks[NO_AREA] = tuple(f"{shape} in {{case}}" for outlines in files for shape in outlines.left_out)
+    return CodedMask(codes, mask)
 
 
 def _outlines_of(case: CaseFiles) -> Iterator[Outlines]:
@@ -210,7 +228,7 @@ def _outlines_of(case: CaseFiles) -> Iterator[Outlines]:
         yield found[case.coco_image or 0]
 
 
-def _painted(project: ProjectFolder, name: str) -> Mask:
+def _painted(project: ProjectFolder, name: str) -> CodedMask:
     record, layers = project.read(name)
     codes, classes = layers.labels(), project.settings().classes
     label_of = {index: SegmentLabel(item.name, index) for index, item in enumerate(classes) if index}
@@ -225,8 +243,6 @@ def _painted(project: ProjectFolder, name: str) -> Mask:
         for number, index in zip(numbers.tolist(), codes[inside][first].tolist(), strict=True):
             label_of[UNLABELLED + number] = label_of[index]
         codes = np.where(inside, pieces + UNLABELLED, codes).astype(np.min_scalar_type(max(label_of)))
-    mask = measure_segments(codes, {})
-    sizes = dict(zip(mask.values, mask.counts, strict=True))
-    mask.segments = {code: each._replace(size=sizes.get(code, 0)) for code, each in label_of.items()}
+    codes, mask = labelled(codes, label_of)
     mask.are_objects, mask.declares_absence, mask.is_assisted = objects is not None, True, record.is_assisted
-    return codes, mask
+    return CodedMask(codes, mask)

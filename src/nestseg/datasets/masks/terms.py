@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nestseg.datasets.masks.values import WHITE_16_BIT, colour_codes
+from nestseg.datasets.masks.values import WHITE_16_BIT, code_of, colour_codes
 from nestseg.datasets.options import DataOptions, structure_key
 from nestseg.errors import InputError
 from nestseg.labels import MaskClass
@@ -55,10 +55,6 @@ def _code(term: str) -> int | None:
     if match := re.fullmatch(r"(-?\d{1,10})(\.0*)?", term):
         return int(match[1]) & WHITE_16_BIT if term[0] == "-" else int(match[1])
     return None
-
-
-def code_of(item: MaskClass) -> int:
-    return item.value if isinstance(item.value, int) else int(colour_codes(np.array(item.value)))
 
 
 def is_called(item: MaskClass, term: str) -> bool:

@@ -6,12 +6,13 @@ A mask's pixels are held as codes: a grey value or palette index as itself, a co
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from nestseg.datasets.masks.slices import Slices
-from nestseg.labels.segments import cropped
+from nestseg.labels import MaskClass
+from nestseg.labels.components import components
 
 LOSSY_TOLERANCE = 12
 """How far JPEG moves the values inside a flat region."""
@@ -31,9 +32,17 @@ class SegmentLabel(NamedTuple):
 
     name: str | None
     value: int | None = None
-    """Its class's value, where the file has one."""
+    """Its class's value as a code, where the file has one."""
     colour: tuple[int, int, int] | None = None
+    terminology: str | None = None
     size: int = 0
+    number: int = 0
+    """The object's, where the file has one."""
+    is_undrawn: bool = False
+
+    @classmethod
+    def of(cls, item: MaskClass) -> Self:
+        return cls(item.name, code_of(item), item.colour, item.code)
 
 
 @dataclass
@@ -60,16 +69,19 @@ class MaskValues:
     """By code, where the mask is made of segments and not of bare values."""
     overlaps: dict[int, tuple[int, ...]] = field(default_factory=dict)
     """The codes that stand for several segments at once."""
-    are_objects: bool | None = None
-    """Whether segments are objects rather than structures. None where each is a file, which does not say."""
+    background: MaskClass | None = None
+    """Where a file of segments says."""
+    are_objects: bool = False
+    """Whether segments are objects rather than structures."""
+    has_file_each: bool = False
+    """Whether they came a file each, which leaves that open."""
+    is_one_hot: bool = False
+    first_channel_is_rest: bool | None = None
+    """Of one-hot channels with anything in them: whether the first is just what the others leave over."""
     declares_absence: bool = False
     """Whether a structure without a segment is known not to be there."""
-    left_out: tuple[str, ...] = ()
-    """Shapes that enclose no area."""
-    numbered_names: tuple[str, ...] = ()
-    """Names such as `cell-1`, which are read without their numbers."""
-    may_be_unturned: bool = False
-    """The image was turned by its EXIF tag, the mask has none, and its size fits either way."""
+    remarks: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Notes for the user, each with what fills its gap here. `{case}` stands for the case's name."""
     is_assisted: bool = False
 
 
@@ -92,6 +104,10 @@ def colour_codes(colours: np.ndarray) -> np.ndarray:
 
 def colour_of(code: int) -> tuple[int, int, int]:
     return (code, code, code) if code >= 0 else (-code >> 16, -code >> 8 & 255, -code & 255)
+
+
+def code_of(item: MaskClass) -> int:
+    return item.value if isinstance(item.value, int) else int(colour_codes(np.array(item.value)))
 
 
 def count_values(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -123,7 +139,7 @@ def measure_values(
     """Zero is passed over as the background, unless it may be a class, as in a palette."""
     values, counts = count_values(codes)
     drawn = [value for value in values.tolist() if value and value not in unlabelled]
-    is_volume = codes.ndim == 3
+    is_volume = codes.ndim >= 3
     if (is_volume and max(drawn, default=0) < WHITE) or (np.count_nonzero(values) <= 1 and values[-1] != 1):
         joined, solid = counts, values[counts >= PATCH]
     elif lossy and values[0] >= 0 and values[-1] <= LOSSY_TOLERANCE:
@@ -142,7 +158,7 @@ def measure_values(
         solid = leaders[(inner >= PATCH) & (inner >= 0.3 * total)]
     one_piece_each = False
     if len(drawn) >= 3 and not lossy and np.median(joined[values != 0]) >= 4:
-        one_piece_each = _count_pieces(codes, unlabelled) <= 1.25 * len(drawn)
+        one_piece_each = count_pieces(codes, unlabelled) <= 1.25 * len(drawn)
     return MaskValues(
         values.tolist(),
         counts.tolist(),
@@ -155,20 +171,14 @@ def measure_values(
     )
 
 
-def _count_pieces(codes: np.ndarray, unlabelled: Collection[int]) -> int:
-    from skimage.measure import label  # slow to import, and few data sets get here
-
-    codes, inside = (codes.T, codes.T != 0) if np.isfortran(codes) else (codes, codes != 0)
-    for value in unlabelled:
-        inside &= codes != value
-    drawn = cropped(inside, 1)
-    return label(codes[drawn.box] * drawn.inside, return_num=True)[1]
+def count_pieces(codes: np.ndarray, unlabelled: Collection[int] = ()) -> int:
+    return int(np.isin(components(codes)[1], list(unlabelled), invert=True).sum())
 
 
-def measure_segments(codes: np.ndarray, segments: dict[int, SegmentLabel]) -> MaskValues:
+def measure_segments(codes: np.ndarray) -> MaskValues:
     """Segments are exact, so there is nothing to tell from accident."""
     values, counts = (part.tolist() for part in count_values(codes))
-    return MaskValues(values, counts, values, counts, {}, codes.ndim == 3, segments=segments)
+    return MaskValues(values, counts, values, counts, {}, codes.ndim >= 3, segments={})
 
 
 def _border_shares(codes: np.ndarray) -> dict[int, float]:
