@@ -1,6 +1,7 @@
 import os
 import signal
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,9 @@ import pytest
 
 from nestseg.cli.app import main
 
-os.environ["HF_HUB_OFFLINE"] = "1"
+# Tests neither use nor change the weights that the user has downloaded.
+MODEL_CACHE = tempfile.TemporaryDirectory(prefix="nestseg-models-")
+os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HOME": MODEL_CACHE.name, "HF_HUB_CACHE": MODEL_CACHE.name}
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 
 

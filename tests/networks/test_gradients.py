@@ -51,12 +51,15 @@ LAYERS = {
     "norm": lambda dims, inputs, _: norm(dims, inputs),
     "pool": lambda *_: Function(pool),
     "overlapping pool": lambda dims, *_: getattr(nn, f"MaxPool{dims}d")(3, 2, 1),
-    "average": lambda dims, *_: OverlappingAverage(2) if dims == 2 else nn.Identity(),
+    "average": lambda *_: OverlappingAverage(2),
+    "shortcut's average": lambda *_: nn.AvgPool2d(2, ceil_mode=True, count_include_pad=False),
     "global average": lambda *_: Function(channel_means),
     "resize": lambda *_: Function(partial(enlarge, factor=2)),
     "far resize": lambda dims, *_: Function(partial(enlarge, factor=32 if dims == 2 else 4)),
     "attention": lambda *_: Function(attend),
 }
+ONLY_2D = ("average", "shortcut's average")
+KINDS = [(kind, dims) for kind in LAYERS for dims in (2, 3) if dims == 2 or kind not in ONLY_2D]
 
 
 def grids(dims):
@@ -85,8 +88,7 @@ def check(layer, shape, device):
 
 @pytest.mark.parametrize("where", DEVICES)
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
-@pytest.mark.parametrize("dims", [2, 3])
-@pytest.mark.parametrize("kind", LAYERS)
+@pytest.mark.parametrize(("kind", "dims"), KINDS)
 def test_16_bits_agree_with_float32(kind, dims, precision, where):
     torch.manual_seed(0)
     for inputs, outputs in [(1, 8), (8, 2)]:

@@ -3,6 +3,7 @@
 import logging
 import os
 import threading
+import time
 from concurrent.futures import Future
 from pathlib import Path
 
@@ -15,6 +16,8 @@ logger = logging.getLogger(__name__)
 
 FILE = "model.safetensors"
 PATIENCE_SECONDS = 7.0
+BUSY, PAUSES, LONGEST_PAUSE = (429, 500, 502, 503, 504), (1, 3, 9), 30
+"""The statuses after which the hub is asked again, and the seconds before that unless it names its own."""
 REVISIONS = {each.weights: each.revision for each in BACKBONES.values()} | dict(PROBES.values())
 SHAPES = "synthetic-shapes"
 SHAPES_FILE = Path(__file__).with_name(f"{SHAPES}.safetensors")
@@ -39,6 +42,9 @@ def choose_pretrained(draft: Draft) -> None:
             )
         if not find_weights(source):
             draft.overrule(f"{source} could not be had, so training starts from scratch", pretrained=None)
+    if encoder and not (draft.plan.pretrained or draft.plan.init):
+        stale = [name for name, why in draft.reasons.items() if "pretrained" in why and name != "pretrained"]
+        draft.reasons |= dict.fromkeys(stale, "chosen for weights that this run does without")
     if (probe := draft.plan.probe) in PROBES and not draft.plan.init:
         # Without a network, one wait is enough.
         is_offline = source and not draft.plan.pretrained
@@ -55,19 +61,35 @@ def find_weights(source: str) -> Path | None:
             )
         return Path(source)
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import try_to_load_from_cache
 
     revision = REVISIONS.get(source)
     try:
         cached = try_to_load_from_cache(source, FILE, revision=revision)
         if isinstance(cached, str):
             return Path(cached)
-        _require_answer(source, revision)
-        logger.info("Downloading the pretrained weights %s, once.", source)
-        return Path(hf_hub_download(source, FILE, revision=revision, token=False))
+        return _download(source, revision)
     except Exception as error:  # the hub's errors share no base class
         logger.warning("%s cannot be had (%s), so training does without.", source, type(error).__name__)
         return None
+
+
+def _download(source: str, revision: str | None, pauses: tuple[int, ...] = PAUSES) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        _require_answer(source, revision)
+        logger.info("Downloading the pretrained weights %s, once.", source)
+        return Path(hf_hub_download(source, FILE, revision=revision, token=False))
+    except Exception as error:
+        response = getattr(error, "response", getattr(error.__cause__, "response", None))
+        if not pauses or response is None or response.status_code not in BUSY:
+            raise
+    asked = response.headers.get("Retry-After", "")
+    pause = min(int(asked), LONGEST_PAUSE) if asked.isdecimal() else pauses[0]
+    logger.info("The hub is busy (HTTP %d), and is asked again in %d s.", response.status_code, pause)
+    time.sleep(pause)
+    return _download(source, revision, pauses[1:])
 
 
 def _require_answer(source: str, revision: str | None) -> None:

@@ -18,12 +18,22 @@ AGREEMENT = 0.01
 
 def choose_channels(scan: Scan, channels: str) -> Scan:
     """Keep the channels that are given by number from 1 or by name, in the order given."""
-    names = scan.channel_names or (COLOUR_NAMES if scan.channels == 3 and not scan.is_volume else ())
+    names = _channel_names(scan)
     terms = [channels] if channels in names else channels.split(",")  # a name may hold a comma
     indices = [_channel_index(scan, term.strip(), names) for term in terms]
     array = scan.array.reshape(*scan.shape, -1)[..., indices]
     kept = tuple(scan.channel_names[index] for index in indices) if scan.channel_names else ()
     return replace(scan, array=array[..., 0] if len(indices) == 1 else array, channel_names=kept)
+
+
+def channel_list(scan: Scan) -> str:
+    """What there is to choose from, as in `1 (DAPI), 2 (GFP)`."""
+    names = _channel_names(scan) or [""] * scan.channels
+    return ", ".join(f"{number} ({name})" if name else str(number) for number, name in enumerate(names, 1))
+
+
+def _channel_names(scan: Scan) -> tuple[str, ...]:
+    return scan.channel_names or (COLOUR_NAMES if scan.channels == 3 and not scan.is_volume else ())
 
 
 def _channel_index(scan: Scan, term: str, names: tuple[str, ...]) -> int:
@@ -32,9 +42,8 @@ def _channel_index(scan: Scan, term: str, names: tuple[str, ...]) -> int:
     found = [index for index, name in enumerate(names) if term and name.strip().casefold() == term.casefold()]
     if len(found) == 1:
         return found[0]
-    offered = ", ".join(f"{n + 1} ({names[n]})" if names else str(n + 1) for n in range(scan.channels))
     cause = f"has {len(found)} channels called '{term}'" if found else f"has no channel '{term}'"
-    raise InputError(scan.source or "the scan", cause, f"Give --channels one or more of {offered}")
+    raise InputError(scan.source or "the scan", cause, f"Give --channels one or more of {channel_list(scan)}")
 
 
 class PixelSize(NamedTuple):

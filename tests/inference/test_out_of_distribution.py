@@ -11,7 +11,7 @@ from scipy import ndimage
 
 import nestseg
 from nestseg import InputError, Scan
-from nestseg.inference.familiarity import differences, learn_familiar
+from nestseg.inference.out_of_distribution import differences, learn_distribution
 from nestseg.inference.predictor import Predictor, predict_scan
 from nestseg.model.description import Familiar
 from nestseg.model.inputs import check_kind, noting_inputs, with_model_channels
@@ -35,7 +35,7 @@ def unlike(scan, training, **recipe):
     first = training[0]
     recipe |= {"channels": first.channels, "windows": [None] * first.channels}
     recipe = noting_inputs(description(volume=first.is_volume, recipe=recipe).preprocessing, training, None)
-    familiar = learn_familiar(((each, working_image(each, recipe)) for each in training), recipe)
+    familiar = learn_distribution(((each, working_image(each, recipe)) for each in training), recipe)
     return "; ".join(differences(scan, working_image(scan, recipe), recipe, familiar))
 
 
