@@ -16,7 +16,7 @@ from train import SETTINGS, new_network, read
 from nestseg import Scan
 from nestseg.deployment.graphs import Graph
 from nestseg.deployment.quantising import quantised
-from nestseg.inference.familiarity import learn_familiar
+from nestseg.inference.out_of_distribution import learn_distribution
 from nestseg.labels import MaskClass
 from nestseg.model.description import Finish, ModelDescription, Preprocessing, Tiling
 from nestseg.model.preprocessing import working_image
@@ -51,7 +51,7 @@ def familiar(pictures):
     drawn = photographed(synthetic.stained(synthetic.cells(size, 160, torch.ones_like(size)), size), size)
 
     def learned(arrays):
-        return learn_familiar(((scan, working_image(scan, recipe)) for scan in map(Scan, arrays)), recipe)
+        return learn_distribution(((scan, working_image(scan, recipe)) for scan in map(Scan, arrays)), recipe)
 
     likeness = learned(each for each in pictures if each.ndim == 3).traits["likeness"]
     every = learned([*pictures, *drawn.movedim(1, -1).numpy()])

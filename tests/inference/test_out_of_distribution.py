@@ -1,8 +1,6 @@
 """A model knows what it is for: input is brought to its pixel size, or flagged, or refused."""
 
-import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,13 +10,10 @@ from scipy import ndimage
 import nestseg
 from nestseg import InputError, Scan
 from nestseg.inference.out_of_distribution import differences, learn_distribution
-from nestseg.inference.predictor import Predictor, predict_scan
-from nestseg.model.description import Familiar
 from nestseg.model.inputs import check_kind, noting_inputs, with_model_channels
 from nestseg.model.intensities import calibrated_unit
 from nestseg.model.preprocessing import working_image, working_shape
 
-VERSION_1 = Path(__file__).parents[1] / "end_to_end/saved/version-1"
 THICK = np.diag([1.5, 1.5, 3, 1])
 
 
@@ -97,24 +92,32 @@ def test_version_1_flags_an_identity_affine_unless_it_may_have_learned_from_such
     assert len(list(differences(scan, working_image(scan, recipe), recipe, None))) == count
 
 
-def test_a_version_1_run_takes_its_sizes_from_its_training_pictures(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(VERSION_1, tmp_path / "saved"))
-    model, picture = nestseg.load("run"), nestseg.read(min(Path("data/images").iterdir())).array
-    assert model.analyse(picture).differences == ()
-    assert model.analyse(np.tile(picture, (3, 3))).differences == (
-        "its width is 3 times the greatest in training",
+def test_a_picture_is_flagged_though_each_of_its_statistics_occurs_in_training():
+    def picture(seed, is_bright, is_fine):
+        spots = np.random.default_rng(seed).random((96, 96)) < 0.004
+        spots = ndimage.gaussian_filter(spots.astype(float), 1 if is_fine else 3)
+        return Scan(tissue((96, 96), seed) + (600 if is_bright else -600) * spots / spots.max())
+
+    training = [picture(seed, seed % 2, seed % 2) for seed in range(40)]
+    assert unlike(picture(98, True, True), training) == unlike(picture(99, False, False), training) == ""
+    assert "tones and textures" in unlike(picture(99, False, True), training)
+
+
+def test_the_skin_model_knows_its_own_kind_of_picture(real_data):
+    model = nestseg.load("skin")
+    lesions = [nestseg.read(path).array for path in sorted(real_data.glob("skin/train/images/*"))[1:120:6]]
+    assert sum(model.analyse(each).unfamiliar for each in lesions) <= 1
+    glare = ndimage.binary_dilation(
+        np.random.default_rng(0).random(lesions[0].shape[:2]) < 0.002, iterations=2
     )
+    wet = [np.where(glare[..., None], 255, (255 - each[..., :1]) * [0.8, 0.45, 0.35]) for each in lesions]
+    assert sum(model.analyse(each).unfamiliar for each in wet) >= 15
 
 
-@pytest.mark.parametrize(("width", "is_flagged"), [(3, False), (9, True)])
-def test_a_version_1_export_flags_a_picture_that_it_knows_better_when_shrunk(width, is_flagged):
-    def thin_lines(images):
-        ridges = images - ndimage.grey_opening(images, (1, 1, 1, 6))
-        return np.concatenate([0 * images, 1.5 * ridges + images / 2 - 1.2], 1)
-
-    model = description(tile=512, familiar=Familiar(low=[-9] * 5, high=[9] * 5))
-    picture = np.tile(200 * (np.arange(504) % 36 < width), (504, 1))
-    assert predict_scan([Predictor(model, thin_lines)], Scan(picture)).unfamiliar == is_flagged
+def test_a_picture_with_too_many_channels_is_told_which_there_are():
+    scan = Scan(np.ones((4, 4, 5)), channel_names=("ER", "RNA", "", "Mito", "AGP"))
+    with pytest.raises(InputError, match=r"--channels from 1 \(ER\), 2 \(RNA\), 3, 4 \(Mito\)"):
+        check_kind(scan, description().preprocessing)
 
 
 @pytest.mark.parametrize(

@@ -32,15 +32,15 @@ def test_the_tests_have_a_model_cache_of_their_own():
     assert pretrained.find_weights(BACKBONES["resnet18"].weights) is None
 
 
-@pytest.mark.parametrize(("statuses", "is_found"), [([429, 503], True), ([429] * 4, False), ([404], False)])
-def test_a_busy_hub_is_asked_again(tmp_path, statuses, is_found):
-    answers, weights = list(statuses), BACKBONES["resnet18"]
+def test_a_busy_hub_is_asked_again(tmp_path):
+    answers = {"mock/busy": [429, 503], "mock/overrun": [429] * 4, "mock/missing": [404]}
 
     class Hub(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            self.send_response(answers.pop(0) if answers and "/resolve/" in self.path else 200)
+            left = answers.get(self.path[1:].partition("/resolve/")[0])
+            self.send_response(left.pop(0) if left else 200)
             headers = {
-                "X-Repo-Commit": weights.revision,
+                "X-Repo-Commit": "a" * 40,
                 "ETag": "abc",
                 "Content-Length": 7,
                 "Retry-After": 0,
@@ -57,15 +57,12 @@ def test_a_busy_hub_is_asked_again(tmp_path, statuses, is_found):
         threading.Thread(target=hub.serve_forever, args=(0.01,), daemon=True).start()
         settings = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HUB_CACHE": str(tmp_path)}
         settings |= {"HF_HUB_OFFLINE": "0", "no_proxy": "127.0.0.1"}
-        code = f"from {pretrained.__name__} import find_weights; print(find_weights({weights.weights!r}))"
+        code = f"import {pretrained.__name__} as p; print([bool(p.find_weights(n)) for n in {[*answers]}])"
         done = subprocess.run(
             [sys.executable, "-c", code], env=os.environ | settings, capture_output=True, text=True
         )
         hub.shutdown()
-    assert not answers and (str(tmp_path) in done.stdout, "cannot be had" in done.stderr) == (
-        is_found,
-        not is_found,
-    )
+    assert done.stdout.strip() == "[True, False, False]" and not any(answers.values())
 
 
 @pytest.mark.parametrize("choice", [{}, {"pretrained": None, "reasons": {"pretrained": "set"}}])

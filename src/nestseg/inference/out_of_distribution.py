@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from nestseg.inference.appearance import appearance, distance, remembered
 from nestseg.model.description import Familiar, Preprocessing
 from nestseg.model.intensities import in_hounsfield_units
 from nestseg.model.preprocessing import affine_spacing, oriented_shape, stated_spacing
@@ -24,11 +25,15 @@ GLOW, ALIKE_CHANNELS = 2.0, 0.7
 
 def learn_distribution(cases: Iterable[tuple[Scan, np.ndarray]], recipe: Preprocessing) -> Familiar:
     """From training scans, each with its working image. A few hundred are enough."""
-    rows, traits, modalities = [], [], set()
+    rows, traits, appearances, modalities = [], [], [], set()
     for scan, image in cases:
         rows.append(_statistics(image))
         traits.append(_traits(scan, image, recipe))
         modalities.add(_modality(scan))
+        # A volume's slices differ too much, as do the views of a model that searches for its scale.
+        if not recipe.volume and not recipe.object_size:
+            appearances.append(appearance(image[:, 0]))
+    packed, reach = remembered(appearances)
     low, high = np.min(rows, 0), np.max(rows, 0)
     margin = np.maximum(MARGIN * (high - low), LEAST_MARGIN) * max(FEW_CASES / len(rows), 1)
     seen = {name: [round(each[name], 4) for each in traits] for name in traits[0]}
@@ -37,6 +42,8 @@ def learn_distribution(cases: Iterable[tuple[Scan, np.ndarray]], recipe: Preproc
         high=(high + margin).round(4).tolist(),
         traits={name: (min(values), max(values)) for name, values in seen.items()},
         modalities=tuple(sorted(modalities)),
+        appearances=packed,
+        reach=reach,
     )
 
 
@@ -64,6 +71,8 @@ def differences(
     if outside[tones:].any():
         is_smoother = (found < training.low)[tones:].any()
         yield f"it is {'smoother' if is_smoother else 'noisier or finer in detail'} than any training case"
+    if training.reach and not outside.any() and distance(image[:, 0], training.appearances) > training.reach:
+        yield "its tones and textures resemble few or none of the training pictures"
 
 
 def _lost_spacing(scan: Scan, recipe: Preprocessing) -> Iterator[str]:

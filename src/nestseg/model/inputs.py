@@ -9,7 +9,7 @@ from nestseg.model.description import Preprocessing
 from nestseg.model.intensities import fits_8_bits, in_hounsfield_units, sampled_values
 from nestseg.model.preprocessing import stated_spacing
 from nestseg.scans import Scan
-from nestseg.scans.choices import choose_channels
+from nestseg.scans.choices import channel_list, choose_channels
 
 
 def noting_inputs(recipe: Preprocessing, scans: Iterable[Scan], channel_choice: str | None) -> Preprocessing:
@@ -60,7 +60,7 @@ def check_kind(scan: Scan, recipe: Preprocessing) -> None:
         raise InputError(
             subject,
             f"has {scan.channels} channel(s), but the model learned from {recipe.channels}",
-            "Choose with --channels"
+            f"Choose with --channels from {channel_list(scan)}"
             if scan.channels > recipe.channels
             else "Give every channel, in one file or as NAME_0000, NAME_0001 and so on",
         )
