@@ -1,11 +1,13 @@
 """Synthetic masks that are hard to outline, and ways to look at what was read."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import shapely
 from scipy import ndimage
 
 from nestseg.formats import read_outlines
-from nestseg.labels import MaskClass, paint_segments
+from nestseg.labels import MaskClass
 from nestseg.scans import Scan
 
 CLASSES = (
@@ -40,15 +42,26 @@ def picture(rows=40, columns=50, **fields):
 
 def drawn(path, scan):
     (outlines,) = read_outlines(path)
-    return outlines.draw(scan)
+    return listed(outlines.segmentation(scan))
+
+
+def listed(segmentation):
+    """Each object or class that has pixels, in the file's order."""
+    regions = sorted(segmentation.regions(), key=lambda region: region.number or region.class_index)
+    return [
+        SimpleNamespace(**region._asdict(), **dict(segmentation.classes[region.class_index]))
+        for region in regions
+    ]
 
 
 def whole(segment, scan):
-    return paint_segments([segment], [1], scan.shape).astype(bool)
+    mask = np.zeros(scan.shape, bool)
+    mask[segment.box] = segment.inside
+    return mask
 
 
 def in_values(segments, scan):
-    return paint_segments(segments, [segment.value for segment in segments], scan.shape)
+    return sum(segment.value * whole(segment, scan) for segment in segments)
 
 
 def same_objects(segments, objects, scan):

@@ -10,12 +10,13 @@ import numpy as np
 import pytest
 import roifile
 import shapely
-from outlines.masks import CLASSES, agrees, covered, dice, drawn, hard_labels, picture, whole
+from outlines.masks import CLASSES, agrees, covered, dice, drawn, hard_labels, listed, picture, whole
 from PIL import Image, ImageDraw
 from pycocotools.coco import COCO
 from scipy.ndimage import binary_dilation
 
 from nestseg.formats import is_outline_file, mask_format, read, read_mask, read_outlines
+from nestseg.labels import Segmentation
 from nestseg.scans import align
 from nestseg.scans.scan import from_frames
 
@@ -60,7 +61,11 @@ def test_coco_agrees_with_pycocotools(formats, file, folder, least):
     oracle = COCO(formats / file)
     for outlines, image in zip(read_outlines(formats / file), oracle.imgs, strict=True):
         scan = read(outlines.path.parent / folder / outlines.image)
-        for segment, annotation in zip(outlines.draw(scan), oracle.imgToAnns[image], strict=True):
+        found, every = outlines.segmentation(scan), oracle.imgToAnns[image]
+        if crowds := [oracle.annToMask(each) for each in every if each["iscrowd"]]:
+            assert np.array_equal(found.unlabelled, np.any(crowds, axis=0))
+        single = [each for each in every if not each["iscrowd"]]
+        for segment, annotation in zip(listed(found), single, strict=True):
             assert segment.name == oracle.cats[annotation["category_id"]]["name"]
             assert dice(whole(segment, scan), oracle.annToMask(annotation) > 0) >= least
 
@@ -70,7 +75,8 @@ def test_labelme_agrees_with_shapely_and_is_within_a_pixel_of_pillow(formats):
     assert len(paths) == 4
     for path in paths:
         scan, shapes = read(path.with_suffix(".jpg")), json.loads(path.read_text())["shapes"]
-        segments = drawn(path, scan)
+        segments, unlabelled = drawn(path, scan), read_outlines(path)[0].segmentation(scan).unlabelled
+        shapes = [shape for shape in shapes if shape["label"] != "__ignore__"]
         assert len(segments) == len(
             {(s["label"], -n if s["group_id"] is None else 1) for n, s in enumerate(shapes)}
         )
@@ -78,7 +84,7 @@ def test_labelme_agrees_with_shapely_and_is_within_a_pixel_of_pillow(formats):
             ours = np.any([whole(each, scan) for each in segments if each.name == name], axis=0)
             rings = [shape["points"] for shape in shapes if shape["label"] == name]
             exact = np.any([covered(shapely.Polygon(ring), scan.shape) for ring in rings], axis=0)
-            assert dice(ours, exact) > 0.9995
+            assert dice(ours, exact if unlabelled is None else exact & ~unlabelled) > 0.9995
             canvas = Image.new("1", scan.shape[::-1])
             for ring in rings:
                 ImageDraw.Draw(canvas).polygon(list(map(tuple, ring)), fill=1, outline=1)
@@ -125,7 +131,9 @@ def test_each_kind_of_roi_has_the_pixels_that_imagej_gives_it(formats):
 def test_imagej_opens_our_roi_set(tmp_path):
     scan = from_frames(np.zeros((3, 23, 31)), None, None)
     labels = np.dstack([hard_labels(seed).T for seed in range(3)])
-    with zipfile.ZipFile(mask_format("imagej").write(tmp_path / "a.zip", labels, scan, CLASSES)) as archive:
+    with zipfile.ZipFile(
+        mask_format("imagej").write(tmp_path / "a.zip", Segmentation.from_labels(scan, CLASSES, labels))
+    ) as archive:
         archive.extractall(tmp_path)
     paths, found = sorted(tmp_path.glob("*.roi")), np.zeros(scan.shape, int)
     for path, (position, mask) in zip(paths, by_imagej(paths, (23, 31)), strict=True):

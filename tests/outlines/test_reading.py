@@ -8,14 +8,14 @@ import zipfile
 import numpy as np
 import pytest
 import shapely
-from outlines.masks import covered, drawn, hard_labels, picture, whole
+from outlines.masks import covered, drawn, hard_labels, listed, picture, whole
 from PIL import Image
 from pycocotools import mask as coco_masks
 from roifile import ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
 from nestseg.errors import InputError
 from nestseg.formats import is_outline_file, outline_name, read, read_outlines
-from nestseg.outlines import IGNORED, limits
+from nestseg.outlines import limits
 from nestseg.scans.scan import from_frames
 
 SQUARE = [[2, 3], [12, 3], [12, 8], [2, 8]]
@@ -75,7 +75,7 @@ KINDS = ["coco", "labelme", "geojson", "imagej", "roi"]
 
 @pytest.mark.parametrize("name", KINDS)
 def test_whole_coordinates_are_the_corners_of_pixels(tmp_path, name):
-    (segment,) = read_outlines(one_square(tmp_path, name))[0].draw(picture())
+    (segment,) = listed(read_outlines(one_square(tmp_path, name))[0].segmentation(picture()))
     assert segment.box == np.s_[3:8, 2:12] and segment.inside.all()
 
 
@@ -100,16 +100,19 @@ def test_both_run_length_forms_give_their_mask(tmp_path, seed):
     plain = np.diff([0, *changes, mask.size]).tolist()
     first, second = read_outlines(coco(tmp_path, *({"size": [23, 31], "counts": c} for c in (packed, plain))))
     scan = picture(23, 31)
-    assert [np.array_equal(whole(each, scan), mask) for each in first.draw(scan)] == [True, True]
-    assert (first.names, first.draw(scan)[0].colour) == (("Zelle ü",), (16, 32, 48))
-    assert (second.image, second.draw(scan), second.declares_absence) == ("a/2.png", [], True)
+    assert [np.array_equal(whole(each, scan), mask) for each in listed(first.segmentation(scan))] == [
+        True,
+        True,
+    ]
+    assert (first.names, listed(first.segmentation(scan))[0].colour) == (("Zelle ü",), (16, 32, 48))
+    assert (second.image, listed(second.segmentation(scan)), second.declares_absence) == ("a/2.png", [], True)
 
 
 def test_the_parts_of_a_coco_object_are_united(tmp_path):
     path = coco(tmp_path, [[0, 0, 4, 0, 4, 4, 0, 4], [2, 2, 6, 2, 6, 6, 2, 6]], [], [[1, 1, 5, 5]])
     outlines = read_outlines(path)[0]
-    assert [each.inside.sum() for each in outlines.draw(picture(23, 31))] == [28]
-    assert outlines.left_out == ("Zelle ü (box or points only)", "Zelle ü (no area)")
+    assert [each.inside.sum() for each in listed(outlines.segmentation(picture(23, 31)))] == [28]
+    assert outlines.left_out == ("Zelle ü (points only)", "Zelle ü (no area)")
 
 
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])
@@ -132,20 +135,16 @@ def test_each_of_labelmes_shapes(tmp_path, encoding):
         {"label": "é", "points": [[20, 0], [22, 0], [22, 2], [20, 2]], "group_id": 0},
         {"label": "_background_", "shape_type": "rectangle", "points": [[4, 4], [6, 9]]},
         {"shape_type": "circle", "points": [[30, 30], [33, 34]], "group_id": 0},
-        {"shape_type": "mask", "points": [[5, 20], [7, 22]], "mask": bitmap},
-        {"label": "__ignore__"},
+        {"shape_type": "mask", "points": [[4.6, 20.4], [7, 22]], "mask": bitmap},
+        {"label": "__ignore__", "points": np.add(SQUARE, (30, 0)).tolist()},
         {"shape_type": "linestrip"},
         {"shape_type": "point", "points": [[1, 1]]},
         encoding=encoding,
     )
     assert is_outline_file(path)
     segments = drawn(path, picture())
-    assert [(s.name, s.inside.sum()) for s in segments] == [
-        ("é", 46),
-        ("cell", 80),
-        ("cell", 8),
-        (IGNORED, 50),
-    ]
+    assert [(s.name, s.inside.sum()) for s in segments] == [("é", 46), ("cell", 80), ("cell", 8)]
+    assert read_outlines(path)[0].segmentation(picture()).unlabelled.sum() == 50
     assert segments[2].box == np.s_[20:23, 5:8]
     assert read_outlines(path)[0].left_out == ("cell (linestrip)", "cell (point)")
 
@@ -273,7 +272,7 @@ def test_malformed_coco_is_refused(tmp_path, segmentation):
 def test_each_limit_holds_for_each_format(tmp_path, monkeypatch, name, what):
     monkeypatch.setitem(limits.LIMITS, what, 3)
     with pytest.raises(InputError, match=f"limit of 3 {what}"):
-        read_outlines(one_square(tmp_path, name))[0].draw(picture())
+        listed(read_outlines(one_square(tmp_path, name))[0].segmentation(picture()))
 
 
 def test_a_zip_is_judged_by_what_it_unpacks_to(tmp_path, monkeypatch):

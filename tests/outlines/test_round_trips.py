@@ -14,6 +14,7 @@ from outlines.masks import (
     drawn,
     hard_labels,
     in_values,
+    listed,
     picture,
     same_objects,
     touching_objects,
@@ -24,7 +25,7 @@ from skimage.measure import points_in_poly
 
 from nestseg.errors import InputError
 from nestseg.formats import MASK_FORMATS, ScanSource, is_outline_file, mask_format, read, read_outlines
-from nestseg.labels import MaskClass
+from nestseg.labels import MaskClass, Segmentation
 from nestseg.outlines import limits
 from nestseg.scans.scan import from_frames
 
@@ -62,16 +63,19 @@ def labels_on(scan, seed):
 def written(folder, name, labels, scan, objects=None, classes=CLASSES):
     form = mask_format(name)
     target = form.path(folder / "out", ScanSource("case", (scan.source or folder / "case.png",)))
-    assert is_outline_file(form.write(target, labels, scan, classes, objects))
+    assert is_outline_file(form.write(target, Segmentation.from_labels(scan, classes, labels, objects)))
     return target
 
 
 def check_round_trip(folder, name, scan, seed):
     labels = labels_on(scan, seed)
-    segments = drawn(written(folder, name, labels, scan), scan)
-    assert np.array_equal(in_values(segments, scan), VALUES[labels])
-    assert {(each.name, each.value) for each in segments} == {(each.name, each.value) for each in CLASSES[1:]}
-    assert {each.colour for each in segments if each.value == 7} == {(1, 2, 3)}
+    (outlines,) = read_outlines(written(folder, name, labels, scan))
+    found = outlines.segmentation(scan)
+    assert np.array_equal(found.values, VALUES[labels])
+    assert [(each.name, each.value) for each in found.classes] == [
+        (each.name, each.value) for each in CLASSES
+    ]
+    assert found.classes[1].colour == (1, 2, 3)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -102,8 +106,8 @@ def test_touching_objects_stay_apart(tmp_path, name, is_volume):
     objects = touching_objects(labels, 1)
     (outlines,) = read_outlines(written(tmp_path, name, labels, scan, objects))
     assert outlines.are_objects
-    assert same_objects(outlines.draw(scan), objects, scan)
-    assert np.array_equal(in_values(outlines.draw(scan), scan), VALUES[labels])
+    assert same_objects(listed(outlines.segmentation(scan)), objects, scan)
+    assert np.array_equal(in_values(listed(outlines.segmentation(scan)), scan), VALUES[labels])
 
 
 @pytest.mark.parametrize("name", ["rtstruct", "imagej", "geojson"])
@@ -111,9 +115,11 @@ def test_an_empty_mask_still_names_its_classes(tmp_path, name):
     scan = series(tmp_path / "ct")
     classes = [MaskClass(value=(0, 0, 0)), MaskClass(value=(255, 0, 0)), MaskClass(value=3, name="liver")]
     (outlines,) = read_outlines(written(tmp_path, name, np.zeros(scan.shape, np.uint8), scan, None, classes))
-    assert outlines.declares_absence and not outlines.are_objects
-    found = [(each.name, each.value, each.inside.size) for each in outlines.draw(scan)]
-    assert found == [("#ff0000", 1, 0), ("liver", 3, 0)]
+    found = outlines.segmentation(scan)
+    assert not found.labels.any() and not found.has_objects and not found.undrawn
+    assert [(each.name, each.value) for each in found.classes] == [
+        (each.name, each.value) for each in classes
+    ]
 
 
 def test_a_roi_far_across_a_wide_picture_comes_back(tmp_path):
@@ -173,12 +179,8 @@ def test_corrections_made_in_qupath_count(tmp_path):
     copy = first | {"geometry": shapely.geometry.mapping(shapely.box(20, 20, 23, 23))}
     second["properties"]["classification"]["name"] = CLASSES[1].name
     path.write_text(json.dumps([first, second, third, copy]))
-    assert [(each.value, each.inside.sum()) for each in drawn(path, scan)] == [
-        (7, 4),
-        (7, 4),
-        (255, 1),
-        (7, 9),
-    ]
+    found = [(each.value, each.inside.sum()) for each in drawn(path, scan)]
+    assert found == [(7, 4), (7, 4), (255, 1), (7, 9)]
 
 
 def test_rois_added_in_fiji_join_their_class(tmp_path):
@@ -188,7 +190,7 @@ def test_rois_added_in_fiji_join_their_class(tmp_path):
     names = ("0012-0034", "Class 255", "Class 255-1-1", "debris")
     added = [roifile.ImagejRoi.frompoints([(9, 9), (19, 9), (9, 19)], name=name) for name in names]
     roifile.roiwrite(path, [*roifile.roiread(path), *added], mode="w")
-    assert [(each.name, each.value) for each in drawn(path, scan)] == [(None, 255)] * 4 + [("debris", None)]
+    assert [(each.name, each.value) for each in drawn(path, scan)] == [(None, 255)] * 4 + [("debris", 1)]
 
 
 @pytest.mark.parametrize("name", ["imagej", "geojson"])

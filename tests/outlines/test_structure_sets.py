@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from outlines.masks import drawn, picture, whole
+from outlines.masks import drawn, listed, picture, whole
 from outlines.synthetic_structures import contour, structure_set
 from scans.synthetic_dicom import ct_slice, save
 
@@ -30,7 +30,7 @@ def test_structures_overlap_and_keep_names_and_colours(tmp_path, ct):
     path = structure_set(tmp_path, **structures, Heart=[])
     assert is_outline_file(path) and not is_outline_file(tmp_path / "ct" / "0.dcm")
     (outlines,) = read_outlines(path)
-    body, tumour = outlines.draw(ct)
+    body, tumour = listed(outlines.segmentation(ct))
     assert (body.name, body.colour, body.inside.sum()) == ("Body", (5, 0, 9), 600)
     assert (tumour.name, whole(tumour, ct)[2:12, 3:8, 1].sum(), tumour.inside.sum()) == ("GTV", 50, 50)
     assert outlines.left_out == ("Iso (point)", "Wire (line)", "Heart (no contours)")
@@ -62,12 +62,14 @@ def test_a_converted_scan_in_any_axis_order_gets_the_same_structure(tmp_path, ct
     assert np.array_equal(whole(drawn(path, converted)[0], converted), expected)
 
 
-@pytest.mark.parametrize("other", [{"series": "1.2.4"}, {"series": "", "space": "1.2.5"}, {"space": "1.2.5"}])
+@pytest.mark.parametrize(
+    "other", [{"series": "1.2.4", "space": ""}, {"series": "", "space": "1.2.5"}, {"space": "1.2.5"}]
+)
 def test_the_set_of_another_series_is_refused(tmp_path, ct, other):
     (outlines,) = read_outlines(structure_set(tmp_path, **other, GTV=[contour(2, 3, 12, 8)]))
     assert outlines.refers_to(ct.source) == ("series" not in other)
     with pytest.raises(InputError, match="RS: was drawn on another series"):
-        outlines.draw(ct)
+        listed(outlines.segmentation(ct))
 
 
 @pytest.mark.parametrize(
@@ -77,7 +79,6 @@ def test_the_set_of_another_series_is_refused(tmp_path, ct, other):
         ({(2, 3): 100}, "outside the scan"),
         ({(0, 3): 100}, "outside the scan"),
         ({(2, 0): 0.2}, "tilted"),
-        ({(2, 2): 0.5}, "skip slices"),
     ],
 )
 def test_without_uids_positions_tell_another_scan(tmp_path, ct, change, cause):

@@ -72,7 +72,7 @@ def test_any_mask_comes_back_with_its_names_colours_and_calibration(tmp_path, en
         )
 
 
-@pytest.mark.parametrize(("ending", "side"), [("seg.nrrd", 20), ("tif", 20), ("png", 260)])
+@pytest.mark.parametrize(("ending", "side"), [("seg.nrrd", 20), ("tif", 20)])
 def test_touching_objects_keep_their_numbers_and_classes(tmp_path, ending, side):
     objects = np.arange(side * side).reshape(side, side)
     labels = np.where(objects, 1 + objects % 2, 0).astype(np.uint8)

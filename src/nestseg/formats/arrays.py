@@ -12,6 +12,7 @@ from numpy.lib import format as npy
 
 from nestseg.errors import InputError
 from nestseg.formats.affixes import IMAGE_WORDS, MASK_WORDS
+from nestseg.formats.format import Codec, ScanFormat
 from nestseg.formats.hyperstack import NARROWEST_PICTURE, as_frames, ends_in_channels, frame_count
 from nestseg.labels.segments import from_one_hot
 from nestseg.scans.damage import refusing_damage
@@ -32,16 +33,16 @@ def read(path: Path, as_mask: bool) -> Scan:
     return from_one_hot(scan, may_be_colour=True) if as_mask else scan
 
 
-def is_volume(path: Path) -> bool:
+def mask_ending(path: Path) -> str:
     with _opened(path, as_mask=False) as stream:
-        return _layout(stream, path, as_mask=False)[1] > 1
+        return ".npy" if _layout(stream, path, as_mask=False)[1] > 1 else ".png"
 
 
 def may_be_image(path: Path) -> bool:
     """False for a sound file of lists or Python objects."""
     try:
         with refusing_damage(path):
-            is_volume(path)
+            mask_ending(path)
     except InputError as error:
         return not isinstance(error, NoImageError)
     return True
@@ -83,4 +84,7 @@ def _layout(stream: IO[bytes], path: Path, as_mask: bool) -> tuple[str, int]:
 
 def write(target: Path, mask: Scan) -> None:
     with target.open("wb") as stream:
-        np.save(stream, mask.array.swapaxes(0, 2) if mask.is_stack else mask.array)
+        np.save(stream, mask.array.T if mask.is_stack else mask.array)
+
+
+FORMATS = (ScanFormat("arrays", "NumPy", (".npy", ".npz"), lambda: Codec(read, mask_ending, write)),)

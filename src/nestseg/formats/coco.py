@@ -1,68 +1,123 @@
 """COCO: many pictures in one file, with polygons or run lengths. (0, 0) is the first pixel's corner."""
 
+import re
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nestseg.errors import InputError
-from nestseg.outlines.drawing import Outlines
+from nestseg.formats.format import OutlineFormat
+from nestseg.formats.json_files import read_json
+from nestseg.labels.legend import IGNORED, Label, name_of
+from nestseg.outlines.drawing import Outlines, extents
 from nestseg.outlines.limits import check_limit
-from nestseg.outlines.outline import Outline, colour_of, left_out, name_of
-from nestseg.outlines.rasterising import Polygon
+from nestseg.outlines.outline import Outline, colour_of, left_out
+from nestseg.outlines.rasterising import Polygon, rectangle
 from nestseg.scans.damage import DamageError
 
 
-def read(path: Path, document: dict[str, Any]) -> tuple[Outlines, ...]:
+def read(path: Path) -> list[Outlines]:
+    if isinstance(document := read_json(path), list):
+        remedy = "Export the project as COCO, or its brush labels as PNG"
+        raise InputError(path, "is a list of tasks, as Label Studio saves them", remedy)
     categories = {str(category["id"]): category for category in document.get("categories") or ()}
-    images = {str(image["id"]): image for image in document["images"]}
-    if len(images) < len(document["images"]):
+    names = {str(image["id"]): str(image["file_name"]).replace("\\", "/") for image in document["images"]}
+    if len(names) < len({(str(image["id"]), image["file_name"]) for image in document["images"]}):
         raise DamageError("two of its images have one id")
-    sizes = {key: _size(image) for key, image in images.items()}
-    outlines, others = defaultdict(list), defaultdict(list)
-    encoded = (each.get("segmentation") for each in document["annotations"])
+    sizes = {names[str(image["id"])]: _size(image) for image in document["images"] if _size(image)}
+    outlines, others, annotations = defaultdict(list), defaultdict(list), document["annotations"]
+    encoded = (each.get("segmentation") for each in annotations)
     check_limit(path, sum(len(each["counts"]) for each in encoded if isinstance(each, dict)) / 2, "points")
-    for annotation in document["annotations"]:
+    told_apart = {str(each.get("category_id")) for each in annotations if not each.get("iscrowd")}
+    has_outlines = False
+    for annotation in annotations:
         if "segments_info" in annotation:
             raise InputError(
                 path, "is COCO's panoptic form", "Export it as COCO instances, or use its PNG masks"
             )
         key, kind = str(annotation["image_id"]), str(annotation.get("category_id"))
-        if key not in images or (categories and kind not in categories):
+        if key not in names or (categories and kind not in categories):
             raise DamageError(
                 f"annotation {annotation.get('id')} refers to an image or a category that it lacks"
             )
         category = categories.get(kind, {})
         name = name_of(category.get("name")) or (kind if "category_id" in annotation else None)
-        segmentation = annotation.get("segmentation") or []
-        if isinstance(segmentation, dict):
-            height, width = map(int, segmentation["size"])
-            sizes[key] = sizes[key] or (width, height)
-            if sizes[key] != (width, height):
-                raise DamageError(f"annotation {annotation.get('id')} has another size than its image")
-            polygons = [_from_runs(segmentation["counts"], width, height)]
+        areas = _areas(annotation, sizes, names[key])
+        has_outlines |= bool(areas)
+        # CVAT, whose annotations have attributes, calls every mask that was painted a crowd.
+        is_crowd = annotation.get("iscrowd") and kind in told_apart and "attributes" not in annotation
+        if areas and not is_crowd and not annotation.get("ignore"):
+            outlines[key].append(Outline(Label(name, colour_of(category.get("color"))), areas))
+        elif unknown := areas or _box(annotation):
+            outlines[key].append(Outline(Label(IGNORED), unknown))
+            what = "a box without an outline" if not areas else "a crowd" if is_crowd else "to be ignored"
+            others[names[key]].append(left_out(name, f"{what}, so unlabelled"))
         else:
-            parts = segmentation if not segmentation or isinstance(segmentation[0], list) else [segmentation]
-            polygons = [Polygon.of([np.reshape(part, (-1, 2))]) for part in parts]
-        if areas := tuple(polygon for polygon in polygons if polygon.has_area):
-            outlines[key].append(Outline(name, areas, colour_of(category.get("color"))))
-        else:
-            others[key].append(left_out(name, "no area" if segmentation else "box or points only"))
-    if others and not outlines:
+            others[names[key]].append(
+                left_out(name, "no area" if annotation.get("segmentation") else "points only")
+            )
+    if others and not has_outlines:
         raise InputError(path, "has boxes or points, but no outlines", "Export it with polygons or masks")
-    return tuple(
+    pictures: dict[str, list[Outline]] = defaultdict(list)
+    for key, image in names.items():  # Label Studio lists a picture once for each time that it was annotated
+        again = _drawn_again(pictures[image], outlines[key])
+        others[image] += [left_out(pictures[image][at].label.name, "drawn again later") for at in again]
+        pictures[image] = [each for at, each in enumerate(pictures[image]) if at not in again] + outlines[key]
+    return [
         Outlines(
             path,
             "coco",
-            tuple(outlines[key]),
-            tuple(others[key]),
-            image=str(image["file_name"]).replace("\\", "/"),
-            size=sizes[key],
+            tuple(own),
+            tuple(others[image]),
+            image,
+            sizes.get(image),
             declares_absence=True,
+            lists_images=True,
         )
-        for key, image in images.items()
-    )
+        for image, own in pictures.items()
+    ]
+
+
+def _areas(annotation: dict[str, Any], sizes: dict[str, Any], image: str) -> tuple[Polygon, ...]:
+    """Run lengths state their picture's size, which is added to `sizes`."""
+    segmentation = annotation.get("segmentation") or []
+    if isinstance(segmentation, dict):
+        height, width = map(int, segmentation["size"])
+        if sizes.setdefault(image, (width, height)) != (width, height):
+            raise DamageError(f"annotation {annotation.get('id')} has another size than its image")
+        polygons = [_from_runs(segmentation["counts"], width, height)]
+    else:
+        parts = segmentation if not segmentation or isinstance(segmentation[0], list) else [segmentation]
+        polygons = [Polygon.of([np.reshape(part, (-1, 2))]) for part in parts]
+    return tuple(polygon for polygon in polygons if polygon.has_area)
+
+
+def _box(annotation: dict[str, Any]) -> tuple[Polygon, ...]:
+    """CVAT may turn it about its centre."""
+    left, top, width, height = (annotation.get("bbox") or [0] * 4)[:4]
+    stated = annotation.get("attributes")
+    angle = np.radians(stated.get("rotation", 0) if isinstance(stated, dict) else 0)
+    turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+    corners = rectangle(-width, -height, width, height) / 2 @ turn + (left + width / 2, top + height / 2)
+    return (Polygon.of([corners]),) if width > 0 < height else ()
+
+
+def _drawn_again(earlier: Sequence[Outline], later: Sequence[Outline]) -> set[int]:
+    """The earlier outlines whose boxes are much the same as that of a later one."""
+
+    def box(outline: Outline) -> np.ndarray:
+        lows, highs = extents(outline.polygons)
+        return np.array([lows.min(axis=0), highs.max(axis=0)])
+
+    boxes, again = np.array([box(each) for each in later if earlier]).reshape(-1, 2, 2), set()
+    for at, (low, high) in enumerate(map(box, earlier)):
+        shared = (np.minimum(high, boxes[:, 1]) - np.maximum(low, boxes[:, 0])).clip(0).prod(axis=1)
+        if (3 * shared > np.maximum((high - low).prod(), (boxes[:, 1] - boxes[:, 0]).prod(axis=1))).any():
+            again.add(at)
+    return again
 
 
 def _size(image: dict[str, Any]) -> tuple[int, int] | None:
@@ -101,3 +156,7 @@ def _unpack(text: str) -> np.ndarray:
     # From the fourth on, a number is the change from the last run of its kind.
     numbers[1::2], numbers[2::2] = numbers[1::2].cumsum(), numbers[2::2].cumsum()
     return numbers
+
+
+SIGNATURE = re.compile(rb'"annotations"\s*:\s*\[\s*[{\]]|"images"\s*:\s*\[\s*\{[^}]*"file_name"')
+FORMATS = (OutlineFormat("COCO", read, ".json", SIGNATURE),)

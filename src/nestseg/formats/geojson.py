@@ -1,49 +1,68 @@
 """GeoJSON as QuPath saves it: in pixels of the full image, with (0, 0) at the first pixel's corner."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nestseg.labels import MaskClass, class_colours
+from nestseg.errors import InputError
+from nestseg.formats.format import MaskFormat, OutlineFormat
+from nestseg.formats.json_files import read_json
+from nestseg.labels import Segmentation
+from nestseg.labels.legend import IGNORED, LABELLED, Label, class_labels, name_of
 from nestseg.outlines.drawing import Outlines, extents
-from nestseg.outlines.notes import class_title, file_note, shape_note, with_notes
-from nestseg.outlines.outline import Outline, colour_of, left_out, name_of, without_serial_numbers
+from nestseg.outlines.outline import Outline, colour_of, left_out, without_serial_numbers
 from nestseg.outlines.rasterising import Polygon
-from nestseg.outlines.shapes import separate, shapes_of
-from nestseg.outlines.slices import acquired, page_order, size_of
-from nestseg.scans import Scan
+from nestseg.outlines.shapes import file_note, shapes_of, with_file_note
 from nestseg.scans.damage import DamageError
 
 NO_AREA = {"Point": "point", "MultiPoint": "points", "LineString": "line", "MultiLineString": "lines"}
-TYPES = ("FeatureCollection", "Feature", "GeometryCollection", "Polygon", "MultiPolygon", *NO_AREA)
 DETECTIONS = ("detection", "cell", "PathDetectionObject", "PathCellObject")
+CONTAINERS = {"tmaCore": "TMA core", "tma_core": "TMA core", "TMACoreObject": "TMA core", "root": "root"}
+TILES = ("tile", "PathTileObject")
 
 
-def read(path: Path, document: Any) -> Outlines:
-    features = list(_features(document))
-    outlines, others, detections, regions = [], [], [], []
-    for feature, (name, numbered, colour) in zip(features, _classes(features), strict=True):
+def read(path: Path) -> list[Outlines]:
+    features = list(_features(document := read_json(path)))
+    planes = [feature["geometry"].get("plane") or {} for feature in features]
+    if all(any(plane.get(axis) for plane in planes) for axis in "zt"):
+        raise InputError(
+            path, "has outlines on several slices and at several times", "Export each time alone"
+        )
+    outlines, others, detections, unclassified = [], [], [], []
+    for feature, plane, label in zip(features, planes, _labels(features), strict=True):
         properties, geometry = feature["properties"], feature["geometry"]
-        polygons = tuple(each for each in _polygons(geometry, _page(geometry)) if each.has_area)
-        if not polygons:
-            others.append(left_out(properties.get("name") or name, NO_AREA.get(geometry["type"], "no area")))
-            continue
-        metadata = properties.get("metadata")
-        note = metadata.get("nestseg") if isinstance(metadata, dict) else None
-        outlines.append(Outline(name, polygons, colour_of(colour), note=note, numbered_name=numbered))
-        if (properties.get("objectType") or properties.get("object_type") or feature.get("id")) in DETECTIONS:
-            detections.append(polygons[0])
-        elif not properties.get("classification"):
-            regions.append(outlines[-1])
-    searched = _searched(regions, detections)
-    others += [left_out(region.name, "region around detections") for region in regions if region in searched]
+        kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
+        page = int(plane.get("z") or plane.get("t") or 0)
+        polygons = tuple(each for each in _polygons(geometry, page) if each.has_area)
+        if kind in CONTAINERS or (kind in TILES and not properties.get("classification")):
+            others.append(left_out(label.name, CONTAINERS.get(kind, "tile without a class")))
+        elif not polygons:
+            others.append(
+                left_out(properties.get("name") or label.name, NO_AREA.get(geometry["type"], "no area"))
+            )
+        elif (label.name or "").endswith("*") and not label.note:  # QuPath's mark of what is not counted
+            is_region = label.name == LABELLED
+            outlines.append(Outline(Label(LABELLED if is_region else IGNORED), polygons))
+            others.append(
+                left_out(label.name, "what lies outside is unlabelled" if is_region else "unlabelled")
+            )
+        else:
+            if kind in DETECTIONS:
+                detections.append(polygons[0])
+            elif not properties.get("classification"):
+                unclassified.append(len(outlines))
+            outlines.append(Outline(label, polygons))
+    searched = _searched({at: outlines[at] for at in unclassified}, detections)
+    others += [left_out(outlines[at].label.name, "region around detections") for at in searched]
     if any(feature.get("nucleusGeometry") for feature in features):
         others.append(left_out("nuclei", "within cells"))
-    found = Outlines(path, "geojson", tuple(each for each in outlines if each not in searched), tuple(others))
-    return with_notes(found, document.get("nestseg") if isinstance(document, dict) else None)
+    kept = tuple(each for at, each in enumerate(outlines) if at not in searched)
+    note = document.get("nestseg") if isinstance(document, dict) else None
+    return [with_file_note(Outlines(path, "geojson", kept, tuple(others)), note)]
 
 
 def _features(node: Any) -> Iterator[dict[str, Any]]:
@@ -60,8 +79,8 @@ def _features(node: Any) -> Iterator[dict[str, Any]]:
         yield from _features(properties.get("childObjects") or [])
 
 
-def _classes(features: Sequence[dict[str, Any]]) -> Iterator[tuple[str | None, str | None, Any]]:
-    """Each feature's class, numbered name and colour. One without a class goes by its own name."""
+def _labels(features: Sequence[dict[str, Any]]) -> Iterator[Label]:
+    """A feature without a class goes by its own name."""
     every = [feature["properties"] for feature in features]
     names = [name_of(each.get("name")) for each in every]
     for properties, full, short in zip(every, names, without_serial_numbers(names), strict=True):
@@ -69,12 +88,9 @@ def _classes(features: Sequence[dict[str, Any]]) -> Iterator[tuple[str | None, s
         stated = stated if isinstance(stated, dict) else {"name": stated}
         name = name_of(stated.get("name") or ": ".join(stated.get("names") or ()))
         colour = stated.get("color") or stated.get("colorRGB") or properties.get("color")
-        yield name or short, None if name or full == short else full, colour
-
-
-def _page(geometry: dict[str, Any]) -> int:
-    plane = geometry.get("plane") or {}
-    return int(plane.get("z") or plane.get("t") or 0)
+        note = metadata.get("nestseg") if isinstance(metadata := properties.get("metadata"), dict) else None
+        numbered = None if name or full == short else full
+        yield Label(name or short, colour_of(colour), note=note, numbered_name=numbered)
 
 
 def _polygons(geometry: dict[str, Any], page: int) -> Iterator[Polygon]:
@@ -89,25 +105,23 @@ def _polygons(geometry: dict[str, Any], page: int) -> Iterator[Polygon]:
         raise DamageError(f"{kind!r} is no GeoJSON geometry")
 
 
-def _searched(regions: Sequence[Outline], detections: Sequence[Polygon]) -> set[Outline]:
+def _searched(regions: dict[int, Outline], detections: Sequence[Polygon]) -> set[int]:
     """The unclassified annotations that hold detections: QuPath needs one to say where it should look."""
     if not detections:
         return set()
     lows, highs = extents(detections)
     found = set()
-    for region in regions:
+    for at, region in regions.items():
         low, high = extents(region.polygons)
         if ((lows >= low.min(axis=0)) & (highs <= high.max(axis=0))).all(axis=1).any():
-            found.add(region)
+            found.add(at)
     return found
 
 
-def write(
-    target: Path, labels: np.ndarray, like: Scan, classes: Sequence[MaskClass], objects: np.ndarray | None
-) -> None:
-    colours, features = class_colours(classes), []
-    for shape in shapes_of(labels, separate(labels, objects), like, acquired(like)[page_order(like)]):
-        entry = classes[shape.class_index]
+def write(target: Path, segmentation: Segmentation) -> None:
+    labels, features = class_labels(segmentation), []
+    for shape in shapes_of(segmentation.numbered()):
+        label = labels[shape.class_index]
         polygons = [
             [[*points, points[0]] for points in map(np.ndarray.tolist, rings)] for rings in shape.pieces
         ]
@@ -115,16 +129,27 @@ def write(
         if len(polygons) == 1:
             geometry = {"type": "Polygon", "coordinates": polygons[0]}
         if shape.page:
-            geometry["plane"] = {"c": -1, "z": shape.page, "t": 0}
+            geometry["plane"] = {
+                "c": -1,
+                "z": 0,
+                "t": 0,
+                "t" if segmentation.grid.has_time else "z": shape.page,
+            }
         properties = {
             # QuPath is slow with thousands of annotations.
-            "objectType": "annotation" if objects is None else "detection",
-            "classification": {"name": class_title(entry), "color": colours[shape.class_index]},
-            "metadata": {"nestseg": shape_note(classes, shape.class_index, class_title(entry), shape.number)},
+            "objectType": "detection" if segmentation.has_objects else "annotation",
+            "classification": {"name": label.name, "color": label.colour},
+            "metadata": {"nestseg": label.note_for(label.name, shape.number)},
         }
         features.append(_compact({"type": "Feature", "geometry": geometry, "properties": properties}))
-    note, lines = _compact(file_note(size_of(like), classes, objects is not None)), ",\n".join(features)
+    note, lines = _compact(file_note(segmentation)), ",\n".join(features)
     target.write_text(f'{{"type":"FeatureCollection","nestseg":{note},"features":[\n{lines}\n]}}\n', "ascii")
 
 
 _compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+SIGNATURE = re.compile(rb'"type"\s*:\s*"(Feature|FeatureCollection)"')
+FORMATS = (
+    OutlineFormat("GeoJSON", read, ".json", SIGNATURE, (".geojson", ".geojson.gz", ".geojson.zip")),
+    MaskFormat("geojson", "QuPath GeoJSON", ".geojson", write),
+)

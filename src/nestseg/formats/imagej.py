@@ -4,7 +4,7 @@ import json
 import re
 import struct
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from math import comb
 from pathlib import Path, PurePosixPath
@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 from roifile import ROI_COLOR_NONE, ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
-from nestseg.labels import MaskClass, class_colours
+from nestseg.errors import InputError
+from nestseg.formats.format import MaskFormat, OutlineFormat
+from nestseg.labels import Segmentation
+from nestseg.labels.legend import Label, class_labels, name_of
 from nestseg.outlines.drawing import Outlines
 from nestseg.outlines.limits import check_limit
-from nestseg.outlines.notes import class_title, file_note, shape_note, with_notes
-from nestseg.outlines.outline import Outline, colour_of, left_out, name_of, without_serial_numbers
+from nestseg.outlines.outline import Outline, colour_of, left_out, without_serial_numbers
 from nestseg.outlines.rasterising import Polygon, ellipse, rectangle
-from nestseg.outlines.shapes import Shape, separate, shapes_of
-from nestseg.outlines.slices import acquired, page_order, size_of
-from nestseg.scans import Scan
+from nestseg.outlines.shapes import Shape, file_note, shapes_of, with_file_note
 from nestseg.scans.damage import DamageError
 
 AREAS = (ROI_TYPE.POLYGON, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED, ROI_TYPE.RECT, ROI_TYPE.OVAL)
@@ -31,10 +31,10 @@ AUTOMATIC_NAME = re.compile(r"[-\d_ ]*|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}
 """The ROI Manager names a ROI by its place, and scripts by a number or a UUID."""
 SLICE_IN_NAME = re.compile(r"(\d{4,})-\d{4,}-\d{4,}(-\d+)?")
 NOTE = re.compile(r"^nestseg: *(\S+)", re.MULTILINE)
-COMMENT = b"nestseg "
+COMMENT, LONG_NOTE = b"nestseg ", "nestseg.json"
 
 
-def read(path: Path) -> Outlines:
+def read(path: Path) -> list[Outlines]:
     of_file = None
     if path.suffix.lower() == ".roi":
         roi = _decode(path.read_bytes())
@@ -45,6 +45,10 @@ def read(path: Path) -> Outlines:
             rois = list(_members(path, archive))
             if archive.comment.startswith(COMMENT):
                 of_file = json.loads(archive.comment.removeprefix(COMMENT))
+            elif LONG_NOTE in archive.namelist():
+                of_file = json.loads(archive.read(LONG_NOTE))
+    if any(roi.z_position > 1 and roi.t_position > 1 for roi in rois):
+        raise InputError(path, "has outlines on several slices and at several times", "Save each time alone")
     outlines, others, points = [], [], 0
     names = [None if AUTOMATIC_NAME.fullmatch(roi.name) else name_of(roi.name) for roi in rois]
     for roi, full, short in zip(rois, names, without_serial_numbers(names), strict=True):
@@ -58,10 +62,10 @@ def read(path: Path) -> Outlines:
             colour = None if argb == ROI_COLOR_NONE else colour_of(list(argb[1:]))
             note = match[1] if (match := NOTE.search(roi.props)) else None
             numbered = name_of(roi.name) if note or full != short else None
-            outlines.append(Outline(name, (polygon,), colour, note=note, numbered_name=numbered))
+            outlines.append(Outline(Label(name, colour, note=note, numbered_name=numbered), (polygon,)))
         else:
             others.append(left_out(roi.name, "no area"))
-    return with_notes(Outlines(path, "imagej", tuple(outlines), tuple(others)), of_file)
+    return [with_file_note(Outlines(path, "imagej", tuple(outlines), tuple(others)), of_file)]
 
 
 def _members(path: Path, archive: zipfile.ZipFile) -> Iterator[ImagejRoi]:
@@ -144,28 +148,31 @@ def _spline(points: np.ndarray) -> np.ndarray:
     return CubicSpline(knots, closed, bc_type="periodic")(np.linspace(0, knots[-1], count))
 
 
-def write(
-    target: Path, labels: np.ndarray, like: Scan, classes: Sequence[MaskClass], objects: np.ndarray | None
-) -> None:
-    colours = class_colours(classes)
+def write(target: Path, segmentation: Segmentation) -> None:
+    grid, labels = segmentation.grid, class_labels(segmentation)
     # A ROI's name is also that of a file, and roifile miscounts characters beyond the first 65,536.
     titles = [
-        re.sub(r'[\x00-\x1f/\\:*?"<>|\U00010000-\U0010ffff]|^\.', "_", class_title(c))[:100] for c in classes
+        re.sub(r'[\x00-\x1f/\\:*?"<>|\U00010000-\U0010ffff]|^\.', "_", str(each.name))[:100]
+        for each in labels
     ]
     with zipfile.ZipFile(target, "w") as archive:
-        for shape in shapes_of(labels, separate(labels, objects), like, acquired(like)[page_order(like)]):
-            roi = _roi(shape)
+        for shape in shapes_of(segmentation.numbered()):
+            roi, label = _roi(shape), labels[shape.class_index]
             roi.name = f"{titles[shape.class_index]}-{shape.number}"
-            if like.is_volume:
+            if grid.is_volume:
                 roi.name += f"-{shape.page + 1}"
                 roi.position = shape.page + 1
-                roi.z_position = roi.position if like.channels > 1 else 0
-            roi.stroke_color = bytes((255, *colours[shape.class_index]))
-            roi.props = f"nestseg: {shape_note(classes, shape.class_index, roi.name, shape.number)}\n"
+                if grid.channels > 1:
+                    roi.z_position, roi.t_position = (0, roi.position) if grid.has_time else (roi.position, 0)
+            roi.stroke_color = bytes((255, *(label.colour or ())))
+            roi.props = f"nestseg: {label.note_for(roi.name, shape.number)}\n"
             archive.writestr(zipfile.ZipInfo(f"{roi.name}.roi"), roi.tobytes(), zipfile.ZIP_DEFLATED)
-        archive.comment = (
-            COMMENT + json.dumps(file_note(size_of(like), classes, objects is not None)).encode()
-        )
+        # A ZIP's comment holds 64 kB, and is preferred because some readers take every file for a ROI.
+        note = json.dumps(file_note(segmentation)).encode()
+        if len(COMMENT + note) < 2**16:
+            archive.comment = COMMENT + note
+        else:
+            archive.writestr(zipfile.ZipInfo(LONG_NOTE), note, zipfile.ZIP_DEFLATED)
 
 
 def _roi(shape: Shape) -> ImagejRoi:
@@ -185,3 +192,10 @@ def _roi(shape: Shape) -> ImagejRoi:
     roi.roitype, roi.multi_coordinates = ROI_TYPE.RECT, np.concatenate(path).astype(np.float32)
     roi.shape_roi_size = len(roi.multi_coordinates)
     return roi
+
+
+SIGNATURE = re.compile(rb"\A(PK\x05\x06|PK\x03\x04.*?(\.roi|\.ROI|nestseg\.json))", re.DOTALL)
+FORMATS = (
+    OutlineFormat("ImageJ ROIs", read, ".zip", SIGNATURE, (".roi",)),
+    MaskFormat("imagej", "ImageJ ROI set", ".zip", write),
+)

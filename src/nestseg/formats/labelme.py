@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from math import dist
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,13 @@ import numpy as np
 from PIL import Image
 
 from nestseg.errors import InputError
+from nestseg.formats.format import OutlineFormat
+from nestseg.formats.json_files import read_json
+from nestseg.labels.legend import Label, name_of
 from nestseg.outlines.drawing import Outlines
 from nestseg.outlines.limits import check_limit
-from nestseg.outlines.outline import Colour, Outline, colour_of, left_out, name_of
+from nestseg.outlines.outline import Outline, colour_of, left_out
 from nestseg.outlines.rasterising import Polygon, ellipse, rectangle
-from nestseg.outlines.tracing import trace
 from nestseg.scans.values import check_size
 
 # The last two are AnyLabeling's, which saves the same format.
@@ -22,9 +25,10 @@ AREAS = ("polygon", "rectangle", "oriented_rectangle", "circle", "mask", "rotati
 NO_AREA = ("point", "points", "line", "linestrip")
 
 
-def read(path: Path, document: dict[str, Any]) -> Outlines:
+def read(path: Path) -> list[Outlines]:
+    document = read_json(path)
     groups: dict[object, list[Polygon]] = {}
-    firsts: dict[object, tuple[str | None, Colour | None]] = {}
+    firsts: dict[object, Label] = {}
     others, points = [], 0
     for index, shape in enumerate(document["shapes"]):
         name, kind = name_of(shape["label"]), str(shape.get("shape_type") or "polygon").strip().lower()
@@ -37,16 +41,12 @@ def read(path: Path, document: dict[str, Any]) -> Outlines:
         check_limit(path, points := points + len(polygon.starts), "points")
         key = index if shape.get("group_id") is None else (name, shape["group_id"])
         groups.setdefault(key, []).append(polygon)
-        firsts.setdefault(key, (name, colour_of(shape.get("line_color"))))
-    size = document.get("imageWidth"), document.get("imageHeight")
-    return Outlines(
-        path,
-        "labelme",
-        tuple(Outline(name, tuple(groups[key]), colour) for key, (name, colour) in firsts.items()),
-        tuple(others),
-        image=str(document.get("imagePath") or "").replace("\\", "/") or None,
-        size=(int(size[0]), int(size[1])) if size[0] and size[1] else None,
-    )
+        firsts.setdefault(key, Label(name, colour_of(shape.get("line_color"))))
+    outlines = tuple(Outline(label, tuple(groups[key])) for key, label in firsts.items())
+    width, height = document.get("imageWidth"), document.get("imageHeight")
+    image = str(document.get("imagePath") or "").replace("\\", "/") or None
+    size = (int(width), int(height)) if width and height else None
+    return [Outlines(path, "labelme", outlines, tuple(others), image, size)]
 
 
 def _rings(path: Path, shape: dict[str, Any], kind: str) -> list[Any]:
@@ -57,8 +57,14 @@ def _rings(path: Path, shape: dict[str, Any], kind: str) -> list[Any]:
     if kind == "rectangle" and len(points) == 2:
         return [rectangle(*points[0], *points[1])]
     if kind == "mask":
+        from nestseg.outlines.tracing import trace
+
         with Image.open(io.BytesIO(base64.b64decode(shape["mask"])), formats=["PNG"]) as picture:
             check_size(path, picture.size)
             pieces = trace(np.asarray(picture.convert("L")) > 0).get(1, [])
-        return [ring + np.array(points[0], int) for rings in pieces for ring in rings] or [[]]
+        return [ring + np.rint(points[0]) for rings in pieces for ring in rings] or [[]]
     return [points]
+
+
+SIGNATURE = re.compile(rb'"shapes"\s*:\s*\[\s*[{\]]|"imageData"\s*:')
+FORMATS = (OutlineFormat("LabelMe", read, ".json", SIGNATURE),)

@@ -1,27 +1,26 @@
-"""Which files are scans, in which format, and what they are called."""
+"""Which files are scans or outlines, in which format, and what they are called."""
 
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
 from nestseg.errors import InputError
+from nestseg.formats import arrays
+from nestseg.formats.format import OutlineFormat
+from nestseg.formats.itk.slicer import ENDING as SLICER_ENDING  # noqa: F401
+from nestseg.formats.registry import OUTLINE_FORMATS, SCAN_ENDINGS, SCAN_FORMATS, UNREAD
+from nestseg.scans.damage import refusing_damage
 
-ENDINGS = {
-    "picture": (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".pbm", ".pgm", ".ppm", ".pnm"),
-    "tiff": (".ome.tif", ".ome.tiff", ".tif", ".tiff", ".lsm"),
-    "microscopes": (".nd2", ".czi", ".lif"),
-    "arrays": (".npy", ".npz"),
-    "nifti": (".nii", ".nii.gz", ".hdr"),
-    "itk": (".nrrd", ".nhdr", ".mha", ".mhd"),
-    "dicom": (".dcm", ".dicom", ".ima"),
-}
-FORMATS = {ending: name for name, endings in ENDINGS.items() for ending in endings}
-SLICER_ENDING = ".seg.nrrd"
-UNREAD_ENDINGS = (".webp", ".heic", ".avif", ".jp2", ".svs", ".ndpi", ".mgz", ".mnc")
-"""Images that a user may expect to be read, unlike other files that lie among scans."""
+FORMATS = {ending: each.name for ending, each in SCAN_ENDINGS.items()}
+UNREAD_ENDINGS = tuple(UNREAD)
+OUTLINE_ENDINGS = (*(ending for each in OUTLINE_FORMATS for ending in each.endings), ".json", ".zip")
+SIGNATURE_WITHIN = {".json": 2**20, ".zip": 2**14, ".dcm": 2**11}
+ROI_SET_AFFIX = re.compile(r"^roi_?set([-_ .]+|$)|[-_ .]+(roi_?set|rois)$|^rois$", re.IGNORECASE)
+ZARR_MARKS = (".zattrs", ".zgroup", ".zarray", "zarr.json")
 SYSTEM_STARTS = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 # Old DICOM files have no preamble, and begin with one of the first elements of group 2 or 8.
 DICOM_START = re.compile(
@@ -32,15 +31,15 @@ DICOM_START = re.compile(
 def ending(path: Path) -> str:
     """The format's ending in lower case, or nothing."""
     name = path.name.lower()
-    return next((ending for ending in FORMATS if name.endswith(ending)), "")
+    return next((ending for ending in SCAN_ENDINGS if name.endswith(ending)), "")
 
 
 def format_of(path: Path) -> str | None:
-    """A key of `ENDINGS`. DICOM is also known by its content, and any folder is taken for it."""
+    """A key of `SCAN_FORMATS`. DICOM is also known by its content, and any folder is taken for it."""
     if path.is_dir():
         return "dicom"
     if known := ending(path):
-        return FORMATS[known]
+        return SCAN_ENDINGS[known].name
     try:
         with path.open("rb") as stream:
             return "dicom" if DICOM_START.match(stream.read(132)) else None
@@ -57,12 +56,74 @@ def is_scan_file(path: Path) -> bool:
     """Whether the file is meant as an image or a mask. It may still prove unreadable."""
     if path.name.startswith(".") or path.name.upper() == "DICOMDIR":
         return False
-    if ending(path) in ENDINGS["arrays"] and path.is_file():
+    if ending(path) in SCAN_FORMATS["arrays"].endings and path.is_file():
         # Programs leave arrays of their own beside images, such as nnU-Net's probabilities.
-        namesakes = (path.with_suffix(other) for other in FORMATS if other not in ENDINGS["arrays"])
-        return not any(map(Path.exists, namesakes)) and format_module("arrays").may_be_image(path)
+        namesakes = (path.with_suffix(other) for other, each in SCAN_ENDINGS.items() if each.name != "arrays")
+        return not any(map(Path.exists, namesakes)) and arrays.may_be_image(path)
     is_broken_link = path.is_symlink() and not path.exists()
     return (path.is_file() or is_broken_link) and format_of(path) is not None
+
+
+def is_unread(path: Path) -> bool:
+    """Whether it is an image in a format that nestseg knows of and does not read."""
+    return unread_refusal(path) is not None
+
+
+def unread_refusal(path: Path) -> InputError | None:
+    is_zarr = os.access(path, os.X_OK) and any((path / mark).exists() for mark in ZARR_MARKS)
+    if not (known := UNREAD.get(kind := ".zarr" if is_zarr else path.suffix.lower())):
+        return None
+    return InputError(path, f"is {known[0]} ({kind}), which nestseg does not read", known[1])
+
+
+def image_count(path: Path) -> int:
+    """How many positions or series a microscope's file holds. A damaged one is reported when it is read."""
+    with suppress(InputError), refusing_damage(path):
+        return SCAN_ENDINGS[ending(path)].codec().image_count(path) if ending(path) and path.is_file() else 1
+    return 1
+
+
+def main_file(path: Path) -> Path:
+    """The file that stands for the data set that this one is a part of."""
+    with suppress(InputError), refusing_damage(path):
+        return SCAN_ENDINGS[ending(path)].codec().main_file(path) if ending(path) and path.is_file() else path
+    return path
+
+
+def outline_format(path: Path) -> OutlineFormat | None:
+    """By its ending, or else by the signature that comes first."""
+    if not os.path.isfile(path):  # noqa: PTH113 (this raises nothing)
+        return None
+    if known := [each for each in OUTLINE_FORMATS if path.name.lower().endswith(each.endings)]:
+        return known[0]
+    shared = path.suffix.lower()
+    if shared not in SIGNATURE_WITHIN and format_of(path) == "dicom":
+        shared = ".dcm"
+    if shared not in SIGNATURE_WITHIN or not os.access(path, os.R_OK):
+        return None
+    with path.open("rb") as stream:
+        start = stream.read(SIGNATURE_WITHIN[shared])
+    start = start.replace(b"\0", b"") if shared == ".json" else start  # or UTF-16 would not match
+    matches = (
+        (each.signature.search(start), each) for each in OUTLINE_FORMATS if each.shared_ending == shared
+    )
+    return min(((m.start(), each) for m, each in matches if m), key=lambda pair: pair[0], default=(0, None))[
+        1
+    ]
+
+
+def is_outline_file(path: Path) -> bool:
+    """Whether the file is meant as outlines. It may still prove unreadable."""
+    return not path.name.startswith(".") and outline_format(path) is not None
+
+
+def outline_name(path: Path) -> str:
+    """The name of the image that the file is named for, or nothing."""
+    own = next((each for each in OUTLINE_ENDINGS if path.name.lower().endswith(each)), None)
+    if own is None:
+        return scan_name(path)
+    stem = ROI_SET_AFFIX.sub("", path.stem) if own == ".zip" else path.name[: -len(own)]
+    return scan_name(path.with_name(stem)) if stem else ""  # QuPath's scripts write slide.tif.geojson
 
 
 def entries(folder: Path) -> list[Path]:

@@ -12,7 +12,7 @@ from PIL.PngImagePlugin import PngImageFile
 from PIL.PpmImagePlugin import PpmImageFile
 
 from nestseg.errors import InputError
-from nestseg.formats.names import format_module
+from nestseg.formats.format import Codec, ScanFormat
 from nestseg.scans.damage import DamageError
 from nestseg.scans.orientation import EXIF_TURNS, upright
 from nestseg.scans.scan import Scan
@@ -25,7 +25,9 @@ OPENERS = (PngImageFile, JpegImageFile, BmpImageFile, PpmImageFile, GifImageFile
 
 def read(path: Path, as_mask: bool) -> Scan:
     if is_tiff(path):
-        return format_module("tiff").read(path, as_mask)
+        from nestseg.formats import tiff
+
+        return tiff.read(path, as_mask)
     with _open(path) as picture:
         check_size(path, picture.size)
         if getattr(picture, "is_animated", False):
@@ -100,3 +102,9 @@ def write(target: Path, mask: Scan) -> None:
     if mask.palette:
         picture.putpalette(np.array(mask.palette, np.uint8).tobytes())
     picture.save(target, "PNG", compress_level=1 if mask.array.size > 4_000_000 else 6)
+
+
+ENDINGS = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".pbm", ".pgm", ".ppm", ".pnm")
+FORMATS = (
+    ScanFormat("picture", "PNG, JPEG, BMP, GIF, PGM", ENDINGS, lambda: Codec(read, lambda _: ".png", write)),
+)

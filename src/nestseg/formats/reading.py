@@ -1,27 +1,33 @@
-"""Any supported file to a `Scan`, or to a refusal that says why not."""
+"""Any supported file to a `Scan`, a `Segmentation` or `Outlines`, or to a refusal that says why not."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
 from nestseg.errors import InputError
-from nestseg.formats.names import format_module, format_of, sequence_names
+from nestseg.formats.json_files import read_json
+from nestseg.formats.names import format_of, outline_format, sequence_names, unread_refusal
+from nestseg.formats.registry import KNOWN_FORMATS, OUTLINE_FORMATS, SCAN_FORMATS
+from nestseg.labels import Segmentation
+from nestseg.labels.label_maps import in_values
+from nestseg.outlines import Outlines
+from nestseg.outlines.limits import check_limit
 from nestseg.scans.alignment import align
 from nestseg.scans.choices import calibrate, choose_channels
-from nestseg.scans.damage import refusing_damage
+from nestseg.scans.damage import DamageError, refusing_damage
 from nestseg.scans.planes import as_picture
 from nestseg.scans.scan import Scan
 from nestseg.scans.values import common_type, smallest_type
 
-KNOWN_FORMATS = "PNG, JPEG, TIFF, BMP, GIF, PGM, NIfTI, NRRD, MetaImage, DICOM, ND2, CZI or LIF"
-
 
 def read(path: str | PathLike[str]) -> Scan:
     """Read an image file, or a folder that holds one DICOM series."""
-    return _read(Path(path), as_mask=False)
+    scan = _read(Path(path), as_mask=False)
+    return read_mask(path) if scan.is_partial else scan
 
 
 def read_channels(
@@ -43,15 +49,21 @@ def read_channels(
 def _joined(first: Scan, *others: Scan) -> Scan:
     if not others:
         return first
-    arrays = [array.reshape(*first.shape, -1) for array in (first.array, *(align(o, first) for o in others))]
+    arrays = [
+        array.reshape(*first.shape, -1)
+        for array in (first.array, *(align(o, first, is_image=True) for o in others))
+    ]
     array = np.concatenate(arrays, -1, dtype=common_type(*arrays), casting="unsafe")
     names = tuple(name for scan in (first, *others) for name in scan.channel_names)
     return replace(first, array=array, channel_names=names if len(names) == array.shape[-1] else ())
 
 
-def read_mask(path: str | PathLike[str]) -> Scan:
-    """Read a mask in its own values: whole numbers, palette indices or RGB colours."""
-    mask = _read(Path(path), as_mask=True)
+def read_labels(path: str | PathLike[str]) -> Segmentation | Scan:
+    """Read a mask: as segments where the file names them, and else as bare values, indices or colours."""
+    mask = _read(path := Path(path), as_mask=True)
+    with refusing_damage(path):
+        if found := SCAN_FORMATS[str(mask.format)].codec().segments(path, mask):
+            return found
     array = mask.array
     if mask.channels == 3 and all(np.array_equal(array[..., 0], array[..., other]) for other in (1, 2)):
         array = array[..., 0].copy(order="K")
@@ -60,18 +72,74 @@ def read_mask(path: str | PathLike[str]) -> Scan:
     return replace(mask, array=array)
 
 
+def read_mask(path: str | PathLike[str]) -> Scan:
+    """Read only the values that lie on top in a mask: those of its classes, or its objects' numbers."""
+    found = read_labels(path)
+    if isinstance(found, Scan):
+        return found
+    mask = (
+        in_values(found, found.labels) if found.objects is None else replace(found.grid, array=found.objects)
+    )
+    return _with_names(mask, found)
+
+
+def _with_names(mask: Scan, found: Segmentation) -> Scan:
+    from nestseg.labels.legend import class_labels
+
+    labels, table = class_labels(found), found.object_classes
+    of = {each.value or 0: each for each in labels[1:]}
+    if table is not None:
+        of = {number: labels[index] for number, index in enumerate(table.tolist()) if index}
+    layers = (
+        found.layers if table is not None else tuple(in_values(found, each).array for each in found.layers)
+    )
+    is_named = mask.is_partial or any(each.name for each in found.classes)
+    return replace(
+        mask,
+        layers=layers if len(layers) > 1 else (),
+        label_names={value: str(each.name) for value, each in of.items() if is_named},
+        label_colours={value: each.colour for value, each in of.items() if each.colour},
+    )
+
+
+def read_outlines(path: str | PathLike[str]) -> tuple[Outlines, ...]:
+    """The outlines of each image that the file covers: many in COCO, and else one."""
+    if not (path := Path(path)).exists():
+        raise InputError(path, "does not exist", "Check the path")
+    with refusing_damage(path):
+        status = path.stat()
+        check_limit(path, status.st_size, "bytes")
+        try:
+            return _outlines(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        except KeyError as error:
+            raise DamageError(f"it lacks the entry {error}") from error
+
+
+@lru_cache(maxsize=3)  # one COCO file for each of train, val and test
+def _outlines(path: Path, _version: tuple[int, ...]) -> tuple[Outlines, ...]:
+    if kind := outline_format(path):
+        return tuple(kind.read(path))
+    if path.suffix.lower() == ".json":
+        read_json(path)  # which says where it is broken
+    known = ", ".join(each.title for each in OUTLINE_FORMATS)
+    raise InputError(path, "holds no outlines that nestseg reads", f"Save them as one of: {known}")
+
+
 def _read(path: Path, as_mask: bool, image: int | None = None) -> Scan:
     with refusing_damage(path):
         name = format_of(path)
         if not path.exists():
             raise InputError(path, "does not exist", "Check the path")
+        if refusal := unread_refusal(path):
+            raise refusal
         if name is None:
-            raise InputError(path, "is in no format that nestseg reads", f"Save it as {KNOWN_FORMATS}")
-        reader = format_module(name).read
-        scan = reader(path, as_mask) if image is None else reader(path, as_mask, image)
+            raise InputError(
+                path, "is in no format that nestseg reads", f"Save it as one of: {KNOWN_FORMATS}"
+            )
+        scan = SCAN_FORMATS[name].codec().read(path, as_mask, *([] if image is None else [image]))
     if scan.is_volume and not scan.is_stack and 1 in scan.shape:
         scan = as_picture(scan)
     affine = scan.plane.affine if scan.plane else scan.affine
     if affine is not None and not (np.isfinite(affine).all() and np.linalg.matrix_rank(affine[:3, :3]) == 3):
         raise InputError(path, "its header gives the voxels no size or direction", "Export it again")
-    return replace(scan, source=path)
+    return replace(scan, source=path, format=name)

@@ -1,5 +1,6 @@
 """A segmentation in memory: its classes, objects, overlaps and unlabelled pixels."""
 
+from nestseg.labels.assembling import aligned
 from nestseg.labels.classes import UNLABELLED, MaskClass, class_colours, default_colour
 from nestseg.labels.segmentation import Region, Segmentation
 from nestseg.labels.segments import Segment, paint_segments, segments_of
@@ -10,6 +11,7 @@ __all__ = [
     "Region",
     "Segment",
     "Segmentation",
+    "aligned",
     "class_colours",
     "default_colour",
     "paint_segments",

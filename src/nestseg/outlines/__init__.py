@@ -1,6 +1,6 @@
-"""Outlines to segments on a scan's grid, and masks back to outlines."""
+"""Outlines to a segmentation on a scan's grid, and masks back to outlines."""
 
+from nestseg.labels.legend import IGNORED
 from nestseg.outlines.drawing import Outlines
-from nestseg.outlines.outline import IGNORED
 
 __all__ = ["IGNORED", "Outlines"]

@@ -1,19 +1,23 @@
-"""Outlines to segments on a scan's grid."""
+"""Outlines to a segmentation on a scan's grid."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from nestseg.errors import InputError
-from nestseg.labels import Segment
+from nestseg.labels import Segment, Segmentation
+from nestseg.labels.assembling import Part, from_parts
+from nestseg.labels.legend import IGNORED, Legend
 from nestseg.outlines.limits import check_limit
-from nestseg.outlines.outline import BACKGROUND, Outline
+from nestseg.outlines.outline import Outline
 from nestseg.outlines.rasterising import ON_EDGE, Polygon, fill
 from nestseg.outlines.slices import acquired, nearest, page_order, size_of
 from nestseg.scans import Scan
+from nestseg.scans.damage import refusing_damage
 from nestseg.scans.orientation import EXIF_TURNS
 from nestseg.scans.values import describe
 
@@ -43,24 +47,35 @@ class Outlines:
     """Each outline is one object, rather than a structure or a part of one."""
     declares_absence: bool = False
     """A class without outlines is absent, rather than not drawn."""
+    lists_images: bool = False
+    """The file is for many pictures, and `image` says which."""
     series: str | None = None
-    frame_of_reference: str | None = None
+
+    @cached_property
+    def legend(self) -> Legend:
+        return Legend.of([outline.label for outline in self.outlines])
+
+    @property
+    def states_values(self) -> bool:
+        """Whether the classes' values are the file's own, rather than their places in it."""
+        return self.legend.is_noted
 
     @property
     def names(self) -> tuple[str, ...]:
         """The structures or classes."""
-        names = dict.fromkeys(outline.name for outline in self.outlines)
-        return tuple(name for name in names if name and name != BACKGROUND)
+        return tuple(entry.name for entry in self.legend.classes if entry.name)
 
     @property
     def numbered_names(self) -> tuple[str, ...]:
         """The names whose numbers were taken for serial numbers."""
-        return tuple(each.numbered_name for each in self.outlines if each.numbered_name)
+        labels = () if self.states_values else (outline.label for outline in self.outlines)
+        return tuple(label.numbered_name for label in labels if label.numbered_name)
 
     def with_numbered_names(self) -> "Outlines":
         """The other reading, in which `layer 1` and `layer 2` are two classes."""
         kept = (
-            replace(each, name=each.numbered_name or each.name, numbered_name=None) for each in self.outlines
+            Outline(label._replace(name=label.numbered_name or label.name, numbered_name=None), polygons)
+            for label, polygons in self.outlines
         )
         return replace(self, outlines=tuple(kept))
 
@@ -68,36 +83,68 @@ class Outlines:
         """Whether the file names this DICOM series by its UIDs."""
         return False
 
+    def segmentation(self, scan: Scan) -> Segmentation:
+        """The shapes on the scan's grid, each whole."""
+        if len(scan.shape) > 3:
+            raise InputError(
+                self.path, f"cannot outline {scan.source}, a volume in time", "Give masks instead"
+            )
+        with refusing_damage(self.path):
+            return from_parts(scan, self.legend, self._parts(scan), self.are_objects)
+
     def draw(self, scan: Scan) -> list[Segment]:
-        """A segment for each outline, overlaps and all. A class that is declared absent has an empty one."""
+        made, found = self.segmentation(scan), []
+        regions = sorted(made.regions(), key=lambda each: each.number or each.class_index)
+        absent = set(range(1, len(made.classes))) - {each.class_index for each in regions}
+        nowhere = (slice(0, 0),) * len(scan.shape), np.zeros([0] * len(scan.shape), bool)
+        for index, box, inside, *_ in [*regions, *((index, *nowhere) for index in sorted(absent))]:
+            entry = made.classes[index]
+            name, value = (
+                (entry.name, entry.value)
+                if isinstance(entry.value, int)
+                else (entry.name or entry.key, index)
+            )
+            found.append(Segment(name, box, inside, entry.colour, value if self.states_values else None))
+        if made.unlabelled is not None:
+            found.append(Segment(IGNORED, tuple(slice(0, n) for n in scan.shape), made.unlabelled))
+        return found
+
+    def _parts(self, scan: Scan) -> Iterator[Part]:
         size = size_of(scan)
         # Some annotation tools pay no heed to EXIF, and then state the size of the stored pixels.
         is_stored = scan.exif_orientation > 4 and self.size == size[1::-1] != size[:2]
         if self.size and not is_stored and self.size != size[: len(self.size)]:
             raise self.mismatch(scan, f"it was drawn on {describe(self.size)} pixels")
-        outlines = [_upright(each, scan) for each in self.outlines] if is_stored else self.outlines
-        polygons = [polygon for outline in outlines for polygon in outline.polygons]
+        objects = self._joined(
+            [_upright(each, scan) for each in self.outlines] if is_stored else self.outlines
+        )
+        polygons = [polygon for own in objects.values() for polygon in own]
         if polygons and not self.size:
             self._check_near(polygons, scan)
         pages = self._pages(polygons, scan)
-        boxes = pixel_boxes(self.path, [outline.polygons for outline in outlines], size, pages)
-        segments: list[Segment] = []
-        missed = 0
-        for outline in outlines:
-            patches = [(pages[each.page], boxes[each], fill(each, boxes[each])) for each in outline.polygons]
-            box, inside = join(patches)
-            box, inside = (
-                (box[::-1], inside.T) if scan.is_volume else (box[1:], inside.reshape(inside.shape[1:]))
-            )
-            if outline.name == BACKGROUND:
-                _cut_out(segments, box, inside)
-            elif outline.polygons and not inside.size:
+        boxes, missed = pixel_boxes(self.path, list(objects.values()), size, pages), 0
+        for at, own in objects.items():
+            box, inside = join((pages[each.page], boxes[each], fill(each, boxes[each])) for each in own)
+            if not inside.size:
                 missed += 1
+            elif scan.is_volume:
+                yield Part(at, box[::-1], inside.T, self.legend.numbers[at])
             else:
-                segments.append(Segment(outline.name, box, inside, outline.colour, outline.value))
+                yield Part(at, box[1:], inside[0], self.legend.numbers[at])
         if missed:
             log.warning("%s: left out %d shape(s) that cover no pixel of the image.", self.path, missed)
-        return segments
+
+    def _joined(self, outlines: Sequence[Outline]) -> dict[int, list[Polygon]]:
+        """The polygons of each object, by its first outline. Notes say which slices belong together."""
+        objects: dict[int, list[Polygon]] = {}
+        firsts: dict[tuple[int, int], int] = {}
+        for at, (_, polygons) in enumerate(outlines):
+            number = self.legend.numbers[at]
+            first = firsts.setdefault((self.legend.indices[at], number), at) if number and polygons else at
+            is_copy = first != at and any(each.page == polygons[0].page for each in objects[first])
+            if polygons:
+                objects.setdefault(at if is_copy else first, []).extend(polygons)
+        return objects
 
     def mismatch(self, scan: Scan, cause: str) -> InputError:
         size = size_of(scan)[: len(scan.shape)]
@@ -178,20 +225,6 @@ def join(
     return (slice(front, back), slice(top, bottom), slice(left, right)), joined
 
 
-def _cut_out(segments: Sequence[Segment], box: tuple[slice, ...], inside: np.ndarray) -> None:
-    for segment in segments:
-        shared = [(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, segment.box, strict=True)]
-        if all(start < stop for start, stop in shared):
-            theirs, ours = (
-                tuple(
-                    slice(low - side.start, high - side.start)
-                    for (low, high), side in zip(shared, each, strict=True)
-                )
-                for each in (segment.box, box)
-            )
-            segment.inside[theirs] &= ~inside[ours]
-
-
 def _upright(outline: Outline, scan: Scan) -> Outline:
     """From the stored pixels of a picture on its side to the picture as viewers show it."""
     steps = np.array(EXIF_TURNS[scan.exif_orientation][:0:-1])
@@ -199,4 +232,4 @@ def _upright(outline: Outline, scan: Scan) -> Outline:
     turned = [
         Polygon(*(origin + steps * ends[:, ::-1] for ends in (p.starts, p.ends))) for p in outline.polygons
     ]
-    return replace(outline, polygons=tuple(turned))
+    return outline._replace(polygons=tuple(turned))

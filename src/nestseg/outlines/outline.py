@@ -3,37 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from nestseg.labels.classes import Colour
+from nestseg.labels.legend import Label, name_of
 from nestseg.outlines.rasterising import Polygon
 
-IGNORED = "__ignore__"
-"""LabelMe's name for a region that is left unlabelled."""
-BACKGROUND = "_background_"
-"""LabelMe's name for a shape that is cut out of the earlier ones."""
 NUMBERED = re.compile(r"(.*?[^\W\d_](?=[-_ #])|[^\W\d_]{3,})[-_ #]*\d+(-\d+)*")
 
-Colour = tuple[int, int, int]
 
+class Outline(NamedTuple):
+    """One object or structure: the union of its polygons. Without any, it only declares its class."""
 
-@dataclass(frozen=True, eq=False)
-class Outline:
-    """One object or structure: the union of its polygons."""
-
-    name: str | None
-    polygons: tuple[Polygon, ...]
-    colour: Colour | None = None
-    value: int | None = None
-    note: str | None = None
-    """What nestseg wrote beside the shape."""
-    numbered_name: str | None = None
-    """The shape's name in full, where `name` has lost a serial number."""
-
-
-def name_of(stated: object) -> str | None:
-    """A name on one line, without the codes that a terminal would obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", "" if stated is None else str(stated)).strip() or None
+    label: Label
+    polygons: tuple[Polygon, ...] = ()
 
 
 def left_out(name: str | None, kind: str) -> str:

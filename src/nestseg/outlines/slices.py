@@ -1,20 +1,8 @@
 """Which slices of a scan's grid other programs show, and in which order."""
 
-from pathlib import Path
-from typing import Any
-
 import numpy as np
 
 from nestseg.scans import Scan
-
-
-def dicom_frames(path: Path | None) -> list[Any]:
-    """The frames of a DICOM scan. Any other scan has none."""
-    from nestseg.formats.names import format_module, format_of
-
-    if path is None or not path.exists() or format_of(path) != "dicom":
-        return []
-    return format_module("dicom.series").frames_at(path)
 
 
 def acquired(scan: Scan) -> np.ndarray:
@@ -31,16 +19,7 @@ def nearest(positions: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 def page_order(scan: Scan) -> np.ndarray:
     """For each page in ImageJ or QuPath, its index in `acquired`. They sort DICOM by number, not by place."""
-    from nestseg.formats.names import format_module
-
-    frames = dicom_frames(scan.source) if scan.is_volume and not scan.is_stack else []
-    if len(frames) != len(acquired(scan)):
-        return np.arange(len(acquired(scan)))
-    frames, _ = format_module("dicom.geometry").arrange(scan.source, frames)
-    numbers = [
-        (int(frame.header.get("InstanceNumber") or 0), frame.path.name, frame.index) for frame in frames
-    ]
-    return np.array(sorted(range(len(frames)), key=numbers.__getitem__))
+    return np.arange(len(acquired(scan))) if scan.page_order is None else scan.page_order
 
 
 def picture_at(array: np.ndarray, position: float) -> np.ndarray:

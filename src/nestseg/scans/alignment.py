@@ -27,7 +27,6 @@ def align(mask: Scan, image: Scan, *, is_image: bool = False) -> np.ndarray:
 
     Another grid in the same patient is resampled: by nearest neighbours, or linearly if it `is_image`.
     """
-    mask, image = _with_format(mask), _with_format(image)
     is_picture = not (mask.is_volume or mask.is_partial)
     if 3 in (mask.time_axis, image.time_axis) or (image.has_time and (mask.has_time or is_picture)):
         return image.joined([align(*pair, is_image=is_image) for pair in _frames(mask, image)])
@@ -49,12 +48,6 @@ def align(mask: Scan, image: Scan, *, is_image: bool = False) -> np.ndarray:
     if mask.is_volume and 1 in mask.shape:
         return _on_picture(as_picture(mask), image)
     raise other_size(mask, image)
-
-
-def _with_format(scan: Scan) -> Scan:
-    from nestseg.formats.names import FORMATS, ending
-
-    return replace(scan, format=scan.format or (FORMATS.get(ending(scan.source)) if scan.source else None))
 
 
 def _frames(mask: Scan, image: Scan) -> list[tuple[Scan, Scan]]:

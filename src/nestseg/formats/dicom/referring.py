@@ -1,11 +1,17 @@
 """What a DICOM object that we write takes from the images that it refers to."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from pydicom import Dataset, uid
 
+from nestseg.errors import InputError
 from nestseg.formats.dicom.frames import Frame
+from nestseg.formats.dicom.series import frames_at
+from nestseg.formats.names import format_of
+from nestseg.scans.damage import refusing_damage
 
 log = logging.getLogger(__name__)
 
@@ -13,6 +19,26 @@ PERSONAL = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "ReferringPhysicianName"),
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
 )
+
+
+def check_referable(path: Path | None, name: str) -> None:
+    """Refuse a scan that `--format name` cannot refer to. A damaged one is reported when it is read."""
+    remedy, frames = f"Leave out --format {name}", []
+    if path is None or format_of(path) != "dicom":
+        raise InputError(path or "the scan", "is not DICOM, so a DICOM object cannot refer to it", remedy)
+    with suppress(InputError), refusing_damage(path):
+        frames = [frame.origin for frame in frames_at(path)] if path.is_file() else []
+    if len(frames) > 1 and frames[0] is None:
+        raise InputError(path, "is a cine, whose frames have no positions to refer to", remedy)
+    if name == "rtstruct" and any(origin is None for origin in frames):
+        cause = "has no position in the patient, which a structure set needs"
+        raise InputError(path, cause, "Use --format dicom-seg")
+
+
+def dataset(**attributes: Any) -> Dataset:
+    made = Dataset()
+    made.update(attributes)
+    return made
 
 
 def source_headers(source: Path, frames: list[Frame]) -> list[Dataset]:

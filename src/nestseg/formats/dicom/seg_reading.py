@@ -1,56 +1,75 @@
-"""A DICOM SEG to a label volume."""
+"""A DICOM SEG to a segmentation."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
 
 from nestseg.errors import InputError
+from nestseg.formats.dicom.describing import code_in, note_in
 from nestseg.formats.dicom.frames import Frame
 from nestseg.formats.dicom.geometry import SAME_PLACE, Grid, heights, lay_out
 from nestseg.formats.dicom.pixels import decode
-from nestseg.labels.segments import Segment, cropped, holding, trade_background
+from nestseg.formats.dicom.series import frames_at
+from nestseg.labels import MaskClass, Region, Segmentation
+from nestseg.labels.assembling import boxes_in, from_label_maps
+from nestseg.labels.legend import Label, name_of
+from nestseg.outlines.drawing import join
 from nestseg.scans.scan import Scan, placed, stack_affine
-from nestseg.scans.values import check_size, smallest_type
+from nestseg.scans.values import check_size
 
-# Segments must be numbered from 1, so the user's own value travels in the description.
-VALUE_NOTE = "nestseg mask value "
-# A private block holds the background's value, and the origin of every slice, since empty ones have no frame.
+TYPE = "SegmentedPropertyTypeCodeSequence"
+# A private block holds the origin of every slice, since empty ones have no frame.
 PRIVATE_BLOCK, BACKGROUND, ORIGINS = (0x0063, "nestseg"), 1, 2
+VALUE_NOTE = re.compile(r"nestseg mask value (\d{1,9})")
+"""With `BACKGROUND`, all that version 0.1 noted."""
 
 
 def read(frames: list[Frame]) -> Scan:
+    """The segments' numbers, with a channel for each layer where they overlap."""
     first = frames[0]
     along = heights(first.path, frames)
     grid, indices = _source_frames(frames) if along is None else _slices(frames, along)
-    segments = {int(segment.SegmentNumber): segment for segment in first.header.SegmentSequence}
-    values = {number: _value(segment) for number, segment in segments.items()}
-    labels = np.zeros((grid.count, *first.size[::-1]), smallest_type(np.array([0, *values.values()])))
-    known_sizes = 0 if not first.pixel_spacing else 2 if along is None else 3
-    scan = placed(labels.T, grid.affine, known_sizes)
+    highest = max(int(segment.SegmentNumber) for segment in first.header.SegmentSequence)
+    numbers = np.zeros((grid.count, *first.size[::-1]), np.min_scalar_type(highest))
     if first.header.SegmentationType == "LABELMAP":
         for index, drawn in zip(indices, decode(frames, as_mask=True), strict=True):
-            for number in np.unique(drawn).tolist():
-                labels[index][drawn == number] = values.get(number, 0)
+            numbers[index] = drawn
     else:
-        scan = holding(scan, list(_segments(frames, indices, values)))
+        classes = [MaskClass(value=0)] * (highest + 1)
+        layers = Segmentation.from_regions(
+            Scan(numbers, grid.affine), classes, _regions(frames, indices)
+        ).layers
+        numbers = np.stack(layers, -1) if layers[1:] else layers[0]
     if not np.array_equal(grid.positions, np.rint(grid.positions)):
         acquired = np.abs(np.arange(grid.count)[:, None] - grid.positions).argmin(axis=1)
-        scan = scan.mapped(lambda array: array[:, :, np.rint(grid.positions).astype(int)[acquired]])
+        numbers = numbers[np.rint(grid.positions).astype(int)[acquired]]
+    known_sizes = 0 if not first.pixel_spacing else 2 if along is None else 3
+    scan = replace(placed(numbers.swapaxes(0, 2), grid.affine, known_sizes), modality="SEG")
     if along is None and grid.count == 1:
-        scan = replace(scan.mapped(lambda array: array[:, :, 0].T), affine=None, has_nominal_spacing=False)
-    else:
-        scan = replace(scan, is_stack=along is None, is_partial=True, slice_positions=grid.positions)
-    described = {values[number]: segment for number, segment in segments.items() if values[number]}
-    scan = replace(
-        scan,
-        label_names={v: str(each.SegmentLabel) for v, each in described.items() if each.get("SegmentLabel")},
-        label_colours={v: colour for v, each in described.items() if (colour := _colour(each))},
-    )
-    return trade_background(scan, int(_private(first.header, BACKGROUND) or 0))
+        return replace(scan, array=numbers[0], affine=None, has_nominal_spacing=False)
+    return replace(scan, is_stack=along is None, is_partial=True, slice_positions=grid.positions)
+
+
+def segments(path: Path, mask: Scan) -> Segmentation | None:
+    if mask.modality != "SEG":
+        return None
+    header = frames_at(path)[0].header
+    background = int(_private(header, BACKGROUND) or 0)
+    layers = list(np.moveaxis(mask.array.reshape(*mask.shape, -1), -1, 0))
+    layer_of = {number: at for at, layer in enumerate(layers[1:], 1) for number in boxes_in(layer)}
+    described = []
+    for segment in header.SegmentSequence:
+        number, description = int(segment.SegmentNumber), str(segment.get("SegmentDescription") or "")
+        value = int(noted[1]) if (noted := VALUE_NOTE.fullmatch(description)) else number
+        name, code = name_of(segment.get("SegmentLabel")), code_in(segment, TYPE)
+        label = Label(name, _colour(segment), 0 if value == background else value, code, note_in(description))
+        described += [(layer_of.get(number, 0), number, label)] if number else []
+    return from_label_maps(replace(mask, array=layers[0]), layers, described, background)
 
 
 def _private(header: Dataset, element: int) -> bytes:
@@ -66,11 +85,6 @@ def _colour(segment: Dataset) -> tuple[int, int, int] | None:
 
     stated = segment.get("RecommendedDisplayCIELabValue")
     return CIELabColor.from_dicom_value(stated).to_rgb(clip=True) if np.size(stated) == 3 else None
-
-
-def _value(segment: Dataset) -> int:
-    noted = re.fullmatch(VALUE_NOTE + r"(\d{1,9})", str(segment.get("SegmentDescription", "")))
-    return int(noted[1] if noted else segment.SegmentNumber)
 
 
 def _slices(frames: list[Frame], along: np.ndarray) -> tuple[Grid, np.ndarray]:
@@ -99,7 +113,8 @@ def _source_frames(frames: list[Frame]) -> tuple[Grid, np.ndarray]:
     return Grid(stack_affine(first.pixel_spacing, first.slice_step), np.arange(indices.max() + 1.0)), indices
 
 
-def _segments(frames: list[Frame], indices: np.ndarray, values: dict[int, int]) -> Iterator[Segment]:
+def _regions(frames: list[Frame], indices: np.ndarray) -> Iterator[Region]:
+    """Each segment, as (slices, rows, columns)."""
     half = int(frames[0].header.get("MaximumFractionalValue") or 1) / 2
     numbers = np.array(
         [frame.get("SegmentIdentificationSequence", "ReferencedSegmentNumber") for frame in frames], int
@@ -107,7 +122,11 @@ def _segments(frames: list[Frame], indices: np.ndarray, values: dict[int, int]) 
     order = numbers.argsort(kind="stable")
     decoded = zip(order, decode([frames[which] for which in order], as_mask=True), strict=True)
     for number, members in groupby(decoded, lambda member: numbers[member[0]]):
-        inside = np.zeros((*frames[0].size, indices.max() + 1), bool, order="F")
+        patches = []
         for which, drawn in members:
-            inside[:, :, indices[which]] |= (drawn > half).T
-        yield cropped(inside, values[int(number)])
+            inside = drawn > half
+            rows, columns = (np.flatnonzero(inside.any(axis=axis)) for axis in (1, 0))
+            if len(rows):
+                left, top, right, bottom = box = columns[0], rows[0], columns[-1] + 1, rows[-1] + 1
+                patches.append(([indices[which]], box, inside[top:bottom, left:right].copy()))
+        yield Region(int(number), *join(patches))

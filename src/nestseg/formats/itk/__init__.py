@@ -1,13 +1,16 @@
 """NRRD and MetaImage, the formats of ITK and 3D Slicer. SimpleITK would add 260 MB to the base install."""
 
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
 import numpy as np
 
+from nestseg.errors import InputError
+from nestseg.formats.format import Codec, MaskFormat, ScanFormat
 from nestseg.formats.itk import metaimage, nrrd, slicer
 from nestseg.formats.itk.grid import Grid
-from nestseg.formats.names import SLICER_ENDING, format_of
+from nestseg.labels import Segmentation
 from nestseg.labels.segments import from_one_hot
 from nestseg.scans.planes import as_picture, as_saved
 from nestseg.scans.scan import LPS_TO_RAS, Scan, placed
@@ -24,8 +27,8 @@ def read(path: Path, as_mask: bool) -> Scan:
     affine, scales = np.diag([0.0, 0, 0, 1]), _scales(grid)
     affine[:space, :axes], affine[:space, 3] = (grid.steps * scales).T, grid.origin * scales
     scan = placed(slices.swapaxes(0, 2), LPS_TO_RAS @ affine, _known_sizes(grid, 1 in array.shape[:3]))
-    if path.name.lower().endswith(SLICER_ENDING) or slicer.has_segments(fields):
-        scan = slicer.read(scan, fields)
+    if path.name.lower().endswith(slicer.ENDING) or "Segment0" in fields:
+        scan = replace(scan, is_partial=True)
     elif as_mask:
         scan = from_one_hot(scan, may_be_colour="list" not in fields.get("kinds", ()))
     return as_picture(scan, is_flat=True) if axes == 2 else scan
@@ -52,15 +55,18 @@ def data_file(path: Path) -> str | None:
 
 def write(target: Path, mask: Scan) -> None:
     is_flat = not mask.is_volume and (not mask.plane or mask.plane.is_flat)
-    saved = as_saved(mask)
+    if (saved := as_saved(mask)).time_axis == 3:
+        raise InputError(target, "nestseg writes no volume in time in this format", "Use --format tiff")
     array = saved.array.reshape(*saved.shape, -1)
     _format(target).write(target, array[:, :, 0] if is_flat else array, _grid(saved, is_flat))
 
 
-def write_segmentation(target: Path, mask: Scan, background: int) -> None:
-    saved = as_saved(mask)
-    fields = slicer.describe(saved.array, mask, background)
-    nrrd.write(target, saved.array[..., None], _grid(saved, is_flat=False), fields)
+def write_segmentation(target: Path, segmentation: Segmentation) -> None:
+    layers, notes = slicer.contents(segmentation)
+    if layers[0].time_axis == 3:
+        raise InputError(target, "3D Slicer's format holds no slice in time", "Use --format tiff")
+    array = np.stack([layer.array for layer in layers], -1) if layers[1:] else layers[0].array[..., None]
+    nrrd.write(target, array, _grid(layers[0], is_flat=False), notes, kind="list")
 
 
 def _grid(volume: Scan, is_flat: bool) -> Grid:
@@ -69,7 +75,7 @@ def _grid(volume: Scan, is_flat: bool) -> Grid:
     axes = 2 if is_flat else 3
     space = 3 if affine[2, [*range(axes), 3]].any() else 2
     grid = Grid(affine[:space, :axes].T, affine[:space, 3], volume.known_sizes)
-    if volume.source and volume.source.is_file() and format_of(volume.source) == "itk":
+    if volume.source and volume.source.is_file() and volume.format == "itk":
         units = _format(volume.source).read_grid(volume.source).units
         grid = grid._replace(units=(*units, *units[-1:])[:space])
     return grid._replace(steps=grid.steps / _scales(grid), origin=grid.origin / _scales(grid))
@@ -78,3 +84,15 @@ def _grid(volume: Scan, is_flat: bool) -> Grid:
 def _format(path: Path) -> ModuleType:
     """Each reads and writes arrays as (x, y, [z,] channels)."""
     return nrrd if path.suffix.lower() in (".nrrd", ".nhdr") else metaimage
+
+
+def _mask_ending(path: Path) -> str:
+    """A detached header gets its format's one-file form, which can be renamed into place."""
+    return ".nrrd" if _format(path) is nrrd else ".mha"
+
+
+ENDINGS = (".nrrd", ".nhdr", ".mha", ".mhd")
+FORMATS = (
+    ScanFormat("itk", "NRRD, MetaImage", ENDINGS, lambda: Codec(read, _mask_ending, write, slicer.segments)),
+    MaskFormat("slicer", "3D Slicer segmentation", slicer.ENDING, write_segmentation),
+)

@@ -1,12 +1,12 @@
 """NRRD. pynrrd reads it, but writes only ASCII, which the names of segments are not."""
 
 import gzip
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from itertools import chain
 from math import prod
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import nrrd
 import numpy as np
 
 from nestseg.formats.itk.grid import KNOWN_SIZES_KEY, Grid
@@ -23,6 +23,8 @@ SIGNS_TO_LPS = {
 
 
 def read(path: Path, as_mask: bool) -> tuple[np.ndarray, Grid, dict[str, Any]]:
+    import nrrd
+
     with path.open("rb") as stream:
         header = _header(stream)
         sizes, axes = header["sizes"].tolist(), _spatial_axes(header)
@@ -50,10 +52,15 @@ def data_file(path: Path) -> str | None:
 
 
 def _header(stream: BinaryIO) -> dict[str, Any]:
-    """The `key:=value` notes go round pynrrd, which is slow on thousands of segments and drops accents."""
+    """The `key:=value` notes go round pynrrd, which is slow on thousands of segments."""
+    import nrrd
+
     fields: list[str] = []
     notes: dict[str, Any] = {}
     for raw in stream:
+        if fields and raw.startswith(b"Segment") and raw[7:8].isdigit():
+            notes["Segment0"] = True
+            continue
         line = raw.decode(errors="replace").strip()
         if not line or (not fields and not line.startswith("NRRD")):
             break
@@ -90,7 +97,9 @@ def _grid(header: dict[str, Any]) -> Grid:
     return Grid(steps * signs, origin * signs, int(header.get(KNOWN_SIZES_KEY, known)), tuple(units[:space]))
 
 
-def write(target: Path, array: np.ndarray, grid: Grid, notes: Mapping[str, object] | None = None) -> None:
+def write(
+    target: Path, array: np.ndarray, grid: Grid, notes: Iterable[str] = (), kind: str = "vector"
+) -> None:
     space, components = len(grid.origin), int(array.shape[-1] > 1)
     stored = np.moveaxis(array, -1, 0) if components else array[..., 0]
     fields = {
@@ -99,18 +108,17 @@ def write(target: Path, array: np.ndarray, grid: Grid, notes: Mapping[str, objec
         **({"space": "left-posterior-superior"} if space == 3 else {"space dimension": space}),
         "sizes": " ".join(map(str, stored.shape)),
         "space directions": " ".join(["none"] * components + [_vector(step) for step in grid.steps]),
-        "kinds": " ".join(["vector"] * components + ["domain"] * len(grid.steps)),
+        "kinds": " ".join([kind] * components + ["domain"] * len(grid.steps)),
         **({"space units": " ".join(f'"{unit}"' for unit in grid.units)} if grid.units else {}),
         "endian": "little",
         "encoding": "gzip",
         "space origin": _vector(grid.origin),
     }
-    nominal = {KNOWN_SIZES_KEY: grid.known_sizes} if grid.known_sizes < len(grid.steps) else {}
-    lines = [f"{key}: {value}" for key, value in fields.items()]
-    lines += [f"{key}:={value}" for key, value in {**nominal, **(notes or {})}.items()]
+    nominal = [f"{KNOWN_SIZES_KEY}:={grid.known_sizes}"] if grid.known_sizes < len(grid.steps) else []
+    lines = chain(["NRRD0004"], (f"{key}: {value}" for key, value in fields.items()), nominal, notes, [""])
     voxels = np.ascontiguousarray(stored.T, stored.dtype.newbyteorder("<"))
     with target.open("wb") as stream:
-        stream.write("\n".join(["NRRD0004", *lines, "", ""]).encode(errors="replace"))
+        stream.writelines(f"{line}\n".encode(errors="replace") for line in lines)
         stream.write(gzip.compress(voxels.data.cast("B"), 1, mtime=0))
 
 

@@ -2,104 +2,103 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count
-from typing import Any
+from itertools import takewhile
+from pathlib import Path
 
 import numpy as np
 
-from nestseg.labels.segments import Segment, boxes_in, cropped, holding, trade_background
+from nestseg.labels import Segmentation
+from nestseg.labels.assembling import boxes_in, from_label_maps
+from nestseg.labels.classes import Colour
+from nestseg.labels.label_maps import in_values, on_grid
+from nestseg.labels.legend import Label, class_labels, name_of, segments_in
+from nestseg.scans.planes import as_saved
 from nestseg.scans.scan import Scan
 
-SEGMENT_KEY = re.compile(r"Segment(\d+)_(\w+)")
-BACKGROUND_KEY = "nestseg_background"
+ENDING = ".seg.nrrd"
+FIELD = re.compile(r"^Segment(\d+)_(Name|Color|Layer|LabelValue|Tags):=(.*)", re.MULTILINE)
+BACKGROUND = re.compile(r"^nestseg_background:=(\d+)", re.MULTILINE)
+"""Slicer's background is 0. Where the user's is another value, a class of value 0 is saved as that."""
 NO_EXTENT = "0 -1 0 -1 0 -1"
 
 
-def has_segments(fields: Mapping[str, Any]) -> bool:
-    return any(map(SEGMENT_KEY.fullmatch, fields))
-
-
-def read(scan: Scan, fields: Mapping[str, Any]) -> Scan:
-    """The segments in a file's voxels, whose channels are its layers."""
-    described: dict[int, dict[str, str]] = defaultdict(dict)
-    for key, text in fields.items():
-        if match := SEGMENT_KEY.fullmatch(key):
-            described[int(match[1])][match[2]] = text
-    layers = np.moveaxis(scan.array.reshape(*scan.shape, -1), -1, 0)
-    # Before Slicer 4.11, each segment had a layer to itself, and no value.
-    places = {
-        number: (
+def segments(path: Path, mask: Scan) -> Segmentation | None:
+    """The channels of `mask` are the file's layers."""
+    if not mask.is_partial:
+        return None
+    with path.open("rb") as stream:
+        header = b"".join(takewhile(bytes.strip, stream)).decode(errors="replace")
+    fields: dict[int, dict[str, str]] = defaultdict(dict)
+    for match in FIELD.finditer(header):
+        fields[int(match[1])][match[2]] = match[3].strip()
+    background = int(stated[1]) if (stated := BACKGROUND.search(header)) else 0
+    layers, described = list(np.moveaxis(mask.array.reshape(*mask.shape, -1), -1, 0)), []
+    for number, each in sorted(fields.items()):
+        # Before Slicer 4.11, each segment had a layer to itself, and no value.
+        layer, value = (
             int(each.get("Layer", 0 if "LabelValue" in each else number)),
-            int(each.get("LabelValue", 0)),
+            int(each.get("LabelValue", 1)),
         )
-        for number, each in sorted(described.items())
-    }
-    values = _distinct({number: value or 1 for number, (_, value) in places.items()})
-    if len(layers) > 1 or any(not value for _, value in places.values()):
-        boxes = {
-            (at, value): box for at, layer in enumerate(layers) for value, box in boxes_in(layer).items()
-        }
-        segments: list[Segment] = []
-        for number, (layer, value) in places.items():
-            if not value and layer < len(layers):
-                segments.append(cropped(layers[layer] != 0, values[number]))
-            elif box := boxes.get((layer, value)):
-                segments.append(Segment(None, box, layers[layer][box] == value, value=values[number]))
-        scan = holding(scan, segments) if places else scan
-    scan = replace(
-        scan,
-        is_partial=True,
-        label_names={
-            values[n]: _unescaped(each["Name"]) for n, each in described.items() if each.get("Name")
-        },
-        label_colours={
-            values[n]: _colour(each["Color"]) for n, each in described.items() if each.get("Color")
-        },
-    )
-    return trade_background(scan, int(fields.get(BACKGROUND_KEY, 0)))
+        if "LabelValue" not in each and layer < len(layers):
+            layers[layer] = (layers[layer] != 0).view(np.uint8)
+        tags = dict(tag.partition(":")[::2] for tag in each.get("Tags", "").split("|"))
+        label = Label(
+            name_of(re.sub(r"\\([\\n])", lambda match: match[1].replace("n", "\n"), each.get("Name", ""))),
+            _colour(each["Color"]) if each.get("Color") else None,
+            0 if value == background else value,
+            tags.get("TerminologyEntry") or None,
+            tags.get("nestseg"),
+        )
+        described.append((layer, value, label))
+    return from_label_maps(replace(mask, array=layers[0]), layers, described, background)
 
 
-def _distinct(wanted: dict[int, int]) -> dict[int, int]:
-    """Each layer numbers its segments afresh. Those that repeat a value get one that is free."""
-    owners = {value: number for number, value in reversed(wanted.items())}
-    free = (value for value in count(1) if value not in owners)
-    return {number: value if owners[value] == number else next(free) for number, value in wanted.items()}
-
-
-def _colour(text: str) -> tuple[int, int, int]:
+def _colour(text: str) -> Colour:
     red, green, blue = (round(255 * min(max(float(part), 0), 1)) for part in text.split()[:3])
     return red, green, blue
 
 
-def _unescaped(name: str) -> str:
-    return re.sub(r"\\([\\n])", lambda match: "\n" if match[1] == "n" else match[1], name)
+def contents(segmentation: Segmentation) -> tuple[list[Scan], Iterator[str]]:
+    """The layers, and the lines of the header that describe them."""
+    labels = class_labels(segmentation)
+    values = [0, *(label.value or labels[0].value or 0 for label in labels[1:])]
+    layers = [
+        as_saved(
+            on_grid(layer, segmentation.grid)
+            if segmentation.has_objects
+            else in_values(segmentation, layer, values)
+        )
+        for layer in segmentation.layers
+    ]
+    return layers, _described(segmentation, layers, labels, values)
 
 
-def _escaped(name: str) -> str:
-    return re.sub(r"\r\n?|\n", r"\\n", name.replace("\\", "\\\\"))
-
-
-def describe(voxels: np.ndarray, mask: Scan, background: int) -> dict[str, object]:
-    """The header's fields for each value that `mask` names."""
-    boxes = boxes_in(voxels)
-    fields: dict[str, object] = {BACKGROUND_KEY: background} if background else {}
-    for number, (value, name) in enumerate(mask.label_names.items()):
-        segment = {
-            "ID": f"Segment_{number + 1}",
-            "Name": _escaped(name),
-            "NameAutoGenerated": 0,
-            "Color": " ".join(f"{part / 255:.6g}" for part in mask.label_colours[value]),
-            "ColorAutoGenerated": 0,
-            "LabelValue": value,
-            "Layer": 0,
-            "Extent": " ".join(f"{side.start} {side.stop - 1}" for side in boxes.get(value, ())) or NO_EXTENT,
-            "Tags": "Segmentation.Status:inprogress|",
-        }
-        fields |= {f"Segment{number}_{key}": text for key, text in segment.items()}
-    return fields | {
-        "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
-        "Segmentation_MasterRepresentation": "Binary labelmap",
-        "Segmentation_ReferenceImageExtentOffset": "0 0 0",
+def _described(
+    segmentation: Segmentation, layers: list[Scan], labels: list[Label], values: list[int]
+) -> Iterator[str]:
+    places = {
+        value: (at, box) for at, layer in enumerate(layers) for value, box in boxes_in(layer.array).items()
     }
+    unused = max(places, default=0)
+    shared = [list(_of_class(label, segmentation.has_objects)) for label in labels]
+    for count, (index, number) in enumerate(segments_in(segmentation, list(places))):
+        value = values[index] if number is None else number or (unused := unused + 1)
+        layer, box = places.get(value, (0, ()))
+        extent = " ".join(f"{side.start} {side.stop - 1}" for side in box) or NO_EXTENT
+        own = f"ID:=Segment_{count + 1}", f"LabelValue:={value}", f"Layer:={layer}", f"Extent:={extent}"
+        yield "\n".join(f"Segment{count}_{field}" for field in (*own, *shared[index]))
+    yield "Segmentation_ContainedRepresentationNames:=Binary labelmap|"
+    yield "Segmentation_MasterRepresentation:=Binary labelmap"
+    yield "Segmentation_ReferenceImageExtentOffset:=0 0 0"
+
+
+def _of_class(label: Label, has_objects: bool) -> Iterator[str]:
+    """An object's number is its value, so all of a class's segments have one note."""
+    yield "Name:=" + re.sub(r"\r\n?|\n", r"\\n", str(label.name).replace("\\", "\\\\"))
+    yield "Color:=" + " ".join(f"{part / 255:.6g}" for part in label.colour or ())
+    yield from ("NameAutoGenerated:=0", "ColorAutoGenerated:=0")
+    terminology = f"TerminologyEntry:{label.code}|" if label.code else ""
+    note = label.note_for(label.name, 0 if has_objects else None)
+    yield f"Tags:=Segmentation.Status:inprogress|{terminology}nestseg:{note}|"

@@ -8,16 +8,17 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.dataelem import RawDataElement
 
+from nestseg.formats.dicom.describing import code_in, note_in
 from nestseg.formats.dicom.frames import read_header
 from nestseg.formats.rtstruct.structure_set import StructureSet
+from nestseg.labels.legend import Label, name_of
 from nestseg.outlines.drawing import Outlines
 from nestseg.outlines.limits import check_limit
-from nestseg.outlines.notes import with_notes
-from nestseg.outlines.outline import Outline, colour_of, left_out, name_of
+from nestseg.outlines.outline import Outline, colour_of, left_out
 from nestseg.outlines.rasterising import FARTHEST
 from nestseg.scans.damage import DamageError
 
-NOTE = "nestseg "
+TYPE = "RTROIIdentificationCodeSequence"
 UNDEFINED_LENGTH = 0xFFFFFFFF
 
 
@@ -28,13 +29,14 @@ def read(path: Path) -> Outlines:
     drawn = defaultdict(list)
     for item in header.ROIContourSequence:
         drawn[int(item.ReferencedROINumber)].append(item)
+    observations = header.get("RTROIObservationsSequence") or ()
+    codes = {each.get("ReferencedROINumber"): code_in(each, TYPE) for each in observations}
     outlines: list[Outline] = []
     contours, xor, others = [], set(), []
     for roi in header.StructureSetROISequence:
         items = drawn[int(roi.ROINumber)]
         name = name_of(_text(roi.get("ROIName"))) or f"ROI {roi.ROINumber}"
-        description = _text(roi.get("ROIDescription"))
-        note = description.removeprefix(NOTE) if description.startswith(f"{NOTE}class=") else None
+        note = note_in(_text(roi.get("ROIDescription")))
         every = [contour for item in items for contour in item.get("ContourSequence") or ()]
         kinds = [str(contour.ContourGeometricType).upper() for contour in every]
         rings = [_ring(each) for each, kind in zip(every, kinds, strict=True) if kind.startswith("CLOSED")]
@@ -48,19 +50,18 @@ def read(path: Path) -> Outlines:
         if "CLOSEDPLANAR_XOR" in kinds:
             xor.add(len(outlines))
         colour = colour_of(list(items[0].get("ROIDisplayColor") or ())) if items else None
-        outlines.append(Outline(name, (), colour, note=note))
+        outlines.append(Outline(Label(name, colour, code=codes.get(roi.ROINumber), note=note)))
         contours.append(tuple(ring for ring in rings if len(ring)))
-    found = StructureSet(
+    return StructureSet(
         path,
         "rtstruct",
         tuple(outlines),
         tuple(others),
-        are_objects=False,
+        are_objects=any("&object=" in (outline.label.note or "") for outline in outlines),
         contours=tuple(contours),
         xor=frozenset(xor),
         **_references(header),
     )
-    return with_notes(found)
 
 
 def _references(header: Dataset) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,11 +11,13 @@ import numpy as np
 
 from nestseg.errors import InputError
 from nestseg.formats.dicom.frames import Frame, read_header
-from nestseg.formats.names import dicom_files
-from nestseg.labels import Segment
+from nestseg.formats.dicom.series import frames_at
+from nestseg.formats.names import dicom_files, format_of
+from nestseg.formats.rtstruct.regridding import contour_grid, resampled
+from nestseg.labels.assembling import Part
 from nestseg.outlines.drawing import Outlines, join, pixel_boxes
 from nestseg.outlines.rasterising import Polygon, fill, mark_edges
-from nestseg.outlines.slices import acquired, dicom_frames, nearest
+from nestseg.outlines.slices import acquired, nearest
 from nestseg.scans import Scan
 from nestseg.scans.scan import LPS_TO_RAS
 
@@ -23,6 +25,8 @@ log = logging.getLogger(__name__)
 
 OFF_SLICE = 0.2
 """Of a slice step: how far rounding may have moved a contour from its slice."""
+MOST_STRAYS = 0.25
+"""The share of contours that may lie on no slice, before the slices are taken for another series'."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,54 +37,72 @@ class StructureSet(Outlines):
     """The outlines whose contours are CLOSEDPLANAR_XOR."""
     slices: frozenset[str] = frozenset()
     """The UIDs of the images that it was drawn on."""
+    frame_of_reference: str | None = None
 
     def refers_to(self, image: Path) -> bool:
         try:
-            frames = dicom_frames(image)
+            return self._names(_frames(image))
         except InputError:
             return False
-        return self._names_slices(frames) or (
-            self.series is not None and self.series == _uid(frames, "SeriesInstanceUID")
-        )
 
-    def draw(self, scan: Scan) -> list[Segment]:
-        is_own = self._check_series(scan)
+    def _parts(self, scan: Scan) -> Iterator[Part]:
+        is_own, shares_space = self._kinship(scan)
         to_grid = np.linalg.inv(self._affine(scan)) @ LPS_TO_RAS
-        grid = (*scan.shape, 1)[:3]
         rings = [ring @ to_grid[:3, :3].T + to_grid[:3, 3] for each in self.contours for ring in each]
-        # A NIfTI that was made from the series may have its slices along any axis.
-        spreads = np.array([np.ptp(ring, axis=0) for ring in rings]).reshape(-1, 3)
-        normal = 2 - int(spreads.sum(axis=0)[::-1].argmin())
-        axes = [axis for axis in range(3) if axis != normal]
-        size = [grid[axis] for axis in axes]
-        if spreads[:, normal].max(initial=0) > 2 * OFF_SLICE:
-            raise self.mismatch(scan, "its contours are tilted against the slices")
-        positions = acquired(scan) if normal == 2 else np.arange(grid[normal], dtype=float)
-        heights = np.array([ring[:, normal].mean() for ring in rings])
-        pages, owners = self._slices_at(scan, heights, positions, is_own)
-        polygons = (Polygon.of([ring[:, axes] + 0.5], page) for ring, page in zip(rings, pages, strict=True))
-        structures = [list(islice(polygons, len(each))) for each in self.contours]
-        boxes = pixel_boxes(self.path, structures, size)
-        outside = self._outside(scan, boxes, size, is_own)
+        own = None if is_own or not scan.is_volume else contour_grid(self.contours, scan)
+        # Without UIDs, contours that are one slice apart and miss the slices are merely shifted.
+        is_off = shares_space and _strays(scan, rings)[-1].sum() > MOST_STRAYS * len(rings)
+        if own is None or not (is_off or own.is_finer_or_coarser):
+            yield from self._on_slices(scan, rings, shares_space)
+            return
+        centres = np.array([ring.mean(axis=0) for ring in rings])
+        is_outside = ((centres < -0.5) | (centres > np.array(scan.shape) - 0.5)).any(axis=1)
+        if is_outside.mean() >= (1 if shares_space else 0.5):
+            raise self.mismatch(scan, f"{is_outside.sum()} of its {len(rings)} contours lie outside the scan")
+        log.warning(
+            "%s was drawn on other slices than those of %s, and is resampled.", self.path, scan.source
+        )
+        to_own = np.linalg.inv(own.to_scan)
+        rings = [ring @ to_own[:3, :3].T + to_own[:3, 3] for ring in rings]
+        for part in self._on_slices(own.grid, rings, shares_space=True):
+            yield resampled(part, own.to_scan, scan.shape)
 
-        segments, order = [], np.argsort([normal, *axes[::-1]])
-        for index, (outline, structure) in enumerate(zip(self.outlines, structures, strict=True)):
+    def _on_slices(self, scan: Scan, rings: list[np.ndarray], shares_space: bool) -> Iterator[Part]:
+        """`rings` are the contours in the scan's indices."""
+        normal, pages, owners, is_stray = _strays(scan, rings)
+        axes = [axis for axis in range(3) if axis != normal]
+        size = [(*scan.shape, 1)[axis] for axis in axes]
+        if is_stray.sum() > MOST_STRAYS * len(rings):
+            is_tilted = max(np.ptp(ring[:, normal]) for ring in rings) > 2 * OFF_SLICE
+            cause = "are tilted against the slices" if is_tilted else "lie between the slices"
+            raise self.mismatch(scan, f"its contours {cause}")
+        polygons = [Polygon.of([ring[:, axes] + 0.5], page) for ring, page in zip(rings, pages, strict=True)]
+        strays, each = {polygons[at] for at in np.flatnonzero(is_stray)}, iter(polygons)
+        structures = [list(islice(each, len(own))) for own in self.contours]
+        boxes = pixel_boxes(self.path, structures, size)
+        outside = self._outside(scan, boxes, size, shares_space)
+        order = np.argsort([normal, *axes[::-1]])
+        for at, structure in enumerate(structures):
+            if count := len(strays.intersection(structure)):
+                name = self.outlines[at].label.name
+                log.warning(
+                    "%s: left out %d stray contour(s) of %s, which lie on no slice.", self.path, count, name
+                )
             slices = defaultdict(list)
             for polygon in structure:
-                if polygon not in outside:
+                if polygon not in outside and polygon not in strays:
                     slices[polygon.page].append(polygon)
             box, inside = join(
-                (np.flatnonzero(owners == page).tolist(), *_combine(each, boxes, index in self.xor))
-                for page, each in slices.items()
+                (np.flatnonzero(owners == page).tolist(), *_combine(own, boxes, at in self.xor))
+                for page, own in slices.items()
             )
-            box, inside = tuple(box[axis] for axis in order), inside.transpose(order)
-            if not scan.is_volume:
-                box, inside = box[:2], inside.reshape(inside.shape[:2])
-            segments.append(Segment(outline.name, box, inside, outline.colour, outline.value))
-        return segments
+            if inside.size:
+                box, inside = tuple(box[axis] for axis in order), inside.transpose(order)
+                inside = inside if scan.is_volume else inside[:, :, 0]
+                yield Part(at, box[: inside.ndim], inside, self.legend.numbers[at])
 
     def _outside(
-        self, scan: Scan, boxes: dict[Polygon, list[int]], size: Sequence[int], is_own: bool
+        self, scan: Scan, boxes: dict[Polygon, list[int]], size: Sequence[int], shares_space: bool
     ) -> set[Polygon]:
         """The contours that miss the scan, which may be a part of the series that they were drawn on."""
         outside = {
@@ -88,38 +110,41 @@ class StructureSet(Outlines):
             for polygon, (left, top, right, bottom) in boxes.items()
             if polygon.page == -1 or 0 in (right, bottom) or left == size[0] or top == size[1]
         }
-        if not outside or (is_own and not scan.is_volume):
+        if not outside or (shares_space and not scan.is_volume):
             return outside
         cause = f"{len(outside)} of its {len(boxes)} contours lie outside the scan"
-        if len(outside) >= len(boxes) / (1 if is_own else 2):
+        if len(outside) >= len(boxes) / (1 if shares_space else 2):
             raise self.mismatch(scan, cause)
         log.warning("%s: %s.", self.path, cause)
         return outside
 
-    def _names_slices(self, frames: Sequence[Frame]) -> bool:
-        return any(frame.header.get("SOPInstanceUID") in self.slices for frame in frames)
+    def _names(self, frames: Sequence[Frame]) -> bool:
+        is_series = self.series is not None and self.series == _uid(frames, "SeriesInstanceUID")
+        return is_series or any(frame.header.get("SOPInstanceUID") in self.slices for frame in frames)
 
-    def _check_series(self, scan: Scan) -> bool:
-        """Whether UIDs vouch for the scan. Where either side has none, only positions can tell."""
+    def _kinship(self, scan: Scan) -> tuple[bool, bool]:
+        """Whether UIDs say that it was drawn on the scan, and in its space."""
         # One header nearly always settles it, and a series has hundreds.
         files = dicom_files(scan.source)[:1] if scan.source and scan.source.is_dir() else []
         if any(read_header(file).get("SOPInstanceUID") in self.slices for file in files):
-            return True
-        frames = dicom_frames(scan.source)
-        if self._names_slices(frames):
-            return True
-        pairs = (
-            (self.series, _uid(frames, "SeriesInstanceUID")),
-            (self.frame_of_reference, _uid(frames, "FrameOfReferenceUID")),
+            return True, True
+        frames = _frames(scan.source)
+        if any(frame.header.get("SOPInstanceUID") in self.slices for frame in frames):
+            return True, True
+        is_series, is_space = (
+            ours == theirs if ours and theirs else None
+            for ours, theirs in (
+                (self.series, _uid(frames, "SeriesInstanceUID")),
+                (self.frame_of_reference, _uid(frames, "FrameOfReferenceUID")),
+            )
         )
-        same = [ours == theirs for ours, theirs in pairs if ours and theirs]
-        if not all(same):
+        if is_space is False or (is_series is False and not is_space):
             raise InputError(
                 self.path,
-                f"was drawn on another series than {scan.source}",
-                "Give it the series that it was drawn on, or export both again together",
+                f"was drawn on another series than {scan.source}, and shares no frame of reference with it",
+                "Give it the series that it was drawn on, or register the two and export the outlines again",
             )
-        return bool(same)
+        return bool(is_series), bool(is_series or is_space)
 
     def _affine(self, scan: Scan) -> np.ndarray:
         """From the grid's indices, with a third for a picture, to RAS millimetres."""
@@ -133,22 +158,32 @@ class StructureSet(Outlines):
             "Give it the DICOM series that it was drawn on",
         )
 
-    def _slices_at(
-        self, scan: Scan, heights: np.ndarray, positions: np.ndarray, is_own: bool
-    ) -> tuple[list[int], np.ndarray]:
-        """The page of each contour, or -1 beyond the scan, and the page that each slice of the grid shows."""
-        is_within = (heights > -0.5) & (heights < positions[-1] + 0.5)
-        is_off = is_within & (np.abs(positions[nearest(positions, heights)] - heights) > OFF_SLICE)
-        if is_off.any() and scan.slice_positions is not None:  # drawn on slices whose files are missing
-            positions = np.union1d(positions, np.rint(heights[is_off]))
-        pages = nearest(positions, heights)
-        if (np.abs(positions[pages] - heights)[is_within] > OFF_SLICE).any():
-            raise self.mismatch(scan, "its contours lie between the slices")
-        gaps = np.diff(np.unique(pages[is_within]))
-        if not is_own and len(gaps) > 2 and gaps.min() > 1:
-            raise self.mismatch(scan, "its contours skip slices, as if the scan had been resampled")
-        owners = nearest(positions, np.arange(round(positions[-1]) + 1))
-        return np.where(is_within, pages, -1).tolist(), owners
+
+def _strays(scan: Scan, rings: Sequence[np.ndarray]) -> tuple[int, list[int], np.ndarray, np.ndarray]:
+    """The axis that counts the slices, the page of each contour or -1 beyond the scan, the page that each
+    slice of the grid shows, and which contours lie on no slice."""
+    # A NIfTI that was made from the series may have its slices along any axis.
+    spreads = np.array([np.ptp(ring, axis=0) for ring in rings]).reshape(-1, 3)
+    normal = 2 - int(spreads.sum(axis=0)[::-1].argmin())
+    positions = acquired(scan) if normal == 2 else np.arange(scan.shape[normal], dtype=float)
+    heights = np.array([ring[:, normal].mean() for ring in rings])
+    is_within = (heights > -0.5) & (heights < positions[-1] + 0.5)
+    is_off = is_within & (np.abs(positions[nearest(positions, heights)] - heights) > OFF_SLICE)
+    if is_off.any() and scan.slice_positions is not None:  # drawn on slices whose files are missing
+        positions = np.union1d(
+            positions, np.rint(heights[is_off & (np.abs(heights - np.rint(heights)) <= OFF_SLICE)])
+        )
+    pages = nearest(positions, heights)
+    is_stray = (is_within & (np.abs(positions[pages] - heights) > OFF_SLICE)) | (
+        spreads[:, normal] > 2 * OFF_SLICE
+    )
+    owners = nearest(positions, np.arange(round(positions[-1]) + 1))
+    return normal, np.where(is_within, pages, -1).tolist(), owners, is_stray
+
+
+def _frames(path: Path | None) -> list[Frame]:
+    """Any scan other than DICOM has none."""
+    return frames_at(path) if path and path.exists() and format_of(path) == "dicom" else []
 
 
 def _uid(frames: Sequence[Frame], keyword: str) -> str | None:

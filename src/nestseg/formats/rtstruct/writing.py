@@ -1,14 +1,11 @@
-"""Labels to a DICOM structure set that refers to the source images."""
+"""A segmentation to a DICOM structure set that refers to the source images."""
 
-import re
 import struct
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from copy import copy
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
@@ -20,76 +17,54 @@ from pydicom.filewriter import write_dataset
 from pydicom.tag import Tag
 
 from nestseg.errors import InputError
+from nestseg.formats.dicom.describing import add_code, name_and_note
 from nestseg.formats.dicom.frames import Frame, frame_count
 from nestseg.formats.dicom.geometry import arrange
-from nestseg.formats.dicom.referring import PERSONAL, source_headers
-from nestseg.formats.rtstruct.reading import NOTE
-from nestseg.formats.writing import check_referable
-from nestseg.labels import MaskClass, class_colours
-from nestseg.outlines.notes import class_title, shape_note
+from nestseg.formats.dicom.referring import PERSONAL, dataset, source_headers
+from nestseg.formats.dicom.series import frames_at
+from nestseg.formats.rtstruct.reading import TYPE
+from nestseg.labels import Segmentation
+from nestseg.labels.legend import class_labels, segments_in
 from nestseg.outlines.shapes import shapes_of
-from nestseg.outlines.slices import acquired, dicom_frames
-from nestseg.scans import Scan
 from nestseg.scans.damage import refusing_damage
 from nestseg.version import __version__
 
 STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
 
 
-def check_placed(path: Path | None) -> None:
-    """Refuse a scan that has no place in a patient. A damaged one is reported when it is read."""
-    check_referable(path, "--format rtstruct")
-    assert path is not None
-    origins = []
-    with suppress(InputError), refusing_damage(path):
-        origins = [frame.origin for frame in dicom_frames(path)] if path.is_file() else []
-    if any(origin is None for origin in origins):
-        raise InputError(
-            path, "has no position in the patient, which a structure set needs", "Use --format dicom-seg"
-        )
-
-
-def write(
-    target: Path, labels: np.ndarray, like: Scan, classes: Sequence[MaskClass], objects: np.ndarray | None
-) -> None:
-    check_placed(like.source)
-    assert like.source is not None
-    with refusing_damage(like.source):
-        frames, _ = arrange(like.source, dicom_frames(like.source))
-        if like.is_stack:
-            raise InputError(like.source, "has several frames in one place", "Choose another --format")
-        made = _header(like.source, frames)
+def write(target: Path, segmentation: Segmentation) -> None:
+    source = segmentation.grid.source
+    assert source is not None
+    with refusing_damage(source):
+        frames, _ = arrange(source, frames_at(source))
+        if segmentation.grid.is_stack:
+            raise InputError(source, "has several frames in one place", "Choose another --format")
+        made = _header(source, frames)
     contours: dict[tuple[int, int], list[bytes]] = defaultdict(list)
     images = [_image_sequence(frame) for frame in frames]
     # Keyholes, because every program reads them as holes; not all take a contour within another for one.
-    for shape in shapes_of(labels, objects, like, acquired(like), keyholes=True):
+    for shape in shapes_of(segmentation, for_dicom=True):
         contours[shape.class_index, shape.number] += [
             _contour(ring, frames[shape.page], images[shape.page]) for (ring,) in shape.pieces
         ]
-    absent = set(range(1, len(classes))) - {index for index, _ in contours}
-    colours, drawn = class_colours(classes), []
-    for number, (index, serial) in enumerate(sorted([*contours, *((index, 0) for index in absent)]), 1):
-        suffix = f" {serial}" if serial else ""
-        title = re.sub(r"[\\\x00-\x1f]", "/", class_title(classes[index]))
-        name = title.encode()[: 64 - len(suffix)].decode(errors="ignore").strip() + suffix
+    labels, drawn = class_labels(segmentation), []
+    for count, (index, number) in enumerate(segments_in(segmentation, [number for _, number in contours]), 1):
+        name, note = name_and_note(labels[index], number)
         made.StructureSetROISequence.append(
-            _dataset(
-                ROINumber=number,
+            dataset(
+                ROINumber=count,
                 ReferencedFrameOfReferenceUID=made.FrameOfReferenceUID,
                 ROIName=name,
-                ROIDescription=NOTE + shape_note(classes, index, name, serial or None),
+                ROIDescription=note,
                 ROIGenerationAlgorithm="AUTOMATIC",
             )
         )
-        drawn.append(_roi_contours(number, colours[index], contours[index, serial]))
-        made.RTROIObservationsSequence.append(
-            _dataset(
-                ObservationNumber=number,
-                ReferencedROINumber=number,
-                RTROIInterpretedType="",
-                ROIInterpreter="",
-            )
+        drawn.append(_roi_contours(count, labels[index].colour or (), contours[index, number or 0]))
+        seen = dataset(
+            ObservationNumber=count, ReferencedROINumber=count, RTROIInterpretedType="", ROIInterpreter=""
         )
+        add_code(seen, TYPE, labels[index].code or "")
+        made.RTROIObservationsSequence.append(seen)
     tag, value = Tag("ROIContourSequence"), b"".join(drawn)
     made[tag] = RawDataElement(tag, "SQ", len(value), value, 0, True, True)
     made.set_original_encoding(
@@ -102,16 +77,16 @@ def _header(source: Path, frames: list[Frame]) -> Dataset:
     frames[0].header.decode()
     personal = [copy(frames[0].header[keyword]) for keyword in PERSONAL if frames[0].header.get(keyword)]
     first, now = source_headers(source, frames)[0], datetime.now()
-    series = _dataset(
+    series = dataset(
         SeriesInstanceUID=first.SeriesInstanceUID,
         ContourImageSequence=[_reference(frame) for frame in frames],
     )
-    study = _dataset(
+    study = dataset(
         ReferencedSOPClassUID=STUDY_CLASS,
         ReferencedSOPInstanceUID=first.StudyInstanceUID,
         RTReferencedSeriesSequence=[series],
     )
-    made = _dataset(
+    made = dataset(
         **dict.fromkeys((*PERSONAL, "OperatorsName", "PositionReferenceIndicator"), ""),
         SpecificCharacterSet="ISO_IR 192",
         SOPClassUID=uid.RTStructureSetStorage,
@@ -131,7 +106,7 @@ def _header(source: Path, frames: list[Frame]) -> Dataset:
         StructureSetTime=f"{now:%H%M%S}",
         ApprovalStatus="UNAPPROVED",
         ReferencedFrameOfReferenceSequence=[
-            _dataset(FrameOfReferenceUID=first.FrameOfReferenceUID, RTReferencedStudySequence=[study])
+            dataset(FrameOfReferenceUID=first.FrameOfReferenceUID, RTReferencedStudySequence=[study])
         ],
         StructureSetROISequence=[],
         RTROIObservationsSequence=[],
@@ -146,7 +121,7 @@ def _header(source: Path, frames: list[Frame]) -> Dataset:
 def _reference(frame: Frame) -> Dataset:
     header = frame.header
     number = {"ReferencedFrameNumber": frame.index + 1} if frame_count(header) > 1 else {}
-    return _dataset(
+    return dataset(
         ReferencedSOPClassUID=header.SOPClassUID, ReferencedSOPInstanceUID=header.SOPInstanceUID, **number
     )
 
@@ -173,7 +148,7 @@ def _encoded(keyword: str, value: bytes) -> bytes:
 def _image_sequence(frame: Frame) -> bytes:
     stream = DicomBytesIO()
     stream.is_implicit_VR = stream.is_little_endian = True
-    write_dataset(stream, _dataset(ContourImageSequence=[_reference(frame)]))
+    write_dataset(stream, dataset(ContourImageSequence=[_reference(frame)]))
     return stream.getvalue()
 
 
@@ -181,10 +156,3 @@ def _roi_contours(number: int, colour: Sequence[int], contours: Sequence[bytes])
     shown = _encoded("ROIDisplayColor", b"%d\\%d\\%d" % tuple(colour))
     drawn = _encoded("ContourSequence", b"".join(contours)) if contours else b""
     return _encoded("Item", shown + drawn + _encoded("ReferencedROINumber", b"%d" % number))
-
-
-def _dataset(**attributes: Any) -> Dataset:
-    made = Dataset()
-    for keyword, value in attributes.items():
-        setattr(made, keyword, value)
-    return made
