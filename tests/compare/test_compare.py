@@ -12,7 +12,6 @@ from browser import browser, watched_page  # noqa: F401
 
 import nestseg
 from nestseg.model.run_folder import RunFolder
-from nestseg.report.comparison_figures import case_tiles
 from nestseg.workflows.compare import compare
 
 pytestmark = pytest.mark.usefixtures("no_run_reports")
@@ -177,16 +176,6 @@ def test_starting_weights_must_not_have_learned_the_scored_cases(finished, tiny,
         compare(data / "test", tmp_path, test=data / "train", init=start, seeds=2, **tiny)
     with pytest.raises(nestseg.InputError, match="learned different cases"):
         compare(data / "train", tmp_path, vary={"init": ["none", start]}, split_seed=1, **tiny)
-
-
-def test_every_variant_shows_the_same_slice_of_a_volume():
-    reference = np.zeros((16, 16, 6), np.uint8)
-    reference[4:8, 4:8, 1] = 1
-    stray = reference.copy()
-    stray[:, :, 4] = 1
-    tiles = case_tiles(nestseg.Scan(reference, np.eye(4)), reference, {"right": reference, "stray": stray})
-    assert list(tiles) == ["Reference", "right", "stray"]
-    assert tiles["right"] == tiles["stray"]
 
 
 def test_torchrun_shares_out_the_runs_and_writes_the_tables_once(finished, tiny, tmp_path):

@@ -130,7 +130,7 @@ def test_test_masks_may_spell_the_one_class_differently_but_not_add_another(pict
     for file, mask in drawn.items():
         Image.fromarray(mask).save(file)
     cases = open_data(pictures / "train", test, trials())
-    assert np.array_equal(cases.load(cases.test[-1])[1], mask)
+    assert np.array_equal(cases.read(cases.test[-1])[1].labels, mask)
     mask[:10] = 2
     Image.fromarray(mask).save(file)
     with pytest.raises(InputError, match="lacks"):

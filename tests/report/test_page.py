@@ -5,10 +5,8 @@ from PIL import Image
 
 from nestseg.metrics.intervals import Estimate
 from nestseg.report.charts import BOTTOM, LEFT, MOST_POINTS, RIGHT, TOP, line_chart
-from nestseg.report.error_maps import outlines_and_errors
 from nestseg.report.page import write_report
 from nestseg.report.sections import Details, Figure, Gallery, Paragraph, Table, cell_text
-from nestseg.scans import Scan
 
 MARKUP = '<b>x</b>"'
 
@@ -57,12 +55,6 @@ def test_a_chart_takes_a_flat_line_of_any_length(count):
     assert all(LEFT <= x <= RIGHT and TOP < y < BOTTOM for x, y in line)
 
 
-@pytest.mark.parametrize("affine", [np.eye(4), np.diag([-1, 2, -3, 1])[:, [2, 0, 1, 3]]])
-def test_an_error_map_lies_on_the_image(affine):
-    reference = np.zeros((16, 16, 16), np.uint8)
-    reference[1:5, 2:7, 9:15] = 1
-    image = Scan(reference * 200, affine)
-    outlines, errors = map(np.asarray, outlines_and_errors(image, 0 * reference, reference))
-    missed = errors[..., 2].astype(int) - errors[..., 0] > 200
-    assert missed.any()
-    assert (outlines[missed].max(axis=1) > 100).mean() > 0.99  # the enlarged image has rounded corners
+def test_a_number_near_zero_has_no_sign():
+    assert cell_text(Estimate(-0.0001, -0.0004, 0.2)) == "0.000 (0.000 to 0.200)"
+    assert cell_text(-0.0) == "0.000"

@@ -34,7 +34,7 @@ Parts = tuple[str, ...]
 
 
 class Guess(NamedTuple):
-    patients: list[str | None]
+    patients: list[str]
     kinds: list[str]
     """The words that the same numbers recur with, where there are enough of them to be the patients."""
 
@@ -73,7 +73,7 @@ def stated_in(names: Sequence[str]) -> list[str | None]:
 
 
 def guess_patients(names: Sequence[str]) -> Guess:
-    """By the order of the names' parts. A name that shares its patient with no other gets None."""
+    """By the order of the names' parts."""
     spelled = [_parts(_series(name)) for name in names]
     rows = [tuple(map(_plain, parts)) for parts in spelled]
     numbers = {(depth, part) for row in rows for depth, part in enumerate(row) if part[-1].isdigit()}
@@ -86,9 +86,7 @@ def guess_patients(names: Sequence[str]) -> Guess:
     kinds = sorted(set().union(*recurring)) if 2 * len(recurring) >= len(kinds_of) > 1 else []
     # Under two words, such as left and right, a number is one patient's. To join two by mistake is harmless.
     patients = ["".join(head[-1:] if kinds else head).strip(SEPARATORS) for head in heads]
-    uses = Counter(map(patient_key, patients))
-    shared = [patient if patient and uses[patient_key(patient)] > 1 else None for patient in patients]
-    return Guess(shared, kinds if len(kinds) > 2 else [])
+    return Guess(patients, kinds if len(kinds) > 2 else [])
 
 
 def _patient_lengths(rows: list[Parts], depth: int, numbers: Counter[int]) -> Iterator[tuple[Parts, int]]:

@@ -1,16 +1,16 @@
 """Which cases must stay on one side of a split."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from nestseg.datasets.copies import connected, find_copies
 from nestseg.datasets.layouts.listing import CaseFiles, Listing, some
 from nestseg.datasets.options import folded
-from nestseg.datasets.patient_names import PATIENT_NAME as PATIENT_NAME
 from nestseg.datasets.patient_names import guess_patients, patient_key, patients_in, stated_in
 from nestseg.errors import InputError
 
@@ -42,10 +42,16 @@ class Grouping:
         """For most cases, since one random name in many looks like a slice's."""
         return 2 * sum(not SOURCES.keys().isdisjoint(own) for own in self.ties) > len(self.ties)
 
-    @property
+    @cached_property
     def copies(self) -> list[list[int]]:
-        """The positions of each set of images that are the same, or copies of one another."""
-        return [own for own in _members(number_groups(self.ties, ("image", "copy"))) if len(own) > 1]
+        """The positions of each set of copies. A patient's own slices or frames may well look the same."""
+        others = number_groups(self.ties, {"mask", *SOURCES})
+        return [
+            own
+            for own in _members(number_groups(self.ties, ("image", "copy")))
+            if len({others[at] for at in own}) > 1
+            or len({self.ties[at].get("image", at) for at in own}) < len(own)
+        ]
 
     @property
     def basis(self) -> str:
@@ -94,6 +100,8 @@ def group_cases(
     cases, one_header = listing.cases, len(set(headers)) == 1
     named = stated_in([case.name for case in cases])
     guesses, question = _guesses(cases, len(set(filter(None, headers))) > 1)
+    guessed = {at: (patient_key(patient), cases[at].split) for at, patient in guesses.items()}
+    uses = Counter(guessed.values())
     copies = connected(len(cases), find_copies(thumbnails))
     ties: list[Ties] = []
     for at, case in enumerate(cases):
@@ -106,13 +114,13 @@ def group_cases(
             # Anonymisers often give everyone the same ID, and then the user's word must count.
             "header": None if one_header and case.patient else headers[at],
             "name": None if case.patient else patient_key(named[at] or ""),
-            "guess": guesses.get(at) and (patient_key(guesses[at]), case.split),
+            "guess": guessed.get(at) if uses[guessed.get(at)] > 1 else None,
         }
         ties.append({kind: key for kind, key in found.items() if key})
     groups = number_groups(ties)
     called: dict[int, str] = {}
     for at, (case, group) in enumerate(zip(cases, groups, strict=True)):
-        if name := case.patient or guesses.get(at) or named[at]:
+        if (name := case.patient or guesses.get(at) or named[at]) and name != case.name:
             called.setdefault(group, name)
     patients = [
         case.patient or called.get(group) or (f"patient {group + 1}" if header else None)
@@ -137,8 +145,6 @@ def number_groups(ties: Sequence[Ties], kinds: Collection[str] | None = None) ->
 
 def check_stated_splits(listing: Listing, grouping: Grouping) -> None:
     """Refuse a patient or an image on both sides. Changed copies are named, and `split_cases` drops them."""
-    if isinstance(grouping, list):
-        grouping = listing.grouping
     cases, first = listing.cases, dict[int, CaseFiles]()
     for case, group in zip(cases, number_groups(grouping.ties, {"image", "mask", *SOURCES}), strict=True):
         if case.split and (other := first.setdefault(group, case)).split != case.split:
@@ -198,15 +204,3 @@ def _members(groups: Sequence[int]) -> list[list[int]]:
     for at, group in enumerate(groups):
         members[group].append(at)
     return list(members.values())
-
-
-Tie = tuple[str, Hashable]
-
-
-def find_ties(listing, digests, headers):
-    listing.grouping = group_cases(listing, headers, digests)
-    return listing.grouping.ties
-
-
-def are_patients_known(ties):
-    return Grouping(ties, [], [], (), None).knows_patients

@@ -67,8 +67,8 @@ def split_cases(
         validate = validate and any(_can_go(pool + kept, at) for at in range(len(pool)))
     if not validate and pool + kept:
         return Split(_in_order(case for group in pool + kept for case in group), (), test)
-    if _grouping(dataset).question and not held and not is_painted:
-        raise _grouping(dataset).question
+    if dataset.grouping.question and not held and not is_painted:
+        raise dataset.grouping.question
     if kept and not held and len(pool) < (folds or 1):
         raise InputError(
             dataset.subject,
@@ -117,6 +117,11 @@ def split_folds(dataset: Dataset, *, seed: int, folds: int, learned: Collection[
     ]
 
 
+def split_basis(dataset: Dataset, is_stated: bool) -> str:
+    """Such as "by patient, as the names say"."""
+    return "as the data set states" if is_stated else dataset.grouping.basis
+
+
 def refuse_leaks(training: Dataset, learned: Iterable[Case], test: Dataset, cases: Iterable[Case]) -> None:
     """Refuse the `cases` of another data set that share an image or a patient with the `learned` ones."""
     seen = {tie: case for case, tie in _ties_beyond(training, learned)}
@@ -133,22 +138,18 @@ def refuse_leaks(training: Dataset, learned: Iterable[Case], test: Dataset, case
 
 def copies_beyond(training: Dataset, learned: Iterable[Case], test: Dataset) -> dict[Case, Case]:
     """The cases of another data set that are changed copies, each with a `learned` one that it copies."""
-    own = dict(zip(training.cases, _grouping(training).thumbnails, strict=True))
+    own = dict(zip(training.cases, training.grouping.thumbnails, strict=True))
     originals = list(learned)
-    images = [*(own[case] for case in originals), *_grouping(test).thumbnails]
+    images = [*(own[case] for case in originals), *test.grouping.thumbnails]
     groups = connected(len(images), find_copies(images))
     first = dict(zip(groups, originals, strict=False))
     others = zip(test.cases, groups[len(originals) :], strict=True)
     return {case: first[group] for case, group in others if group in first}
 
 
-def _grouping(dataset):
-    return getattr(dataset, "grouping", None) or dataset.listing.grouping
-
-
 def _ties_beyond(dataset: Dataset, cases: Iterable[Case]) -> Iterator[tuple[Case, tuple[str, Hashable]]]:
     """Those that hold outside a case's own data set. Two folders may each count from `case_1`."""
-    ties = dict(zip(dataset.cases, _grouping(dataset).ties, strict=True))
+    ties = dict(zip(dataset.cases, dataset.grouping.ties, strict=True))
     for case in cases:
         for kind, key in ties[case].items():
             if kind in ("image", "patient", "header") or (

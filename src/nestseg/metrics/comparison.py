@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from nestseg.metrics.case import CaseScores, ClassScores
+from nestseg.metrics.case import METRICS, CaseScores, ClassScores
 from nestseg.metrics.intervals import Estimate
 from nestseg.metrics.overlap import Counts
 from nestseg.metrics.paired import PairedTest, holm, paired_tests, t_test
@@ -19,6 +19,7 @@ from nestseg.metrics.summary import estimate_score
 from nestseg.metrics.yardstick import Yardstick
 
 SIGNIFICANCE = 0.05
+RANKED_BY = ("dice", "object_f1", "panoptic_quality", "average_precision")
 
 
 class RunResult(BaseModel):
@@ -42,13 +43,18 @@ class RunResult(BaseModel):
     """The foreground classes' mask values."""
     cases: list[CaseScores]
     is_tuned_on_cases: bool = False
+    score_name: str = "Dice"
+    """What `validation_dice` holds."""
 
     def scores(self, key: str) -> list[tuple[CaseScores, ClassScores]]:
         at = self.keys.index(key)
         return [(case, case.classes[at]) for case in self.cases]
 
     def dice(self, key: str) -> float | None:
-        return _mean([scores.metrics["dice"] for _, scores in self.scores(key) if scores.metrics])
+        return self.mean(key, "dice")
+
+    def mean(self, key: str, metric: str) -> float | None:
+        return _mean([scores.metrics[metric] for _, scores in self.scores(key) if metric in scores.metrics])
 
 
 @dataclass(frozen=True)
@@ -56,12 +62,12 @@ class Difference:
     key: str
     """The class."""
     test: PairedTest
-    """Over patients. The variant with the higher Dice comes first."""
+    """Over patients. The variant with the higher score comes first."""
     won: int
     repeats: int
     """Of the `repeats` seeds and folds that both variants finished, the first one `won` this many."""
     p_runs: float | None
-    """A t-test of those runs' mean Dice. One run each is no evidence about a method."""
+    """A t-test of those runs' mean scores. One run each is no evidence about a method."""
 
     @property
     def is_significant(self) -> bool:
@@ -86,6 +92,23 @@ class Comparison:
     knows_patients: bool = False
     failures: Sequence[str] = ()
     notes: Sequence[str] = ()
+    rank_by: str | None = None
+
+    @property
+    def has_objects(self) -> bool:
+        """Whether the references tell objects apart."""
+        return any(case.has_true_objects for case in self.cases)
+
+    @property
+    def metric(self) -> str:
+        """That by which the variants are ranked and tested."""
+        return self.rank_by or ("object_f1" if self.has_objects else "dice")
+
+    @property
+    def metric_name(self) -> str:
+        """As within a sentence."""
+        name = METRICS[self.metric]
+        return name if self.metric == "dice" else name[0].lower() + name[1:]
 
     @property
     def first_run(self) -> RunResult:
@@ -117,20 +140,22 @@ class Comparison:
         counts = Counts(*np.sum([scores.counts for _, scores in self.scores(variant, key)], axis=0).tolist())
         return counts.scores()
 
-    def run_dice(self, variant: str, key: str) -> list[float]:
-        return [dice for run in self.runs[variant] if (dice := run.dice(key)) is not None]
+    def run_scores(self, variant: str, key: str) -> dict[tuple[int, int | None], float]:
+        """Each run's mean of the `metric`, by its seed and fold."""
+        means = {(run.seed, run.fold): run.mean(key, self.metric) for run in self.runs[variant]}
+        return {repeat: mean for repeat, mean in means.items() if mean is not None}
 
     def deviation(self, variant: str, key: str) -> float | None:
-        """The standard deviation of the runs' mean Dice."""
-        scores = self.run_dice(variant, key)
+        """The standard deviation of the runs' mean scores."""
+        scores = list(self.run_scores(variant, key).values())
         return float(np.std(scores, ddof=1)) if len(scores) > 1 else None
 
-    def cases_by_dice(self) -> list[str]:
+    def ranked_cases(self) -> list[str]:
         """The cases in which any run saw anything, from the easiest to the hardest."""
         scores = defaultdict(list)
         for case in (case for runs in self.runs.values() for run in runs for case in run.cases):
-            if case.dice is not None:
-                scores[case.name].append(case.dice)
+            if own := [each.metrics[self.metric] for each in case.classes if self.metric in each.metrics]:
+                scores[case.name].append(np.mean(own))
         return sorted(scores, key=lambda name: -np.mean(scores[name]))
 
     @cached_property
@@ -139,7 +164,7 @@ class Comparison:
         alone = [
             self._over_runs(key, test)
             for key in self.classes
-            for test in paired_tests({variant: self._patient_dice(variant, key) for variant in self.runs})
+            for test in paired_tests({variant: self._patient_scores(variant, key) for variant in self.runs})
         ]
         corrected = holm([max(each.test.p, each.p_runs or 0) for each in alone])
         return [replace(d, test=replace(d.test, p_holm=p)) for d, p in zip(alone, corrected, strict=True)]
@@ -149,22 +174,21 @@ class Comparison:
         """For any of the differences to be significant: with n patients, Wilcoxon's p is at least 2/2ⁿ."""
         return math.floor(math.log2(2 * len(self.differences) / SIGNIFICANCE)) + 1
 
-    def _patient_dice(self, variant: str, key: str) -> list[float | None]:
+    def _patient_scores(self, variant: str, key: str) -> list[float | None]:
         """None for a patient in whom neither the reference nor any run shows the class."""
         by_patient = defaultdict(list)
         for case, scores in self.scores(variant, key):
             if scores.empty != "unlabelled":
                 by_patient[case.group].append(scores.metrics)
         return [
-            _mean([metrics.get("dice", 1.0) for metrics in scores]) if any(scores) else None
+            _mean([own.get(self.metric, 1.0) for own in scores])
+            if any(self.metric in own for own in scores)
+            else None
             for _, scores in sorted(by_patient.items())
         ]
 
     def _over_runs(self, key: str, test: PairedTest) -> Difference:
-        ours, theirs = (
-            {(run.seed, run.fold): dice for run in self.runs[variant] if (dice := run.dice(key)) is not None}
-            for variant in (test.first, test.second)
-        )
+        ours, theirs = (self.run_scores(variant, key) for variant in (test.first, test.second))
         shared = [repeat for repeat in ours if repeat in theirs]
         first, second = ([scores[repeat] for repeat in shared] for scores in (ours, theirs))
         # Runs of one fold share their cases, but two networks of one seed share next to nothing.

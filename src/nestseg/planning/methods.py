@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from nestseg.datasets import Dataset, Split
+from nestseg.datasets.split import split_basis
 from nestseg.model.description import OWN, ModelDescription
 from nestseg.planning.plan import Plan
 from nestseg.planning.pretrained import SHAPES
@@ -39,16 +40,18 @@ def methods_paragraph(
     sentences = [
         f"With nestseg {__version__} we trained {network} ({shape}), {_start(plan)}.",
         _labels(plan),
+        model.target.method,
         _split(plan, dataset, splits),
         f"Images were {_resolution(plan, model)} and {_intensity(model)}.",
         f"Training ran for {_counted(steps, 'step')}{' in all' * (len(splits) > 1)} (seed {plan.seed}) "
         f"on batches of {plan.batch} patches of {_by(plan.patch)}, {_augmentation(plan)}.",
         f"It minimised {LOSSES[plan.loss]}{' on the labelled pixels' * plan.partial_labels} over all "
-        f"supervised outputs with {OPTIMISERS[plan.optimiser]}, at a peak learning rate of "
-        f"{plan.learning_rate:g} on {article} {plan.schedule} schedule.",
+        f"supervised outputs{_further_terms(plan, model)} with {OPTIMISERS[plan.optimiser]}, at a peak "
+        f"learning rate of {plan.learning_rate:g} on {article} {plan.schedule} schedule.",
         _encoder_learning(plan),
-        _choices(plan, model, splits, weights),
-        "Predictions average the logits of mirror images." * plan.average_flips,
+        _choices(plan, model, splits, weights, dataset.knows_patients),
+        "Predictions average the logits of mirror images."
+        * bool(plan.average_flips and model.tiling.mirror_axes),
     ]
     return " ".join(filter(None, sentences))
 
@@ -74,6 +77,16 @@ def _start(plan: Plan) -> str:
     return f"starting from {'a pretrained encoder' if is_file else f'the encoder weights {plan.pretrained}'}"
 
 
+def _further_terms(plan: Plan, model: ModelDescription) -> str:
+    terms = {
+        "an error of the centre map": model.target.finds_objects and not model.has_rims,
+        "a term for smoothness in unlabelled pixels": plan.partial_labels and plan.smoothness,
+        "a prior for the background in unlabelled pixels": plan.partial_labels and plan.background_prior,
+    }
+    used = [term for term, is_used in terms.items() if is_used]
+    return f", plus {' and '.join(used)}," * bool(used)
+
+
 def _encoder_learning(plan: Plan) -> str:
     is_pretrained = plan.encoder and (plan.pretrained or plan.init)
     if not is_pretrained or (plan.encoder_rate == 1 and not plan.frozen_stages):
@@ -94,29 +107,38 @@ def _labels(plan: Plan) -> str:
     return f"{f'In the masks, {masks}.' if masks else ''} {channels}".strip()
 
 
+def is_stated_split(plan: Plan, splits: Sequence[Split]) -> bool:
+    """Whether the data set itself says which the validation cases are."""
+    held = [case.split for case in splits[0].validation]
+    return not plan.folds and "validation" in held and all(c.split != "validation" for c in splits[0].train)
+
+
 def _split(plan: Plan, dataset: Dataset, splits: Sequence[Split]) -> str:
     train, validation, test = splits[0]
-    how = f"by {'patient' if dataset.knows_patients else 'case, as no patients were known'}"
-    how += f"; split seed {plan.split_seed}"
+    how = split_basis(dataset, is_stated := is_stated_split(plan, splits))
+    how += f"; split seed {plan.split_seed}" * (not is_stated)
     if plan.fits > 1:
-        done = sum(bool(split.validation) for split in splits)
-        final = "averages the folds' logits" if splits[-1].validation else "was then trained on all of them"
-        text = (
-            f"We cross-validated on {_counted(len(train) + len(validation), 'case')} in {plan.folds} "
-            f"folds ({how}){f', but stopped after {done}' * (done != plan.folds)}. The final model {final}."
+        folds = [split for split in splits if split.validation]
+        final = "was then trained on all of them" if len(folds) < len(splits) else "is that fold's network"
+        final = "averages the folds' logits" if 1 < len(folds) == len(splits) else final
+        stopped = f", but stopped after {len(folds)}" * (len(folds) != plan.folds)
+        scored = sum(len(split.validation) for split in folds)
+        text = f"We cross-validated on {_counted(len(train) + len(validation), 'case')} in {plan.folds} folds"
+        text += (
+            f" ({how}){stopped}{f', which scored {scored:,} of them' * (scored < len(train + validation))}."
         )
+        text += f" The final model {final}."
     elif not validation:
-        text = f"All {_counted(len(train), 'case')} were used for training, and none for validation."
+        text = f"We trained on {_counted(len(train), 'case')} and validated on none."
     else:
-        if plan.folds:
-            how = f"fold {(plan.fold or 0) + 1} of {plan.folds}, {how}"
-        elif any(case.split == "validation" for case in validation):
-            how = "as the data set states"
+        how = f"fold {(plan.fold or 0) + 1} of {plan.folds}, {how}" if plan.folds else how
         text = f"We trained on {_counted(len(train), 'case')} and validated on {len(validation):,} ({how})."
         if plan.learn_validation:
             text += (
                 " Those joined the last fifth of training, and were scored with the weights from before it."
             )
+    unused = sum(case.is_labelled for case in dataset.cases) - len(train + validation + test)
+    text += f" We did not use {_counted(unused, 'further labelled case')}." * bool(unused)
     return text + f" The data set's {_counted(len(test), 'test case')} served only for scoring." * bool(test)
 
 
@@ -143,6 +165,7 @@ def _intensity(model: ModelDescription) -> str:
 def _augmentation(plan: Plan) -> str:
     changes = {
         "flips": plan.flips,
+        "transposes": plan.transpose,
         f"rotations of up to {plan.rotation:g}°": plan.rotation and plan.warp_share,
         f"zooms of up to {plan.zoom:g}×": plan.zoom > 1 and plan.warp_share,
         "elastic warps": plan.elastic,
@@ -159,22 +182,40 @@ def _augmentation(plan: Plan) -> str:
     return f"augmented with random {', '.join(used)}" if used else "without augmentation"
 
 
-def _choices(plan: Plan, model: ModelDescription, splits: Sequence[Split], weights: str) -> str:
+def _choices(
+    plan: Plan, model: ModelDescription, splits: Sequence[Split], weights: str, knows_patients: bool
+) -> str:
+    score = model.target.score_name
     kept = {
         "averaged": "We kept an average of the weights over the end of training.",
-        "best": "We kept the weights that scored best on the validation cases.",
+        "best": f"We kept the last weights, unless earlier ones had a clearly higher validation {score}.",
         "last": "We kept the last weights.",
     }[weights]
     if not splits[0].validation:
         return kept
-    finish, share = model.finish, model.finish.smallest_share
-    offsets = ", ".join(f"{offset:g}" for offset in finish.offsets[1:])
+    if plan.tune_finish:
+        kept += f" With the validation cases, by {score}, we settled on {_finish(model)}."
+        if (temperature := model.finish.temperature) != 1:
+            kept += f" Their likelihood chose a temperature of {temperature:g} to calibrate probabilities."
+    unit = "patients" if knows_patients else "cases"
+    chosen = "thresholds and postprocessing" if plan.tune_finish else "weights"
+    if any(len({case.group for case in split.validation}) > 1 for split in splits):
+        return (
+            f"{kept} Each half of the validation {unit} was scored with {chosen} that the other half chose."
+        )
+    untuned = "before any such tuning" if plan.tune_finish else "with the last weights"
+    return f"{kept} The validation {unit} were too few to choose for one another, and were scored {untuned}."
+
+
+def _finish(model: ModelDescription) -> str:
+    finish = model.finish
+    offsets = ", ".join(f"{offset:zg}" for offset in finish.offsets[1:])
+    has_centres = model.target.finds_objects and not model.has_rims
     choices = {
         f"offsets of {offsets} for the classes' logits": any(finish.offsets),
         "removing small, unsure components beside the largest": finish.single_object,
-        f"removing unsure components under {share:.0%} of the largest": share,
+        f"removing unsure components under {finish.smallest_share:.0%} of the largest": finish.smallest_share,
+        f"a threshold of {finish.core_threshold:g} for the objects' cores": has_centres,
+        f"removing objects under {finish.speck_share:.0%} of the usual size": finish.speck_share,
     }
-    made = " and ".join(choice for choice, is_made in choices.items() if is_made)
-    if plan.tune_finish:
-        kept += f" Tuning on the validation cases led to {made or 'no offset or post-processing'}."
-    return f"{kept} For scoring, each half of the validation patients took such choices from the other half."
+    return " and ".join(choice for choice, is_made in choices.items() if is_made) or "no postprocessing"

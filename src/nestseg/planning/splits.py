@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from nestseg.datasets import Case, Dataset, Split, split_cases, split_folds
+from nestseg.datasets.earlier_groups import earlier_groups
 from nestseg.errors import InputError
 from nestseg.model.run_folder import DataRecord, FoldRecord, RunFolder
 from nestseg.planning.draft import Draft
@@ -52,7 +53,7 @@ def with_late_learning(plan: Plan, splits: Sequence[Split]) -> Plan:
 def recorded_splits(run: RunFolder, dataset: Dataset, plan: Plan) -> tuple[list[Split], DataRecord]:
     """Those that a stopped run was begun with. Its data may have moved, but must not have changed."""
     record, cases = run.read_data(), {case.name: case for case in dataset.cases}
-    if record.fingerprint != dataset.fingerprint:
+    if not is_same_data(record, dataset):
         raise InputError(
             dataset.subject,
             f"is not the data that {run.path} was begun on, or has changed since",
@@ -64,6 +65,11 @@ def recorded_splits(run: RunFolder, dataset: Dataset, plan: Plan) -> tuple[list[
         for fit in fits
     ]
     return splits, record.model_copy(update={"path": dataset.path and dataset.path.resolve()})
+
+
+def is_same_data(record: DataRecord, dataset: Dataset) -> bool:
+    """Up to format version 3, a run's fingerprint held the groups, by the rules of that time."""
+    return record.fingerprint in (dataset.fingerprint, dataset.earlier_fingerprint(earlier_groups(dataset)))
 
 
 def _learned_by(run: RunFolder) -> tuple[str, ...]:

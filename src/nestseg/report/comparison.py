@@ -17,14 +17,14 @@ from nestseg.report.comparison_figures import (
     spread_figure,
 )
 from nestseg.report.comparison_tables import (
-    case_dice_table,
+    case_score_table,
     case_table,
     class_by_class,
     plan_table,
     run_table,
     summary_tables,
 )
-from nestseg.report.error_maps import ERROR_KEY
+from nestseg.report.error_maps import error_key
 from nestseg.report.evaluation import interval_methods
 from nestseg.report.latex import as_latex
 from nestseg.report.overlays import REFERENCE_COLOUR
@@ -65,7 +65,7 @@ def write_comparison(
         *_plots(out / FIGURES, comparison),
         *_masks(out / FIGURES, comparison, tiles_of),
         runs,
-        case_dice_table(comparison),
+        case_score_table(comparison),
         Paragraph("Methods", methods(comparison)),
     ]
     write_report(out / REPORT, "Comparison", sections)
@@ -126,14 +126,14 @@ def methods(comparison: Comparison) -> str:
         f"The variants' plans differed in {', '.join(differing)}." if differing else "",
         f"We scored {cases}{of_patients} at full resolution. Means are over cases and runs, leaving out "
         "cases in which neither mask held the class.",
-        interval_methods(patients, comparison.knows_patients),
+        interval_methods(len(comparison.cases), patients, comparison.knows_patients),
     ]
     if tests := len(comparison.differences):
         t_tests = f"two-sided{' paired' * (len(folds) > 1)} t-tests"
-        over_runs = f", and the runs' mean Dice by {t_tests}, and took the larger p"
+        over_runs = f", and the runs' means by {t_tests}, and took the larger p"
         sentences.append(
-            "We compared each patient's Dice, averaged over runs, by two-sided Wilcoxon signed-rank tests"
-            f"{over_runs * (len(seeds) * len(folds) > 1)}, with Holm's correction for "
+            f"We compared each patient's {comparison.metric_name}, averaged over runs, by two-sided Wilcoxon "
+            f"signed-rank tests{over_runs * (len(seeds) * len(folds) > 1)}, with Holm's correction for "
             f"{counted(tests, 'comparison')}. Over patients, a rightly empty mask counted as 1, unless both "
             "variants left that patient empty in every run."
         )
@@ -154,12 +154,11 @@ def _plots(folder: Path, comparison: Comparison) -> Iterator[Section]:
     ]
     yield Gallery("Spread over runs", spreads)
     loss = curve_figure(comparison, "Training loss", lambda run: run.losses)
-    dice = curve_figure(comparison, "Validation Dice", lambda run: run.validation_dice)
+    checked = f"Validation {comparison.first_run.score_name}"
+    dice = curve_figure(comparison, checked, lambda run: run.validation_dice)
     curves = [
         Figure("Loss. Its scale depends on the network.", _landscape(save_figure(loss, folder, "loss"))),
-        Figure(
-            "Validation Dice, before post-processing.", _landscape(save_figure(dice, folder, "validation"))
-        ),
+        Figure(f"{checked}, before postprocessing.", _landscape(save_figure(dice, folder, "validation"))),
     ]
     yield Gallery("Curves", curves)
 
@@ -170,17 +169,18 @@ def _landscape(picture: Image.Image) -> Image.Image:
 
 
 def _masks(folder: Path, comparison: Comparison, tiles_of: Callable[[str], Tiles]) -> Iterator[Section]:
-    if not (ranked := comparison.cases_by_dice()):
+    if not (ranked := comparison.ranked_cases()):
         return
     ranks = {len(ranked) // 2: "median", 0: "best", len(ranked) - 1: "worst" if ranked[1:] else "only"}
     shown = {rank: tiles_of(ranked[rank]) for rank in sorted(ranks)}
-    save_figure(mask_figure(list(shown.values())), folder, "masks")
+    colours = error_key(comparison.has_objects, len(comparison.classes))
+    save_figure(mask_figure(list(shown.values()), colours), folder, "masks")
     yield Paragraph(
         "Masks side by side",
-        "Cases are ranked by their mean Dice over all runs, and each variant shows its first seed. "
-        "A volume is shown by the axial slice that shows its classes best.",
+        f"Cases are ranked by their mean {comparison.metric_name} over all runs, and each variant shows its "
+        "first seed. A volume is shown by the axial slice that shows its classes best.",
     )
-    yield ColourKey("", "Colours", {"Reference outline": REFERENCE_COLOUR, **ERROR_KEY})
+    yield ColourKey("", "Colours", {"Reference outline": REFERENCE_COLOUR, **colours})
     for rank, tiles in shown.items():
         yield Paragraph("", f"The {ranks[rank]} case: {ranked[rank]}")
         yield Gallery("", list(_in_pairs(tiles)))

@@ -13,9 +13,7 @@ from PIL import Image
 
 from nestseg.files import replacing
 from nestseg.metrics.comparison import Comparison, RunResult
-from nestseg.report.error_maps import ERROR_KEY, error_map
-from nestseg.report.overlays import axial_slice, overlay
-from nestseg.scans import Scan
+from nestseg.report.overlays import Colours
 
 COLOURS = ("#0072b2", "#d55e00", "#008661", "#b0508a", "#977000", "#333333")  # as in report.css
 FIGURE_ENDINGS = ("png", "pdf")
@@ -30,15 +28,18 @@ def spread_figure(comparison: Comparison, key: str) -> Figure:
     """A dot for each run, over the mean and its interval."""
     figure, axes = _plot(max(0.8 + 0.32 * len(comparison.runs), 2.0))
     for place, variant in enumerate(comparison.runs):
-        colour, scores = COLOURS[place % len(COLOURS)], comparison.run_dice(variant, key)
-        mean, low, high = comparison.score(variant, key)
+        colour, scores = COLOURS[place % len(COLOURS)], [*comparison.run_scores(variant, key).values()]
+        mean, low, high = comparison.score(variant, key, comparison.metric)
         if low is not None and high is not None:
             axes.plot([low, high], [place] * 2, color=colour, alpha=0.25, linewidth=9, solid_capstyle="butt")
         if mean is not None:
             axes.plot(mean, place, "|", color=colour, markersize=15)
         axes.plot(scores, [place] * len(scores), "o", color=colour, markersize=4)
     axes.set_yticks(range(len(comparison.runs)), [_plain(variant, 26) for variant in comparison.runs])
-    axes.set(xlabel=f"Mean {comparison.scored_on} Dice", ylim=(len(comparison.runs) - 0.5, -0.5))
+    axes.set(
+        xlabel=f"Mean {comparison.scored_on} {comparison.metric_name}",
+        ylim=(len(comparison.runs) - 0.5, -0.5),
+    )
     axes.locator_params(axis="x", nbins=5)
     return figure
 
@@ -69,19 +70,7 @@ def curve_figure(
     return figure
 
 
-def case_tiles(image: Scan, reference: np.ndarray, predictions: Mapping[str, np.ndarray]) -> Tiles:
-    """The image with the reference's outline, then each error map. A volume shows one slice in all."""
-    masks = list(predictions.values())
-    if image.is_volume:
-        image, (reference, *masks) = axial_slice(
-            image, [reference, *masks], [reference] if reference.any() else masks
-        )
-    return {"Reference": overlay(image, np.zeros_like(reference), reference)} | {
-        variant: error_map(image, mask, reference) for variant, mask in zip(predictions, masks, strict=True)
-    }
-
-
-def mask_figure(cases: Sequence[Tiles]) -> Figure:
+def mask_figure(cases: Sequence[Tiles], colours: Colours) -> Figure:
     """A row for each case, and a column for each variant."""
     figure = Figure((TILE_INCHES * len(cases[0]), TILE_INCHES * len(cases) + 0.7), layout="constrained")
     grid = figure.subplots(len(cases), len(cases[0]), squeeze=False)
@@ -91,8 +80,8 @@ def mask_figure(cases: Sequence[Tiles]) -> Figure:
             axes.set_axis_off()
     for axes, caption in zip(grid[0], cases[0], strict=True):
         axes.set_title(_plain(caption, 20), fontsize=9)
-    key = [Patch(color=f"#{bytes(colour).hex()}", label=name) for name, colour in ERROR_KEY.items()]
-    figure.legend(handles=key, loc="outside lower center", ncols=len(key), frameon=False, fontsize=6)
+    key = [Patch(fc=f"#{bytes(colour).hex()}", ec="grey", label=name) for name, colour in colours.items()]
+    figure.legend(handles=key, loc="outside lower center", ncols=min(len(key), 4), frameon=False, fontsize=6)
     return figure
 
 

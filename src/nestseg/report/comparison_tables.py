@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import mean, median_low
 
-from nestseg.metrics.case import METRICS
+from nestseg.metrics.case import METRICS, OBJECT_METRICS
 from nestseg.metrics.comparison import Comparison, RunResult
 from nestseg.metrics.summary import patient_names
 from nestseg.report.score_tables import metric_names, readable
@@ -34,12 +34,13 @@ def summary_tables(comparison: Comparison) -> dict[str, Table]:
 def score_table(comparison: Comparison) -> Table:
     yardstick = comparison.yardstick
     names = metric_names(yardstick)
+    shown = (*OBJECT_METRICS, "dice") if comparison.has_objects or comparison.metric != "dice" else SHOWN
     return _by_variant_and_class(
         comparison,
         f"Mean scores on the {comparison.scored_on} cases, with 95% intervals by patient",
-        [*(names[metric] for metric in SHOWN), "SD of runs' Dice", "Patients"],
+        [*(names[metric] for metric in shown), f"SD of runs' {comparison.metric_name}", "Patients"],
         lambda variant, key: [
-            *(readable(metric, comparison.score(variant, key, metric), yardstick) for metric in SHOWN),
+            *(readable(metric, comparison.score(variant, key, metric), yardstick) for metric in shown),
             comparison.deviation(variant, key),
             comparison.patient_count(variant, key),
         ],
@@ -56,7 +57,7 @@ def pooled_table(comparison: Comparison) -> Table:
 
 
 def difference_table(comparison: Comparison) -> Table:
-    header = ["Higher", "Lower", "Class", "Dice gain", "p (Holm)", "Significant"]
+    header = ["Higher", "Lower", "Class", f"{METRICS[comparison.metric]} gain", "p (Holm)", "Significant"]
     header += ["Patients", "Patients won", "p", "Runs won", "p (runs)"]
     rows: list[list[Cell]] = [
         [
@@ -66,7 +67,9 @@ def difference_table(comparison: Comparison) -> Table:
         ]
         for d in comparison.differences
     ]
-    return _without_sole_class(comparison, Table("Paired tests of Dice", header, rows, sortable=True))
+    return _without_sole_class(
+        comparison, Table(f"Paired tests of {comparison.metric_name}", header, rows, sortable=True)
+    )
 
 
 def cost_table(comparison: Comparison) -> Table:
@@ -90,12 +93,19 @@ def cost_table(comparison: Comparison) -> Table:
 
 def run_table(comparison: Comparison) -> Table:
     rows: list[list[Cell]] = [
-        [*_named(variant, run), title, run.dice(key), run.steps, run.seconds, run.folder.name]
+        [
+            *_named(variant, run),
+            title,
+            run.mean(key, comparison.metric),
+            run.steps,
+            run.seconds,
+            run.folder.name,
+        ]
         for variant, runs in comparison.runs.items()
         for run in runs
         for key, title in comparison.classes.items()
     ]
-    header = ["Variant", "Seed", "Fold", "Class", "Dice", "Steps", "Seconds", "Folder"]
+    header = ["Variant", "Seed", "Fold", "Class", METRICS[comparison.metric], "Steps", "Seconds", "Folder"]
     return _without_sole_class(comparison, Table("Every run", header, rows, sortable=True))
 
 
@@ -119,18 +129,19 @@ def case_table(comparison: Comparison) -> Table:
     return Table("", ["variant", "seed", "fold", "case", "class", *METRICS, "unit", "patient"], rows)
 
 
-def case_dice_table(comparison: Comparison) -> Table:
+def case_score_table(comparison: Comparison) -> Table:
     scores: dict[tuple[str, str], dict[str, list[float]]] = {}
     for key, title in comparison.classes.items():
         for variant in comparison.runs:
             for case, own in comparison.scores(variant, key):
-                dice = scores.setdefault((case.name, title), {}).setdefault(variant, [])
-                dice.extend([own.metrics["dice"]] if own.metrics else [])
+                runs = scores.setdefault((case.name, title), {}).setdefault(variant, [])
+                runs.extend([own.metrics[comparison.metric]] if comparison.metric in own.metrics else [])
     rows: list[list[Cell]] = [
-        [*names, *(mean(dice) if dice else None for dice in by_variant.values())]
+        [*names, *(mean(runs) if runs else None for runs in by_variant.values())]
         for names, by_variant in sorted(scores.items())
     ]
-    table = Table("Dice of every case", ["Case", "Class", *comparison.runs], rows, sortable=True)
+    title = f"{METRICS[comparison.metric]} of every case"
+    table = Table(title, ["Case", "Class", *comparison.runs], rows, sortable=True)
     return _without_sole_class(comparison, table)
 
 

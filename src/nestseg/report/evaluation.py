@@ -1,66 +1,73 @@
 """The sections of a report that say how good a set of masks is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
-import numpy as np
-
-from nestseg.labels import UNLABELLED, MaskClass
+from nestseg.labels import MaskClass, Segmentation
 from nestseg.metrics.intervals import DRAWS, LEAST_PATIENTS
-from nestseg.metrics.lesions import FOUND_IOU, MATCH_IOU
+from nestseg.metrics.lesions import FOUND_IOU
+from nestseg.metrics.matching import MATCH_IOU
 from nestseg.metrics.summary import Evaluation
-from nestseg.report.error_maps import ERROR_KEY, outlines_and_errors
-from nestseg.report.overlays import REFERENCE_COLOUR, UNLABELLED_COLOUR, class_key
-from nestseg.report.score_tables import case_counts, class_tables, metric_names, readable
-from nestseg.report.sections import Cell, ColourKey, Figure, Gallery, Paragraph, Section, Table, counted
+from nestseg.report.error_maps import error_key, error_pictures
+from nestseg.report.overlays import REFERENCE_COLOUR, UNLABELLED_COLOUR, class_key, transitional
+from nestseg.report.page import write_report
+from nestseg.report.plain_words import headline_objects, in_plain_words, ranked_cases, score_name, scored_cases
+from nestseg.report.score_tables import case_counts, case_table, class_tables, object_tables
+from nestseg.report.sections import Cell, ColourKey, Details, Figure, Gallery, Paragraph, Section
 from nestseg.scans import Scan
 from nestseg.version import __version__
 
-LoadCase = Callable[[str], tuple[Scan, np.ndarray, np.ndarray]]
-"""From a case's name to its image, and its predicted and reference class indices."""
+LoadCase = Callable[[str], tuple[Scan, Segmentation, Segmentation]]
+"""From a case's name to its image, its prediction and its reference."""
 
 WORST_DISTANCE = " and its HD95 was the grid's diagonal"
-CASE_COLUMNS = ("dice", "iou", "sensitivity", "precision", "hd95", "surface_dice", "lesion_f1")
+ABOUT_SCORES = (
+    "Means are over cases, and never take in the background. Their 95% intervals go by patient, and allow for "
+    "a failure that these patients did not happen to show, so few patients give a wide one. Pooled scores add "
+    "up the voxels, lesions or objects of all cases first."
+)
 
 
-def evaluation_sections(
-    evaluation: Evaluation, load: LoadCase | None = None, training_methods: str = ""
-) -> list[Section]:
-    """Scores for each class, pictures of up to three cases with `load`, the table of cases, and methods."""
-    sections: list[Section] = [
-        Paragraph(
-            "Scores",
-            "Means are over cases, and never take in the background. Their 95% intervals go by patient, and "
-            "allow for a failure that these patients did not happen to show, so few patients give a wide "
-            "one. Pooled scores add up the voxels or lesions of all cases first.",
-        ),
-        *(Paragraph("", note) for note in evaluation.notes),
+def write_evaluation_report(
+    target: Path, about: Mapping[str, Cell], evaluation: Evaluation, load: LoadCase
+) -> None:
+    sections = [
+        Details("", in_plain_words(evaluation)),
+        *evaluation_sections(evaluation, load),
+        Details("Folders", about),
+        Paragraph("Methods", scoring_methods(evaluation)),
     ]
+    write_report(target, "Evaluation", sections)
+
+
+def evaluation_sections(evaluation: Evaluation, load: LoadCase) -> list[Section]:
+    """Pictures of up to three cases, the scores of the objects and of each class, and the table of cases."""
+    sections = [*_examples(evaluation, load), Paragraph("Scores", ABOUT_SCORES)]
+    sections += [*(Paragraph("", note) for note in evaluation.notes), *object_tables(evaluation)]
     for summary in evaluation.classes.values():
         sections += [
             Paragraph(f"Class {summary.title}", case_counts(evaluation, summary)),
             *class_tables(evaluation, summary),
         ]
-    if load:
-        sections += _examples(evaluation, load)
-    methods = f"{training_methods} {scoring_methods(evaluation)}".strip()
-    return [*sections, _case_table(evaluation), Paragraph("Methods", methods)]
+    return [*sections, case_table(evaluation)]
 
 
-def scoring_methods(evaluation: Evaluation) -> str:
-    """How the scores were made, as a paper would say it."""
-    cases, patients = counted(len(evaluation.cases), "case"), evaluation.patient_count
-    cases += f" of {counted(patients, 'patient')}" if evaluation.knows_patients else ""
+def scoring_methods(evaluation: Evaluation, kind: str = "") -> str:
+    """How the scores were made, as a paper would say it. `kind` names the cases."""
     scores = [each for case in evaluation.cases for each in case.classes]
     has_shapes, yardstick = any("hd95" in each.metrics for each in scores), evaluation.yardstick
     sentences = {
-        f"Predicted masks were compared with reference masks in {cases}, on the reference's own grid, with "
-        f"nestseg {__version__}. Each foreground class was scored against all others, case by case, "
-        "by the Dice coefficient and intersection over union (IoU).": True,
+        f"Predicted masks were compared with reference masks in {scored_cases(evaluation, kind)}, on the "
+        f"reference's own grid, with nestseg {__version__}. Each foreground class was scored whole against "
+        "all else, case by case, by the Dice coefficient and intersection over union (IoU).": True,
         "Outlines were scored by the 95th-percentile Hausdorff distance in the worse direction (HD95), "
         f"area-weighted surface Dice at a tolerance of {yardstick.spelled(yardstick.tolerance)}, and "
         "centreline Dice. Objects were the connected components, or the numbered ones where a mask had "
         f"numbers. A lesion counted as found at an IoU of at least {FOUND_IOU:g}, and object F1 matched "
-        f"objects one to one at an IoU of at least {MATCH_IOU:g}.": has_shapes,
+        f"objects one to one at an IoU above {MATCH_IOU:g}.": has_shapes,
+        "The same matches gave average precision, TP / (TP + FP + FN), and panoptic quality (Kirillov et al., "
+        "2019). The count error was a case's absolute error in the number of objects, as a share of the true "
+        "number.": evaluation.objects,
         "Unlabelled pixels counted in no score.": evaluation.unlabelled_share,
         "A structure was not scored in cases where it had not been outlined.": any(
             each.empty == "unlabelled" for each in scores
@@ -68,66 +75,46 @@ def scoring_methods(evaluation: Evaluation) -> str:
         f"Where only one mask held a class, its Dice was 0{WORST_DISTANCE * has_shapes}; where neither did, "
         "the case was left out for that class. Recall covered only cases with something to find, and "
         "precision only those with something predicted. Scores are means over cases.": True,
-        interval_methods(patients, evaluation.knows_patients): True,
+        interval_methods(len(evaluation.cases), evaluation.patient_count, evaluation.knows_patients): True,
     }
     return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
 
-def interval_methods(patients: int, knows_patients: bool) -> str:
+def interval_methods(cases: int, patients: int, knows_patients: bool) -> str:
     if patients < LEAST_PATIENTS:
-        return "The patients were too few for intervals."
-    over = "patients" if knows_patients else "cases, which were taken to be independent"
+        return f"The {'patients' if knows_patients else 'independent cases'} were too few for intervals."
+    unknown = "groups of related cases" if patients < cases else "cases"
+    over = "patients" if knows_patients else f"{unknown}, which were taken to be independent"
     return (
         f"The 95% intervals are from a Bayesian bootstrap over {over} ({DRAWS:,} draws), with one added "
         "observation that had the worst possible score in half of the draws and the best in the others."
     )
 
 
-def _case_table(evaluation: Evaluation) -> Table:
-    names, yardstick = metric_names(evaluation.yardstick), evaluation.yardstick
-    patients = evaluation.patients
-    rows: list[list[Cell]] = [
-        [
-            case.name,
-            *[patients.get(case.name)] * evaluation.knows_patients,
-            summary.title,
-            *(readable(key, scores.metrics.get(key), yardstick) for key in CASE_COLUMNS),
-        ]
-        for case in evaluation.cases
-        for summary, scores in zip(evaluation.classes.values(), case.classes, strict=True)
-    ]
-    header = [
-        "Case",
-        *["Patient"] * evaluation.knows_patients,
-        "Class",
-        *map(names.__getitem__, CASE_COLUMNS),
-    ]
-    return Table("Every case", header, rows, sortable=True)
-
-
 def _examples(evaluation: Evaluation, load: LoadCase) -> list[Section]:
-    ranked = sorted((c for c in evaluation.cases if c.dice is not None), key=lambda c: (c.dice, c.name))
-    if not ranked:
+    if not (ranked := ranked_cases(evaluation)):
         return []
     ranks = {len(ranked) // 2: "Median", len(ranked) - 1: "Best", 0: "Worst" if ranked[1:] else "Only"}
     classes = [MaskClass(value=0), *(summary.mask_class for summary in evaluation.classes.values())]
-    galleries, has_images, key = [], False, {"Reference": REFERENCE_COLOUR, **class_key(classes)}
+    key, by_objects = {"Reference": REFERENCE_COLOUR, **class_key(classes)}, bool(headline_objects(evaluation))
+    outlines, errors, has_images = [], [], False
     for rank in sorted(ranks, reverse=True):
-        case = ranked[rank]
+        score, case = ranked[rank]
         image, predicted, reference = load(case.name)
-        if undrawn := [at for at, each in enumerate(case.classes, 1) if each.empty == "unlabelled"]:
-            reference = np.where(np.isin(predicted, undrawn) & (reference == 0), UNLABELLED, reference)
+        predicted, reference = transitional(image, predicted), transitional(image, reference)
         has_images |= bool(image.array.any())
-        if (reference == UNLABELLED).any():
+        if reference.unlabelled is not None:
             key["Unlabelled (hatched)"] = UNLABELLED_COLOUR
-        outlines, errors = outlines_and_errors(image, predicted, reference)
-        caption = f"{ranks[rank]} case: {case.name}, Dice {case.dice:.3f}"
-        where = ", in one axial slice" if image.is_volume else ""
-        galleries.append(Gallery("", [Figure(caption, outlines), Figure(f"Its errors{where}", errors)]))
+        first, second = error_pictures(image, [predicted], reference, by_objects)
+        view = ", in one frame" if image.has_time else ", in one axial slice" * image.is_volume
+        caption = f"{ranks[rank]} case: {case.name}, {score_name(evaluation)} {score:.3f}"
+        errors.append(Figure(caption, second))
+        outlines.append(Figure(f"{case.name}{view}", first))
     remedy = "To see the images beneath the masks, give evaluate their folder with --images."
     return [
-        ColourKey("Best, median and worst", "Outlines", key),
-        ColourKey("", "Errors", ERROR_KEY),
+        ColourKey("Best, median and worst", "Errors", error_key(by_objects, len(evaluation.classes))),
+        Gallery("", errors),
+        ColourKey("", "Outlines", key),
+        Gallery("", outlines),
         *[Paragraph("", remedy)] * (not has_images),
-        *galleries,
     ]

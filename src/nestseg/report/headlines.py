@@ -1,35 +1,63 @@
-"""Each class's Dice in one line, with what it rests on."""
+"""The main scores, each in one line, with what it rests on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nestseg.metrics.intervals import LEAST_PATIENTS, Estimate
 from nestseg.metrics.summary import class_title
 from nestseg.report.sections import cell_text, counted
 
+Scores = Mapping[str, Any]
+"""As `Evaluation.to_json()` gives them."""
 
-def headlines(scores: Mapping[str, Any], kind: str = "") -> list[str]:
-    """A line for each class of `Evaluation.to_json()`. `kind` names the cases, such as "validation"."""
+
+def headlines(scores: Scores, kind: str = "") -> list[str]:
+    """A line for each class. `kind` names the cases, such as "validation".
+
+    Where the references tell objects apart, those come first: Dice cannot tell many cells from one.
+    """
     titles = {key: class_title(key, own["name"]) for key, own in scores["classes"].items()}
-    return [f"Class {title}: Dice {headline(scores, key, kind)}" for key, title in titles.items()]
+    if not (objects := scores.get("objects", {})).get("is_headline"):
+        return [f"Class {title}: Dice {headline(scores, key, kind)}" for key, title in titles.items()]
+    f1 = _supported(Estimate(**scores["object_f1"]), objects["cases"], objects["f1_by_patient"], scores, kind)
+    lines = [f"Object F1 {f1}", _object_scores(scores).capitalize()]
+    for key, title in titles.items():
+        own = scores["classes"][key]
+        if len(titles) > 1 and own["object_f1"]["mean"] is not None:
+            f1, dice = (cell_text(own[name]["mean"]) for name in ("object_f1", "dice"))
+            lines.append(f"Class {title}: object F1 {f1}; {_object_scores(own)}; Dice {dice}")
+        else:
+            lines.append(f"Class {title}, with all its objects as one area: Dice {headline(scores, key, kind)}")
+    return lines
 
 
-def headline(scores: Mapping[str, Any], key: str, kind: str = "") -> str:
-    """Such as "0.833 (0.305 to 0.964) on 60 cases of 3 patients"."""
+def headline(scores: Scores, key: str, kind: str = "") -> str:
+    """A class's Dice, such as "0.833 (0.305 to 0.964) on 60 cases of 3 patients"."""
     own = scores["classes"][key]
     if own["dice"]["mean"] is None:
         return "is undefined, as no mask holds the class"
-    cases = counted(own["cases"], f"{kind} case".strip())
     if "patients" not in own:  # format version 1, whose intervals ignored patients
-        return f"{own['dice']['mean']:.3f} on {cases}"
-    line = f"{cell_text(Estimate(**own['dice']))} on {cases}"
+        return f"{own['dice']['mean']:.3f} on {counted(own['cases'], f'{kind} case'.strip())}"
+    return _supported(Estimate(**own["dice"]), own["cases"], own["dice_by_patient"], scores, kind)
+
+
+def _object_scores(own: Scores) -> str:
+    counts = f"{counted(own['objects']['predicted'], 'object')} for {own['objects']['reference']:,}"
+    return (
+        f"count error {own['count_error']['mean']:.1%} a case ({counts} in all); average precision "
+        f"{own['average_precision']['mean']:.3f}; panoptic quality {own['panoptic_quality']['mean']:.3f}"
+    )
+
+
+def _supported(score: Estimate, cases: int, by_patient: Sequence[float], scores: Scores, kind: str) -> str:
+    line = f"{cell_text(score)} on {counted(cases, f'{kind} case'.strip())}"
     if scores["knows_patients"]:
-        line += f" of {counted(own['patients'], 'patient')}"
-    elif own["cases"] > 1:
+        line += f" of {counted(len(by_patient), 'patient')}"
+    elif cases > 1:
         line += ", with no patients known"
     if scores["unlabelled_share"]:
         line += ", in labelled pixels only"
-    if own["patients"] < LEAST_PATIENTS:
-        values = f"{' and '.join(map(cell_text, own['dice_by_patient']))}; " * (own["patients"] > 1)
+    if len(by_patient) < LEAST_PATIENTS:
+        values = f"{' and '.join(map(cell_text, by_patient))}; " * (len(by_patient) > 1)
         line += f" ({values}too few for an interval)"
     return line

@@ -1,4 +1,4 @@
-"""Masks drawn as outlines on their images."""
+"""Segmentations drawn as outlines on their images."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,67 +6,88 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from nestseg.labels import UNLABELLED, MaskClass, classes
+from nestseg.labels import MaskClass, Segmentation, default_colour
+from nestseg.labels.frames import frame_of
 from nestseg.model.intensities import in_hounsfield_units
 from nestseg.scans import Scan, to_canonical
 
 SIDE = 512
-CLASS_COLOURS = np.array(classes.CLASS_COLOURS, np.uint8)
 REFERENCE_COLOUR, UNLABELLED_COLOUR = (0, 200, 255), (130, 130, 130)
+CLASS_COLOURS = np.array([default_colour(index) for index in range(1, 7)], np.uint8)  # TRANSITION
 
 Colours = dict[str, tuple[int, ...]]
 """A key: the colour of each thing that a picture shows."""
 
 
-def overlay(image: Scan, labels: np.ndarray, reference: np.ndarray | None = None) -> Image.Image:
-    """Outline each class of `labels` in its own colour, and those of `reference` in blue.
+def transitional(image, mask):  # TRANSITION
+    if isinstance(mask, np.ndarray):
+        return Segmentation.from_labels(image, [MaskClass(value=value) for value in range(255)], mask)
+    return mask
 
-    Both hold class indices on the image's grid. Unlabelled pixels are hatched. A volume is shown by the
-    axial slice that shows its classes best.
+
+def overlay(image: Scan, segmentation: Segmentation, reference: Segmentation | None = None) -> Image.Image:
+    """Outline each class or object whole, in its class's colour, and those of `reference` in blue.
+
+    Unlabelled pixels are hatched. A volume or a film is shown where it shows its classes best.
     """
-    masks = [labels] if reference is None else [labels, reference]
-    if image.is_volume:
-        image, masks = axial_slice(image, masks, masks)
+    shown = [segmentation] if reference is None else [reference, segmentation]
+    shown = [transitional(image, each) for each in shown]
+    image, shown = best_frame(image, shown)
+    image, shown = axial_slice(image, shown, [each.labels for each in shown])
     canvas = backdrop(image)
-    labels, *others = (fitted(mask, canvas) for mask in masks)
-    for mask in (labels, *others):
-        hatch(canvas, mask == UNLABELLED)
-    for mask in others:
-        canvas[_outline(mask)] = REFERENCE_COLOUR
-    edge = _outline(labels)
-    canvas[edge] = CLASS_COLOURS[(labels[edge] - 1) % len(CLASS_COLOURS)]
+    colours = np.array([default_colour(index) for index in range(len(shown[-1].classes))], np.uint8)
+    for at, each in enumerate(shown, 1):
+        hatch(canvas, each.unlabelled)
+        for layer in each.layers:
+            edge = outline(codes := fitted(layer, canvas), 1 if each.has_objects else 2)
+            canvas[edge] = colours[each.classes_in(codes[edge])] if at == len(shown) else REFERENCE_COLOUR
     return Image.fromarray(canvas)
 
 
-def class_key(mask_classes: Sequence[MaskClass]) -> Colours:
+def class_key(classes: Sequence[MaskClass]) -> Colours:
     """The colours in which `overlay` draws classes. They start with the background, which has none."""
-    colours = np.resize(CLASS_COLOURS, (len(mask_classes), 3)).tolist()
-    return {each.name or f"Class {each.key}": tuple(colours[at]) for at, each in enumerate(mask_classes[1:])}
+    return {each.title: default_colour(index) for index, each in enumerate(classes) if index}
+
+
+def best_frame(image: Scan, segmentations: Sequence[Segmentation]) -> tuple[Scan, list[Segmentation]]:
+    """Of a film, the time at which most is outlined. Any other scan stays as it is."""
+    if not image.has_time:
+        return image, list(segmentations)
+    space = tuple(range(len(image.shape) - 1))
+    time = int(np.sum([np.count_nonzero(each.labels, space) for each in segmentations], axis=0).argmax())
+    return image.frame(time), [frame_of(replace(each, grid=image), time) for each in segmentations]
 
 
 def axial_slice(
-    image: Scan, masks: Sequence[np.ndarray], shown: Sequence[np.ndarray]
-) -> tuple[Scan, list[np.ndarray]]:
-    """A volume and its masks as pictures, in the slice that best shows the classes of the `shown` masks.
+    image: Scan, segmentations: Sequence[Segmentation], shown: Sequence[np.ndarray]
+) -> tuple[Scan, list[Segmentation]]:
+    """Of a volume, the slice that best shows the class indices in `shown`. A picture stays as it is.
 
     A small class weighs as much as a large one. The front is at the top and the patient's right on the left,
     as radiologists view it.
     """
+    if not image.is_volume:
+        return image, list(segmentations)
 
     def upright(array: np.ndarray) -> np.ndarray:
-        return to_canonical(replace(image, array=array)).array
+        return to_canonical(Scan(array, image.affine)).array
 
-    merit = np.sum([_merit(upright(mask)) for mask in shown], axis=0)
+    def plane(array: np.ndarray) -> np.ndarray:
+        return upright(array)[::-1, ::-1, level].swapaxes(0, 1)
+
+    merit = np.sum([_merit(upright(labels)) for labels in shown], axis=0)
     level = merit.argmax() if merit.any() else len(merit) // 2
-    picture, *planes = (upright(each)[::-1, ::-1, level].swapaxes(0, 1) for each in (image.array, *masks))
     across, down, _ = np.linalg.norm(np.asarray(to_canonical(image).affine)[:3, :3], axis=0)
-    return replace(image, array=picture, affine=None, pixel_spacing=(down, across), is_stack=False), planes
+    picture = replace(
+        image, array=plane(image.array), affine=None, pixel_spacing=(down, across), is_stack=False
+    )
+    return picture, [each.mapped(plane, picture) for each in segmentations]
 
 
 def _merit(labels: np.ndarray) -> np.ndarray:
     """For each slice, the sum of its classes' widths, each as a share of its widest."""
-    planes = np.moveaxis(labels, 2, 0)
-    areas = np.array([np.bincount(plane[plane > 0], minlength=UNLABELLED)[:UNLABELLED] for plane in planes])
+    planes, count = np.moveaxis(labels, 2, 0), int(labels.max()) + 1
+    areas = np.array([np.bincount(plane[plane > 0], minlength=count) for plane in planes])
     return np.sqrt(areas / areas.max(axis=0).clip(min=1)).sum(axis=1)
 
 
@@ -77,9 +98,9 @@ def backdrop(picture: Scan) -> np.ndarray:
     return np.array(_visible(picture).resize((width, height), Image.Resampling.BILINEAR).convert("RGB"))
 
 
-def fitted(labels: np.ndarray, canvas: np.ndarray) -> np.ndarray:
-    """The labels at the canvas's size. However much they shrink, no object is lost, and rare classes win."""
-    ranks, commonest_first = _rarities(labels)
+def fitted(codes: np.ndarray, canvas: np.ndarray) -> np.ndarray:
+    """A label map at the canvas's size. However much it shrinks, nothing is lost to a larger neighbour."""
+    ranks, commonest_first = _rarities(codes)
     for axis, length in enumerate(canvas.shape[:2]):
         scale = ranks.shape[axis] / length
         firsts = (np.arange(length) + 0.5 * (scale < 1)) * scale
@@ -87,8 +108,18 @@ def fitted(labels: np.ndarray, canvas: np.ndarray) -> np.ndarray:
     return commonest_first[ranks]
 
 
-def hatch(canvas: np.ndarray, region: np.ndarray) -> None:
-    canvas[region & (np.indices(region.shape).sum(axis=0) % 10 == 0)] = UNLABELLED_COLOUR
+def hatch(canvas: np.ndarray, region: np.ndarray | None) -> None:
+    if region is not None:
+        stripes = np.indices(canvas.shape[:2]).sum(axis=0) % 10 == 0
+        canvas[stripes & (fitted(~region, canvas) == 0)] = UNLABELLED_COLOUR
+
+
+def outline(codes: np.ndarray, width: int) -> np.ndarray:
+    """The outermost pixels of each region. A border between two is drawn once, by the smaller."""
+    ranks, _ = _rarities(codes)
+    padded, both = np.pad(ranks, width, mode="edge"), 2 * width
+    rows, columns = padded[:, width:-width], padded[width:-width]
+    return np.min((rows[both:], rows[:-both], columns[:, both:], columns[:, :-both]), axis=0) < ranks
 
 
 def _visible(picture: Scan) -> Image.Image:
@@ -108,17 +139,10 @@ def _visible(picture: Scan) -> Image.Image:
     return Image.fromarray((255 * scaled).astype(np.uint8))
 
 
-def _outline(labels: np.ndarray) -> np.ndarray:
-    """The two outermost pixels of each region. A border between classes is drawn once, by the rarer."""
-    ranks, _ = _rarities(labels)
-    padded = np.pad(ranks, 2, mode="edge")
-    neighbours = (padded[4:, 2:-2], padded[:-4, 2:-2], padded[2:-2, 4:], padded[2:-2, :-4])
-    return (labels != UNLABELLED) & (np.min(neighbours, axis=0) < ranks)
-
-
-def _rarities(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each pixel's rank, and the label of each rank: background, unlabelled, then ever rarer classes."""
-    areas = np.bincount(labels.ravel(), minlength=UNLABELLED + 1)
-    areas[[0, UNLABELLED]] = labels.size + 2, labels.size + 1
-    commonest_first = np.argsort(-areas, kind="stable").astype(np.uint8)
-    return np.argsort(commonest_first).astype(np.uint8)[labels.astype(np.uint8, copy=False)], commonest_first
+def _rarities(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's rank, and the code of each rank: 0, and then ever rarer ones."""
+    codes = codes.view(np.uint8) if codes.dtype == bool else codes
+    areas = np.bincount(codes[codes > 0].astype(np.intp), minlength=1)
+    areas[0] = codes.size + 1
+    commonest_first = np.argsort(-areas, kind="stable")
+    return np.argsort(commonest_first).astype(np.min_scalar_type(len(areas)))[codes], commonest_first

@@ -1,11 +1,15 @@
 """An evaluation as tables, for the page and the terminal alike."""
 
-from nestseg.metrics.case import METRICS, object_scores
+from nestseg.metrics.case import METRICS, OBJECT_METRICS
 from nestseg.metrics.intervals import LEAST_PATIENTS, Estimate
 from nestseg.metrics.summary import ClassSummary, Evaluation
 from nestseg.metrics.yardstick import Yardstick
 from nestseg.report.headlines import headline
+from nestseg.report.plain_words import headline_objects
 from nestseg.report.sections import Cell, Table
+
+AREA_COLUMNS = ("dice", "iou", "sensitivity", "precision", "hd95", "surface_dice", "lesion_f1")
+COUNT_COLUMNS = ("reference", "predicted", "found", "merged", "split", "missed", "false")
 
 
 def metric_names(yardstick: Yardstick) -> dict[str, str]:
@@ -23,6 +27,40 @@ def readable(key: str, score: Estimate | float | None, yardstick: Yardstick) -> 
     return score and score * factor
 
 
+def object_tables(evaluation: Evaluation) -> list[Table]:
+    """The scores of all objects, whatever their classes, and what became of them, by class too."""
+    if not (objects := evaluation.objects):
+        return []
+    pooled = objects.pooled.scores()
+    scores = [[name, objects.metrics[key], pooled[key]] for key, name in OBJECT_METRICS.items()]
+    by_class = {f"Class {each.title}": each.objects for each in evaluation.classes.values()}
+    totals = {"All": objects.pooled} | (by_class if len(by_class) > 1 else {})
+    counts = [[name, *(getattr(own, key) for key in COUNT_COLUMNS), own.f1] for name, own in totals.items()]
+    return [
+        Table("Objects", ["Score", _mean(len(objects.patient_f1)), "Pooled"], scores),
+        Table("", ["Objects", *map(str.capitalize, COUNT_COLUMNS), "Pooled F1"], counts),
+    ]
+
+
+def case_table(evaluation: Evaluation) -> Table:
+    names, yardstick, patients = metric_names(evaluation.yardstick), evaluation.yardstick, evaluation.patients
+    by_objects = headline_objects(evaluation)
+    keys, counts = ((*OBJECT_METRICS, "dice"), COUNT_COLUMNS[:2]) if by_objects else (AREA_COLUMNS, ())
+    rows: list[list[Cell]] = [
+        [
+            case.name,
+            *[patients.get(case.name)] * bool(patients),
+            summary.title,
+            *(getattr(scores.objects, key) for key in counts),
+            *(readable(key, scores.metrics.get(key), yardstick) for key in keys),
+        ]
+        for case in evaluation.cases
+        for summary, scores in zip(evaluation.classes.values(), case.classes, strict=True)
+    ]
+    header = ["Case", *["Patient"] * bool(patients), "Class", *map(str.capitalize, counts)]
+    return Table("Every case", [*header, *map(names.__getitem__, keys)], rows, sortable=True)
+
+
 def class_tables(evaluation: Evaluation, summary: ClassSummary) -> list[Table]:
     """The scores, and the lesions by size. A class that no mask holds has neither."""
     tables = [_score_table(evaluation, summary), _lesion_table(evaluation, summary)]
@@ -30,16 +68,20 @@ def class_tables(evaluation: Evaluation, summary: ClassSummary) -> list[Table]:
 
 
 def _score_table(evaluation: Evaluation, summary: ClassSummary) -> Table:
-    pooled = summary.pooled | object_scores(summary.lesions["all"], summary.objects)
+    pooled = summary.pooled | summary.lesions["all"].scores() | summary.objects.scores()
     rows: list[list[Cell]] = [
         [name, readable(key, summary.metrics[key], evaluation.yardstick), pooled.get(key)]
         for key, name in metric_names(evaluation.yardstick).items()
         if summary.metrics[key].mean is not None
+        and (evaluation.objects or key == "object_f1" or key not in OBJECT_METRICS)
     ]
     if summary.empty["reference"]:
         rows.insert(1, ["Dice where present", summary.where_present["dice"], None])
-    mean = "Mean" if len(summary.patient_dice) < LEAST_PATIENTS else "Mean (95% interval)"
-    return Table("", ["Score", mean, "Pooled"], rows)
+    return Table("", ["Score", _mean(len(summary.patient_dice)), "Pooled"], rows)
+
+
+def _mean(patients: int) -> str:
+    return "Mean" if patients < LEAST_PATIENTS else "Mean (95% interval)"
 
 
 def _lesion_table(evaluation: Evaluation, summary: ClassSummary) -> Table:

@@ -59,6 +59,10 @@ def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
+def listed(things: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(things[:-1]), *things[-1:]]))
+
+
 def cell_text(cell: Cell) -> str:
     if isinstance(cell, Estimate):
         mean, low, high = (_decimal(value, like=cell.mean) for value in cell)
@@ -73,4 +77,4 @@ def cell_text(cell: Cell) -> str:
 def _decimal(value: float | None, like: float | None) -> str:
     if value is None or like is None:
         return cell_text(None)
-    return f"{value:.3f}" if abs(like) < 10 else f"{value:,.1f}"
+    return f"{value:z.3f}" if abs(like) < 10 else f"{value:z,.1f}"

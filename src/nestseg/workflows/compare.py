@@ -9,7 +9,7 @@ from typing import Any
 from nestseg.distributed.gathering import gathered
 from nestseg.distributed.ranks import Ranks
 from nestseg.errors import InputError
-from nestseg.metrics.comparison import Comparison
+from nestseg.metrics.comparison import RANKED_BY, Comparison
 from nestseg.networks.device import Device
 from nestseg.workflows.comparing.data import open_data
 from nestseg.workflows.comparing.plans import check_plans
@@ -28,6 +28,7 @@ def compare(
     vary: Mapping[str, Sequence[Any]] | None = None,
     seeds: int = 1,
     test: str | Path | None = None,
+    rank_by: str | None = None,
     runs: str | Path | None = None,
     overwrite: bool = False,
     device: str | None = None,
@@ -39,8 +40,11 @@ def compare(
 
     `fields` hold for every run: a `preset`, or plan fields such as `time="2m"` and `folds=5`. Runs are kept
     in `runs`, or else in `out/runs`, and those that are there already are not trained again. A run that fails
-    does not stop the others: its error is raised once the tables are written.
+    does not stop the others: its error is raised once the tables are written. `rank_by` is the score that is
+    tested: by default object F1 where the masks tell objects apart, and else Dice.
     """
+    if rank_by not in (None, *RANKED_BY):
+        raise InputError(f"--rank-by {rank_by}", "is no score to rank by", f"Use {', '.join(RANKED_BY)}")
     out, ranks = Path(out), Ranks.of_this_process()
     root, axes = Path(runs) if runs else out / "runs", list_axes(networks, vary or {})
     trials = list_trials(list_variants(axes, fields), seeds)
@@ -65,7 +69,7 @@ def compare(
     store.finish(pending, watch)
     gathered([], ranks)
 
-    comparison = store.comparison(trials)
+    comparison = store.comparison(trials, rank_by)
     if ranks.leads:  # an error in another process would have torchrun end this one
         if comparison.runs:
             tables.write(comparison, store.load)

@@ -3,7 +3,7 @@
 import copy
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import monotonic
 
 import numpy as np
@@ -11,9 +11,11 @@ from torch import nn
 
 from nestseg.datasets import Case, Dataset, Split
 from nestseg.files import write_bytes, write_text
-from nestseg.inference.predictor import Prediction, finish_prediction, on_scan_grid
+from nestseg.inference.prediction import Prediction, finish_prediction
+from nestseg.inference.predictor import on_scan_grid
 from nestseg.inference.sliding_window import logit_planes
 from nestseg.inference.torch_engine import Ensemble, TorchEngine
+from nestseg.labels import Segmentation
 from nestseg.metrics.case import STORED_SCORES, CaseScores
 from nestseg.metrics.summary import Evaluation
 from nestseg.model.description import OWN, ModelDescription
@@ -21,7 +23,7 @@ from nestseg.model.preprocessing import working_image
 from nestseg.networks.complexity import count_parameters
 from nestseg.networks.device import Device
 from nestseg.planning.explaining import decisions
-from nestseg.planning.methods import methods_paragraph
+from nestseg.planning.methods import is_stated_split, methods_paragraph
 from nestseg.report.run import RunSummary, write_run_report
 from nestseg.scans import Scan
 from nestseg.scoring import score_each, summarise_cases
@@ -78,16 +80,19 @@ def write_results(
     summary = RunSummary(
         dataset=dataset,
         splits=splits,
+        steps=steps,
         details={
-            "Network": plan.network,
-            "Parameters": count_parameters(network),
+            "Network": plan.network + f", an ensemble of {len(members)}" * (len(members) > 1),
+            "Parameters": len(members) * count_parameters(last.trainer.network),
             "Steps": steps,
             "Seconds": round(last.budget.spent),
             "Device": str(last.trainer.device),
         },
         decisions=decisions(plan),
         curves=curves,
+        score_name=description.target.score_name,
         methods=methods,
+        is_stated_split=is_stated_split(plan, splits),
         has_learned_validation=is_late,
     )
     write_run_report(run.report, summary, validation, test, scorer.shown)
@@ -108,7 +113,8 @@ class _Scorer:
     device: Device
     arrays: ArrayStore
     logits: dict[str, list[np.ndarray]]
-    predicted: dict[str, tuple[Case, np.ndarray]] = field(default_factory=dict)
+    predicted: dict[str, tuple[Case, Segmentation]] = field(default_factory=dict)
+    """For the report's pictures. Their arrays are on the disk."""
 
     def score(self, cases: Sequence[Case], network: nn.Module, model: ModelDescription) -> list[CaseScores]:
         engine = TorchEngine(network, self.device)
@@ -119,7 +125,8 @@ class _Scorer:
             logits = self.logits.get(case.name) or logit_planes(image, engine, model)
             planes = on_scan_grid(logits, image.shape[1], scan, model)
             prediction = finish_prediction(planes, scan, model)
-            self.predicted[case.name] = case, self.arrays.put(prediction.labels)
+            grid = replace(scan, array=np.broadcast_to(np.uint8(0), scan.shape), as_stated=None)
+            self.predicted[case.name] = case, prediction.segmentation.mapped(self.arrays.put, grid)
             return prediction
 
         return score_each(self.dataset, cases, predict)
@@ -127,9 +134,9 @@ class _Scorer:
     def summarise(self, scores: Sequence[CaseScores]) -> Evaluation | None:
         return summarise_cases(self.dataset, scores) if scores else None
 
-    def shown(self, name: str) -> tuple[Scan, np.ndarray, np.ndarray]:
+    def shown(self, name: str) -> tuple[Scan, Segmentation, Segmentation]:
         case, predicted = self.predicted[name]
-        scan, reference = self.dataset.load(case)
+        scan, reference = self.dataset.read(case)
         return scan, predicted, reference
 
 

@@ -42,6 +42,10 @@ def compare(
         Path | None,
         typer.Option(metavar="DIR", help="Held-out images and masks, to score in place of validation cases."),
     ] = None,
+    rank_by: Annotated[
+        str | None,
+        typer.Option(metavar="SCORE", help="dice, object_f1, panoptic_quality or average_precision."),
+    ] = None,
     runs: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Keep the runs here, for several comparisons to share.")
     ] = None,
@@ -73,6 +77,7 @@ def compare(
                 vary=parse_axes(vary or []),
                 seeds=seeds,
                 test=test,
+                rank_by=rank_by,
                 runs=runs,
                 overwrite=overwrite,
                 device=device,
@@ -91,18 +96,19 @@ def _print_summary(comparison: "Comparison") -> None:
     from rich import box
     from rich.table import Column, Table
 
+    from nestseg.metrics.case import METRICS
     from nestseg.report.comparison import caveats
     from nestseg.report.comparison_tables import PValue
     from nestseg.report.sections import cell_text, counted
 
     for key, title in comparison.classes.items():
         results.print(f"Class {title}, on the {comparison.scored_on} cases", style="bold")
-        names = ("Dice (95% interval)", "Patients", "Parameters", "Steps")
+        names = (f"{METRICS[comparison.metric]} (95% interval)", "Patients", "Parameters", "Steps")
         numbers = (Column(name, justify="right", no_wrap=True) for name in names)
         table = Table(Column("Variant", overflow="fold"), *numbers, box=box.SIMPLE_HEAD)
         for variant, runs in comparison.runs.items():
             steps = round(sum(run.steps for run in runs) / len(runs))
-            score = cell_text(comparison.score(variant, key))
+            score = cell_text(comparison.score(variant, key, comparison.metric))
             counts = comparison.patient_count(variant, key), runs[0].parameters, steps
             table.add_row(variant, score, *map(cell_text, counts))
         results.print(table)

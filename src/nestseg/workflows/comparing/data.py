@@ -1,13 +1,14 @@
 """The data of a comparison: what its runs learn from, and the cases on which they are scored."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
 from nestseg.datasets import Case, Dataset, Split, match_classes, open_dataset, refuse_leaks
+from nestseg.datasets.split import copies_beyond
 from nestseg.errors import InputError
+from nestseg.labels import Segmentation
 from nestseg.planning.choices import requested_plan
 from nestseg.planning.splits import choose_splits
 from nestseg.scans import Scan
@@ -22,6 +23,24 @@ class ComparisonData:
     """By fold."""
     scored: Dataset
     """The test data, or else the training data again."""
+    copies: Mapping[Case, Case] = field(default_factory=dict)
+    """The test data's cases that are not scored, each with the training case of which it is a copy."""
+
+    @cached_property
+    def training_key(self) -> str:
+        """Runs are reused only on the same cases in the same groups, which give the same splits."""
+        return self.training.earlier_fingerprint(self.training.grouping.groups)
+
+    @cached_property
+    def scored_key(self) -> str:
+        groups = [-1 if case in self.copies else case.group for case in self.scored.cases]
+        return self.scored.earlier_fingerprint(groups)
+
+    @property
+    def notes(self) -> list[str]:
+        pairs = "; ".join(f"{copy.name} = {original.name}" for copy, original in self.copies.items())
+        copies = f"These test cases are not scored, as they are copies of training cases: {pairs}."
+        return list(dict.fromkeys([*self.training.notes, *self.scored.notes, *[copies] * bool(pairs)]))
 
     @property
     def first_split(self) -> Split:
@@ -32,16 +51,17 @@ class ComparisonData:
         return (
             self.first_split.test
             if self.scored is self.training
-            else [case for case in self.scored.cases if case.is_labelled]
+            else [case for case in self.scored.cases if case.is_labelled and case not in self.copies]
         )
 
     def to_score(self, fold: int | None) -> Sequence[Case]:
         return self.test or self.splits[fold].validation
 
-    def load(self, case: Case) -> tuple[Scan, np.ndarray]:
-        """A scored case's image, and its reference in the training data's class indices."""
-        scan, labels = self.scored.load(case)
-        return scan, match_classes(self.scored, self.training)[labels]
+    def read(self, case: Case) -> tuple[Scan, Segmentation]:
+        """A scored case's image, and its reference in the training data's classes."""
+        scan, reference = self.scored.read(case)
+        indices = match_classes(self.scored, self.training)[: len(self.scored.classes)]
+        return scan, reference.reclassed(self.training.classes, indices)
 
 
 def open_data(data: Path, test: Path | None, trials: Sequence[Trial]) -> ComparisonData:
@@ -56,7 +76,11 @@ def open_data(data: Path, test: Path | None, trials: Sequence[Trial]) -> Compari
     )
     if test is not None:
         match_classes(scored, training)  # refuses other labels before any training
-        refuse_leaks(training, [*cases.first_split.train, *cases.first_split.validation], scored, cases.test)
+        used = [*cases.first_split.train, *cases.first_split.validation]
+        refuse_leaks(training, used, scored, cases.test)
+        cases = replace(cases, copies=copies_beyond(training, used, scored))
+        if not cases.test:
+            raise InputError(test, "holds only copies of training cases", "Test on other cases")
     for (init, fold), ((split,), record) in chosen.items():
         if not (cases.test or split.validation):
             raise InputError(data, "leaves no case to score", "Give held-out cases with --test")

@@ -53,7 +53,7 @@ def shared_capacity(
         return {}
     if varies_batch:  # or a larger batch would also get a narrower network
         choices = _without(choices, {"batch"})
-    kept = folder / f"{digest(_without(choices, LIGHT_FIELDS), data.training.fingerprint, str(device))}.json"
+    kept = folder / f"{digest(_without(choices, LIGHT_FIELDS), data.training_key, str(device))}.json"
     with FileLock(kept.with_suffix(".lock")):
         if not kept.exists():
             write_text(kept, _plan(choices, data, device).model_dump_json(include=TIMED_FIELDS))

@@ -19,7 +19,7 @@ from nestseg.datasets import Case
 from nestseg.distributed.ranks import Ranks
 from nestseg.errors import InputError, raise_together
 from nestseg.files import write_text
-from nestseg.inference.predictor import Prediction
+from nestseg.inference.prediction import Prediction
 from nestseg.inference.torch_engine import untrained_network
 from nestseg.metrics.case import STORED_SCORES, CaseScores
 from nestseg.metrics.comparison import Comparison, RunResult
@@ -60,7 +60,7 @@ class Runs:
 
     def folder(self, trial: Trial) -> Path:
         device = [str(self.device)] * self.is_device_stated
-        return self.root / trial.folder_name(self.data.training.fingerprint, *device)
+        return self.root / trial.folder_name(self.data.training_key, *device)
 
     def load(self, folder: Path) -> Model:
         return load(folder, **self._device_options)
@@ -90,7 +90,7 @@ class Runs:
                 logger.warning("%s failed; the other runs go on. %s", trial, "\n".join(problems))
                 write_text(self.folder(trial) / FAILURE, failure.model_dump_json())
 
-    def comparison(self, trials: Sequence[Trial]) -> Comparison:
+    def comparison(self, trials: Sequence[Trial], rank_by: str | None) -> Comparison:
         """A variant that lacks a fold has not seen what the others have, so it is left out."""
         data, failed = self.data, []
         finished: dict[str, list[RunResult]] = {trial.variant: [] for trial in trials}
@@ -107,7 +107,8 @@ class Runs:
             scored_on="test" if data.test else "validation",
             knows_patients=data.scored.knows_patients,
             failures=failed,
-            notes=list(dict.fromkeys([*data.training.notes, *data.scored.notes])),
+            notes=data.notes,
+            rank_by=rank_by,
         )
 
     def raise_failures(self, trials: Sequence[Trial]) -> None:
@@ -131,7 +132,7 @@ class Runs:
         }
 
     def _result_file(self, trial: Trial) -> Path:
-        return self.folder(trial) / f"scored-{self.data.scored.fingerprint[:10]}.json"
+        return self.folder(trial) / f"scored-{self.data.scored_key[:10]}.json"
 
     def _train(self, trial: Trial, callback: Callback) -> Plan:
         folder, choices = self.folder(trial), trial.choices
@@ -155,7 +156,7 @@ class Runs:
         data, cases = self.data, self.data.to_score(plan.fold)
         if own := self._own_scores(run, cases):
             for case in cases[:: -(-len(cases) // TIMED_CASES)]:
-                timed(case, data.load(case)[0])
+                timed(case, data.read(case)[0])
         scores = own or score_each(data.scored, cases, timed, data.training)
         history, description = json.loads(run.history.read_bytes()), model.description
         with torch.device("meta"):
@@ -178,6 +179,7 @@ class Runs:
             keys=[each.key for each in data.training.classes[1:]],
             cases=scores,
             is_tuned_on_cases=not (own or data.test),
+            score_name=description.target.score_name,
         )
 
     def _own_scores(self, run: RunFolder, cases: Sequence[Case]) -> list[CaseScores]:
