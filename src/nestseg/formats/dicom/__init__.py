@@ -60,12 +60,6 @@ def is_volume(path: Path) -> bool:
     return (path.is_dir() and holds_volume(dicom_files(path))) or len(frames_at(path)) > 1
 
 
-def is_cine(path: Path) -> bool:
-    """Whether a file has several frames and no place in the patient."""
-    frames = frames_at(path) if path.is_file() else []
-    return len(frames) > 1 and frames[0].origin is None
-
-
 def _volume(frames: list[Frame], slices: Iterator[np.ndarray], grid: Grid, times: int, as_mask: bool) -> Scan:
     if not grid.is_even:
         volumes = (islice(slices, len(grid.positions)) for _ in range(times))
