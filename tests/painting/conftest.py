@@ -4,13 +4,14 @@ import pytest
 from painting.quick_learning import NearestBrightness
 from PIL import Image
 
-from nestseg.painting import teacher
+from nestseg.painting import model, saved_model
 from nestseg.painting.project import Project
 
 
 @pytest.fixture
 def quick(monkeypatch):
-    monkeypatch.setattr(teacher, "new_learning", lambda *_: NearestBrightness())
+    monkeypatch.setattr(model, "new_trainer", lambda *_: NearestBrightness())
+    monkeypatch.setattr(saved_model.SavedModel, "write", lambda *_: None)
 
 
 @pytest.fixture

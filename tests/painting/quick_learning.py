@@ -10,24 +10,35 @@ from nestseg.model.description import ModelDescription, Preprocessing, Tiling, W
 class NearestBrightness:
     """Gives each pixel the class that was painted on the most similar grey."""
 
+    wants_guide, planned_steps = False, 1000
+
     def __init__(self):
-        self.cases, self.is_settled, self.lessons, self._model = {}, True, 0, None
+        self.cases, self.is_settled, self.steps, self._model = {}, True, 0, None
 
-    def set_classes(self, classes):
-        self.classes, self.is_settled = classes, not self.cases
+    def set_cases(self, cases, classes, known):
+        self.is_settled &= cases == self.cases or not cases
+        self.cases, self.classes = cases, classes
 
-    def set_case(self, name, scan, labels, objects=None):
-        self.cases[name], self.volume, self.is_settled = (scan.array, labels, objects), scan.is_volume, False
+    def go_on_from(self, model):
+        self._model, self.is_settled = None, not self.cases
 
-    def remove_case(self, name):
-        del self.cases[name]
-        self.is_settled = not self.cases
+    def leave_out(self, names):
+        pass
 
-    def learn(self, seconds):
+    def follow(self, guide):
+        pass
+
+    def familiar(self):
+        return None
+
+    def step(self):
+        """One is enough, so it says that there is no more to learn."""
+        pairs = [(case.scan.array, case.mask.partial_labels()) for case in self.cases.values()]
         greys = [
-            np.unique(np.concatenate([image[labels == index] for image, labels, _ in self.cases.values()]))
-            for index in range(len(self.classes) + 1)
+            np.unique(np.concatenate([image[labels == index] for image, labels in pairs]))
+            for index in range(len(self.classes))
         ]
+        volume = any(case.scan.is_volume for case in self.cases.values())
 
         def engine(images):
             values = (images + 3) * 42.5
@@ -39,13 +50,11 @@ class NearestBrightness:
             network="unet",
             settings={},
             classes=[MaskClass(value=index) for index in range(len(greys))],
-            preprocessing=Preprocessing(volume=self.volume, channels=1, windows=(Window(low=0, high=255),)),
+            preprocessing=Preprocessing(volume=volume, channels=1, windows=(Window(low=0, high=255),)),
             tiling=Tiling(size=(256, 256), multiple=(1, 1)),
         )
-        self._model, self.is_settled, self.lessons = Predictor(description, engine), True, self.lessons + 1
+        self._model, self.is_settled, self.steps = Predictor(description, engine), True, self.steps + 1
+        return False
 
     def model(self):
         return self._model
-
-    def save(self):
-        pass

@@ -43,7 +43,7 @@ def test_a_second_label_is_refused_and_a_kill_loses_no_saved_stroke(cli, picture
     ],
 )
 def test_only_a_sound_stroke_from_its_own_page_on_the_shown_image_is_saved(project, changes, headers, status):
-    client = create_app(Labelling(project, LiveLearning(project.teacher)), "t").test_client()
+    client = create_app(Labelling(project, LiveLearning(project.model)), "t").test_client()
     image = changes.get("image") or client.get("/t/cases/0/record").json["image"]
     where = f"/t/cases/0/gesture?plane=0&slice=0&image={image}"
     assert client.post(where, json=STROKE | changes, headers=headers).status_code == status

@@ -58,7 +58,7 @@ def test_predictions_keep_their_objects_and_become_labels_once_accepted(taught, 
     assert project.classes == ("spot",) and project.mask("a").objects.max() == 4
     assert project.folder.labelled_cases() == []
     project.learn(1)
-    assert len(project.teacher.prepare().cases) == 4
+    assert len(project.model.prepare().cases) == 4
     project.accept("a")
     project.learn(1)
-    assert list(project.teacher.prepare().cases) == project.folder.labelled_cases() == ["a"]
+    assert list(project.model.prepare().cases) == project.folder.labelled_cases() == ["a"]

@@ -8,9 +8,9 @@ from PIL import Image
 
 import nestseg
 from nestseg.errors import InputError
-from nestseg.painting import guesses
-from nestseg.painting.guesses import slice_box
+from nestseg.painting import predictions
 from nestseg.painting.live import LiveLearning
+from nestseg.painting.predictions import slice_box
 from nestseg.painting.project import Project
 from nestseg.workflows.label import offered_formats, predict_all
 
@@ -45,7 +45,7 @@ def test_an_accepted_mask_stays_and_is_recorded_as_the_models(taught):
     taught.undo("b")
     assert taught.cases["b"] == "untouched" and taught.folder.labelled_cases() == ["a"]
     taught.learn(1)
-    assert list(taught.teacher.prepare().cases) == ["a"] and taught.predict("b").sum() == 400
+    assert list(taught.model.prepare().cases) == ["a"] and taught.predict("b").sum() == 400
 
 
 def test_the_case_that_the_model_is_least_sure_of_is_suggested(taught, pictures):
@@ -108,7 +108,8 @@ def test_objects_are_cut_joined_and_deleted_and_the_learner_is_told(taught):
     taught.cut("a", marked(np.s_[:18], 15))
     assert sizes() == [100, 100, 110, 190]
     taught.learn(1)
-    objects = taught.teacher.prepare().cases["a"][2]
+    case = taught.model.prepare().cases["a"]
+    objects = case.mask.objects * case.outlined
     assert len({0, objects[9, 9], objects[9, 30]}) == 3 and objects[30, 45] == 0
     taught.paint("a", stroke(1, 4, np.s_[5:35]))
     assert sizes() == pytest.approx([100, 100, 121, 209], abs=1)  # the new rim goes to the nearer piece
@@ -123,8 +124,8 @@ def test_objects_are_cut_joined_and_deleted_and_the_learner_is_told(taught):
 def test_a_slab_gives_the_slice_that_the_whole_volume_does(
     quick, volumes, tmp_path, strokes, axis, monkeypatch
 ):
-    monkeypatch.setattr(guesses, "WHOLE_VOXELS", 0)
-    monkeypatch.setattr(guesses, "CONTEXT", 2)
+    monkeypatch.setattr(predictions, "WHOLE_VOXELS", 0)
+    monkeypatch.setattr(predictions, "CONTEXT", 2)
     project, shape = Project(volumes, tmp_path / "project"), (60, 40, 9)
     project.paint("v", strokes.T[..., None], slice_box(shape, 2, 3))
     project.learn(1)
@@ -141,17 +142,17 @@ def test_a_slab_gives_the_slice_that_the_whole_volume_does(
 
 def test_learning_in_the_background_rests_until_there_is_news(project, strokes):
     project.paint("a", strokes)
-    live = LiveLearning(project.teacher)
+    live = LiveLearning(project.model)
     assert [live._step(False) for _ in range(3)] == [True, False, False] and live.state == "resting"
     project.paint("b", strokes)
-    assert live._step(False) and project.teacher.prepare().lessons == 2
+    assert live._step(False) and project.model.prepare().steps == 2
 
 
 def test_every_format_is_written_with_the_strokes_and_says_who_made_each_mask(taught, pictures):
     taught.paint("a", stroke(0, np.s_[25:35], np.s_[5:15]))
     taught.accept("b")
     formats = [each.name for each in offered_formats(taught)]
-    assert formats == ["as-input", "slicer", "tiff", "imagej", "geojson"]
+    assert set(formats) == {"as-input", "slicer", "tiff", "imagej", "geojson"}
     for name in formats:
         masks = predict_all(taught, name)
         rows = list(csv.DictReader((masks[0].parent / "cases.csv").read_text().splitlines()))
@@ -189,12 +190,13 @@ def test_a_model_of_pictures_learns_from_a_stacks_painted_frames(quick, picture,
     project = Project(tmp_path / "s.tif", tmp_path / "project", model="nuclei")
     for k in (1, 3):
         project.paint("s", strokes.T[..., None], slice_box((60, 40, 5), 2, k))
+    project.go_forward()
     project.learn(1)
     assert project.predict("s").sum() == 2500
     project.undo("s")
     project.learn(1)
-    ((image, labels, _),) = project.teacher.prepare().cases.values()
-    assert np.array_equal(image, picture) and np.array_equal(labels, strokes)
+    (case,) = project.model.prepare().cases.values()
+    assert np.array_equal(case.scan.array, picture) and np.array_equal(case.mask.partial_labels(), strokes)
 
 
 def test_choices_can_change_until_the_first_stroke_and_bad_ones_are_never_kept(project, strokes):

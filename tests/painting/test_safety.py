@@ -11,9 +11,8 @@ from PIL import Image
 from nestseg.errors import InputError
 from nestseg.formats import find_scans
 from nestseg.painting import shapes
-from nestseg.painting.guesses import slice_box
+from nestseg.painting.predictions import slice_box
 from nestseg.painting.project import Project
-from nestseg.painting.run_lengths import labelled_slices
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -39,7 +38,7 @@ def test_any_edits_match_plain_arrays_and_are_undone_and_redone_after_a_restart(
             project.paint("v", strokes, box)
         for axis in range(3):
             has_labels = (state != 255).any(tuple({0, 1, 2} - {axis}))
-            assert np.array_equal(labelled_slices(project.layers("v"), axis) > 0, has_labels)
+            assert np.array_equal(project.labelled_slices("v", axis), has_labels)
         states += [state] if (state != states[-1]).any() else []
     project = Project(None, out)
     for move, expected in ((project.undo, states[-2::-1]), (project.redo, states[1:])):
@@ -128,7 +127,7 @@ def test_a_damaged_file_spoils_only_its_case_and_is_not_written_over(project):
     with pytest.raises(InputError, match=r"a\.npz: is missing or damaged"):
         project.paint("a", dot(2, 2))
     assert project.folder.labels_file("a").read_bytes() == b"PK" and project.cases["b"] == "painted"
-    assert "a.npz: is missing or damaged" in project.teacher.problems[0]
+    assert "a.npz: is missing or damaged" in project.model.problems[0]
 
 
 def test_version_1_opens_and_a_newer_one_is_refused(tmp_path):
@@ -139,7 +138,7 @@ def test_version_1_opens_and_a_newer_one_is_refused(tmp_path):
     assert project.layers("a").labels()[[9, 19, 0], 9].tolist() == [1, 0, 255]
     assert project.redo("a") and project.predict("a")[30, 45] == 2
     text = project.folder.settings_file.read_text()
-    project.folder.settings_file.write_text(text.replace('"format_version": 1', '"format_version": 2'))
+    project.folder.settings_file.write_text(text.replace('"format_version": 2', '"format_version": 3'))
     with pytest.raises(InputError, match="Upgrade nestseg"):
         Project(None, folder)
 

@@ -1,104 +1,145 @@
 """What each tool does to a case's layers. Each function gives the layers that change."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import ndimage
 
 from nestseg.errors import InputError
-from nestseg.labels import UNLABELLED
-from nestseg.painting.masks import Mask
-from nestseg.painting.objects import cut_apart
-from nestseg.painting.run_lengths import Box, layer, overwritten, shape_of
-from nestseg.project_folder import BLANKS, Layers, RunLengths
-
-Change = dict[str, RunLengths]
+from nestseg.labels import UNLABELLED, Region, Segmentation
+from nestseg.painting.predictions import cropped
+from nestseg.painting.prompts import Answer, Prompt
+from nestseg.project_folder import Box, Layers
+from nestseg.project_folder.layers import Change, blank
+from nestseg.project_folder.objects import cut_apart
+from nestseg.project_folder.run_lengths import shape_of, whole
 
 
 def painted(layers: Layers, box: Box, strokes: np.ndarray) -> Change:
-    return {"strokes": overwritten(layer(layers, "strokes"), box, strokes != UNLABELLED, strokes)}
+    return {"strokes": layers.layer("strokes").overwritten(box, strokes != UNLABELLED, strokes)}
 
 
 def erased(layers: Layers, box: Box, where: np.ndarray) -> Change:
-    return {name: overwritten(runs, box, where, int(BLANKS[name])) for name, runs in layers.runs.items()}
+    return {name: runs.overwritten(box, where, int(blank(name))) for name, runs in layers.runs.items()}
 
 
-def accepted(layers: Layers, box: Box, mask: Mask) -> Change:
+def accepted(layers: Layers, box: Box, mask: Segmentation) -> Change:
     """One slice does not say which of its objects go on in the next, so it leaves them to the model."""
-    if mask.labels.shape != layers.shape:
-        everywhere = np.ones(mask.labels.shape, bool)
-        return {"accepted": overwritten(layer(layers, "accepted"), box, everywhere, mask.labels)}
-    objects = {"objects": RunLengths.of(mask.objects.view(np.uint32))} if mask.separates_objects else {}
-    return {"accepted": RunLengths.of(mask.labels), **objects}
+    everywhere, is_whole = np.ones(mask.shape, bool), mask.shape == layers.shape
+    return layers.written("accepted", box, everywhere, replace(mask, unlabelled=None), objects=is_whole)
+
+
+def prompted(layers: Layers, shown: Segmentation, prompt: Prompt, answer: Answer) -> Change:
+    """It replaces the strokes in its way, or the click would not be obeyed."""
+    where = answer.where if answer.piece is None else answer.where | answer.piece
+    change = {"prompted": layers.layer("prompted").overwritten(answer.box, where, answer.labels)}
+    change["strokes"] = layers.layer("strokes").overwritten(answer.box, answer.where, UNLABELLED)
+    if answer.piece is not None and shown.has_objects:
+        change["objects"] = layers.layer("objects").overwritten(
+            answer.box, answer.piece, _next_number(layers)
+        )
+    if prompt.opposite is None:
+        pixel = tuple(slice(index, index + 1) for index in prompt.point)
+        change["clicks"] = layers.layer("clicks").overwritten(
+            pixel, np.ones([1] * len(pixel), bool), prompt.label
+        )
+    return change
 
 
 @dataclass(frozen=True)
 class Touched:
-    """The objects under a gesture. The arrays cover `box`, which holds those objects and no more."""
+    """The objects under a gesture. The arrays cover `box`, which holds those objects."""
 
     box: Box
-    labels: np.ndarray
-    objects: np.ndarray
+    mask: Segmentation
+    numbers: list[int]
     gesture: np.ndarray
     plane: np.ndarray
     """The slice that the gesture was made on."""
 
     @classmethod
-    def find(cls, case: str, mask: Mask, scope: Box, gesture: np.ndarray, plane: Box) -> "Touched":
+    def find(cls, case: str, mask: Segmentation, scope: Box, gesture: np.ndarray, plane: Box) -> Self:
         """The `mask` covers `scope` of the grid, and the gesture covers `plane` of the mask."""
-        is_touched = np.zeros(mask.objects.max() + 1, bool)
-        is_touched[mask.objects[plane][gesture]] = True
-        is_touched[0] = False
-        if not is_touched.any():
+        mask = mask.numbered()
+        assert mask.objects is not None
+        if not (numbers := sorted(set(np.unique(mask.objects[plane][gesture]).tolist()) - {0})):
             raise InputError(case, "has no object there", "Draw over an outlined object")
-        boxes = [
-            box for box, hit in zip(ndimage.find_objects(mask.objects), is_touched[1:], strict=True) if hit
-        ]
-        box = tuple(
-            slice(min(span.start for span in spans), max(span.stop for span in spans))
-            for spans in zip(*boxes, strict=True)
-        )
-        drawn, on_plane = np.zeros((2, *mask.labels.shape), bool)
+        box = whole((), mask.shape)
+        if len(mask.layers) == 1:
+            boxes = ndimage.find_objects(mask.objects)
+            sides = zip(*(boxes[number - 1] for number in numbers), strict=True)
+            box = tuple(slice(min(s.start for s in side), max(s.stop for s in side)) for side in sides)
+        drawn, on_plane = np.zeros((2, *mask.shape), bool)
         drawn[plane], on_plane[plane] = gesture, True
-        offsets = [span.start for span in scope] or [0] * len(box)
+        offsets = [span.start or 0 for span in scope] or [0] * len(box)
         placed = tuple(slice(span.start + by, span.stop + by) for span, by in zip(box, offsets, strict=True))
-        objects = mask.objects[box] * is_touched[mask.objects[box]]
-        return cls(placed, mask.labels[box], objects, drawn[box], on_plane[box])
+        part = replace(mask, unlabelled=None).mapped(lambda array: array[box], cropped(mask.grid, box))
+        return cls(placed, part, numbers, drawn[box], on_plane[box])
+
+    @property
+    def regions(self) -> list[Region]:
+        return [region for region in self.mask.regions() if region.number in self.numbers]
+
+    def replaced(self, layers: Layers, name: str, regions: list[Region], objects: bool = True) -> Change:
+        """With these in place of the touched objects. A region without a number gets a new one."""
+        mask, where = self.mask, np.zeros(self.mask.shape, bool)
+        for region in self.regions:
+            where[region.box] |= region.inside
+        change: Change = {}
+        if objects and len(mask.layers) > 1 and "objects" not in layers.runs:
+            # What lies on top does not tell whose the covered pixels are, so all objects get numbers now.
+            change = layers.written("outlined", self.box, mask.labels > 0, mask)
+            del change["outlined"]
+            layers = layers.changed(change)
+        stored = layers.layer("objects").within(self.box).values if layers.keeps_numbers else []
+        first = max(_next_number(layers), len(np.asarray(mask.object_classes)))
+        made = [
+            region if region.number and region.number in stored else region._replace(number=first + at)
+            for at, region in enumerate(regions)
+        ]
+        made += [region for region in mask.regions() if region.number not in self.numbers]
+        made.sort(key=lambda region: -np.count_nonzero(region.inside))
+        changed = Segmentation.from_regions(mask.grid, mask.classes, made).numbered()
+        return change | layers.written(name, self.box, where, changed, objects)
 
 
 def deleted(layers: Layers, touched: Touched) -> Change:
-    return painted(layers, touched.box, np.where(touched.objects > 0, 0, UNLABELLED).astype(np.uint8))
+    return touched.replaced(layers, "strokes", [], objects="objects" in layers.runs)
 
 
 def joined(layers: Layers, touched: Touched) -> Change:
-    """Objects of several classes take the class that has most of their voxels."""
-    inside = touched.objects > 0
-    if len(np.unique(touched.objects[inside])) < 2:
+    """The largest object gives its class and its number."""
+    if len(regions := touched.regions) < 2:
         raise InputError("The line", "touches only one object", "Draw it from one object into the other")
-    most = int(np.bincount(touched.labels[inside]).argmax())
-    strokes = np.where(inside & (touched.labels != most), most, UNLABELLED).astype(np.uint8)
-    return _told_apart(layers, touched, inside.astype(np.int32)) | painted(layers, touched.box, strokes)
+    inside = np.zeros(touched.mask.shape, bool)
+    for region in regions:
+        inside[region.box] |= region.inside
+    largest = max(regions, key=lambda region: np.count_nonzero(region.inside))
+    return touched.replaced(
+        layers, "outlined", [largest._replace(box=whole((), inside.shape), inside=inside)]
+    )
 
 
 def cut(layers: Layers, touched: Touched) -> Change:
-    pieces = np.zeros_like(touched.objects)
-    for number, box in enumerate(ndimage.find_objects(touched.objects), start=1):
-        if box is not None:
-            parts = cut_apart(touched.objects[box] == number, touched.gesture[box], touched.plane[box])
-            if parts is not None:
-                pieces[box] += np.where(parts > 0, parts + pieces.max(), 0)
-    if not pieces.any():
+    """An object's largest piece keeps its number."""
+    pieces, crossed = [], []
+    for region in touched.regions:
+        parts = cut_apart(region.inside, touched.gesture[region.box], touched.plane[region.box])
+        if parts is not None:
+            found, sizes = np.unique(parts[parts > 0], return_counts=True)
+            crossed.append(region.number)
+            for at, part in enumerate(found[np.argsort(-sizes)]):
+                pieces.append(region._replace(inside=parts == part, number=0 if at else region.number))
+    if not pieces:
         raise InputError("The line", "cuts no object in two", "Draw it right across, from outside to outside")
-    return _told_apart(layers, touched, pieces)
+    return replace(touched, numbers=crossed).replaced(layers, "outlined", pieces)
 
 
-def _told_apart(layers: Layers, touched: Touched, pieces: np.ndarray) -> Change:
-    """The pieces keep the outlines that they had, which are therefore recorded as accepted."""
-    known, inside = layer(layers, "objects"), pieces > 0
-    return {
-        "objects": overwritten(known, touched.box, inside, pieces + int(known.values.max())),
-        "accepted": overwritten(layer(layers, "accepted"), touched.box, inside, touched.labels),
-    }
+def _next_number(layers: Layers) -> int:
+    return 1 + max(
+        (int(runs.values.max()) for name, runs in layers.runs.items() if not blank(name)), default=0
+    )
 
 
 def checked_array(case: str, given: np.ndarray, shape: tuple[int, ...], box: Box) -> np.ndarray:

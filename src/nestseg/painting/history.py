@@ -5,9 +5,9 @@ import itertools
 import os
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,24 +15,8 @@ from filelock import FileLock
 
 from nestseg.errors import InputError
 from nestseg.files import PARTIAL_PREFIX
-from nestseg.labels import UNLABELLED
-from nestseg.painting.run_lengths import combined, layer
-from nestseg.project_folder import (
-    BLANKS,
-    CaseRecord,
-    ImageChangedError,
-    Layers,
-    ProjectFolder,
-    RunLengths,
-    State,
-)
-
-ORIGINS = {
-    "accepted": "the model's mask, corrected and accepted by a person",
-    "imported": "an imported mask",
-    "predicted": "an imported prediction, not yet accepted",
-    "strokes": "a person's strokes",
-}
+from nestseg.project_folder import Box, CaseRecord, ImageChangedError, Layers, ProjectFolder, State
+from nestseg.project_folder.layers import CORRECTIONS, Change
 
 
 class NotSavedError(InputError):
@@ -87,46 +71,53 @@ class EditHistory:
         return {case: record for case, (_, record) in latest_first}
 
     def read(self, case: str, image: Fingerprint) -> tuple[CaseRecord, Layers]:
-        """Refuses labels that were painted on another image."""
-        with self._threads:
-            if not self.folder.labels_file(case).exists():
-                return _record(Layers(image.shape, {}), image, 0), Layers(image.shape, {})
-            record, layers = self.folder.read(case)
-        if Fingerprint(record.shape, record.checksum) != image:
-            raise ImageChangedError(case)
-        return record, layers
+        """With class indices. Refuses labels that were painted on another image."""
+        record, stored = self._stored(case, image)
+        return record, self._with_indices(stored)
 
-    def begin(self, case: str, image: Fingerprint, layers: dict[str, RunLengths]) -> None:
-        """Give a case that has no file yet the layers that its history starts from."""
+    def begin(self, case: str, image: Fingerprint, layers: Layers) -> bool:
+        """Set the layers that a case's history starts from, and return True, unless it has been edited."""
         with self.locked():
-            if not self.folder.labels_file(case).exists():
+            layers, earlier = self._with_ids(layers), self.record(case)
+            if earlier and earlier.step:
+                return False
+            is_same_image = earlier and Fingerprint(earlier.shape, earlier.checksum) == image
+            is_same = is_same_image and earlier and earlier.undrawn == layers.undrawn
+            if not is_same or _flips(self.folder.read(case)[1], layers):
+                self._drop_redos(case, 0)
                 self._write(case, image, layers, 0)
+            return True
 
-    def edit(
-        self, case: str, image: Fingerprint, change: Callable[[Layers], Mapping[str, RunLengths]]
-    ) -> None:
+    def edit(self, case: str, image: Fingerprint, change: Callable[[Layers], Change]) -> None:
         """`change` gives the layers that are to be replaced. An edit that changes nothing is no step."""
         with self.locked():
-            record, layers = self.read(case, image)
-            changed = change(layers)
-            flips = {name: combined(layer(layers, name), changed[name], np.bitwise_xor) for name in changed}
-            if not (flips := {name: runs for name, runs in flips.items() if runs.values.any()}):
-                return
-            later = (self.folder.edit_file(case, step) for step in itertools.count(record.step + 1))
-            for undone in reversed(list(itertools.takewhile(Path.exists, later))):
-                undone.unlink()
-            write_durably(self.folder.edit_file(case, record.step + 1), _packed(flips))
-            self._commit(case, image, layers, flips, record.step + 1)
+            record, stored = self._stored(case, image)
+            layers = self._with_indices(stored)
+            changed = self._with_ids(layers.changed(change(layers)))
+            if _flips(self._with_ids(layers), changed):
+                self._drop_redos(case, record.step)
+                write_durably(self.folder.edit_file(case, record.step + 1), _packed(_flips(stored, changed)))
+                self._write(case, image, replace(changed, undrawn=stored.undrawn), record.step + 1)
 
     def move(self, case: str, image: Fingerprint, forwards: bool) -> bool:
         """Undo or redo one edit, if there is one."""
         with self.locked():
-            record, layers = self.read(case, image)
-            if not (self.can_redo(case, record.step) if forwards else record.step):
-                return False
-            flips = self.folder.read_edit(case, record.step + forwards, layers.shape)
-            self._commit(case, image, layers, flips, record.step + (1 if forwards else -1))
-            return True
+            record, stored = self._stored(case, image)
+            if flips := self._next_flips(case, record, forwards):
+                change = {name: stored.layer(name).combined(flips[name], np.bitwise_xor) for name in flips}
+                self._write(case, image, stored.changed(change), record.step + (1 if forwards else -1))
+            return bool(flips)
+
+    def changed_box(self, case: str, forwards: bool) -> Box | None:
+        """What `move` would change."""
+        with self.locked():
+            if not (record := self.record(case)) or not (flips := self._next_flips(case, record, forwards)):
+                return None
+        spans = (
+            np.nonzero([runs.slices_with(runs.values > 0, axis) for runs in flips.values()])[1]
+            for axis in range(len(record.shape))
+        )
+        return tuple(slice(int(span.min()), int(span.max()) + 1) for span in spans)
 
     def can_redo(self, case: str, step: int) -> bool:
         return self.folder.edit_file(case, step + 1).exists()
@@ -137,7 +128,7 @@ class EditHistory:
             record, layers = self.folder.read(case)
             if record.shape != image.shape:
                 raise InputError(case, "has changed its size, so its strokes do not fit", "Set them aside")
-            self._commit(case, image, layers, {}, record.step)
+            self._write(case, image, layers, record.step)
 
     def set_aside(self, *files: Path) -> Path:
         """Move files to a folder of their own, from which they can be put back."""
@@ -157,16 +148,35 @@ class EditHistory:
                 for left in self.folder.path.glob(f"{folder}{PARTIAL_PREFIX}*"):
                     left.unlink(missing_ok=True)
 
-    def _commit(
-        self, case: str, image: Fingerprint, before: Layers, flips: dict[str, RunLengths], step: int
-    ) -> None:
-        flipped = {name: combined(layer(before, name), flips[name], np.bitwise_xor) for name in flips}
-        self._write(case, image, before.runs | flipped, step)
+    def _stored(self, case: str, image: Fingerprint) -> tuple[CaseRecord, Layers]:
+        with self._threads:
+            if not self.folder.labels_file(case).exists():
+                return _record(Layers(image.shape, {}), image, 0), Layers(image.shape, {})
+            record, layers = self.folder.read(case)
+        if Fingerprint(record.shape, record.checksum) != image:
+            raise ImageChangedError(case)
+        return record, layers
 
-    def _write(self, case: str, image: Fingerprint, layers: dict[str, RunLengths], step: int) -> None:
-        layers = {name: runs for name, runs in layers.items() if (runs.values != BLANKS[name]).any()}
-        record = _record(Layers(image.shape, layers), image, step).model_dump_json()
-        write_durably(self.folder.labels_file(case), _packed(layers, record=np.array(record)))
+    def _with_indices(self, stored: Layers) -> Layers:
+        ids = self.folder.settings().class_ids
+        return stored.translated(ids, range(len(ids)))
+
+    def _with_ids(self, layers: Layers) -> Layers:
+        ids = self.folder.settings().class_ids
+        return layers.translated(range(len(ids)), ids)
+
+    def _next_flips(self, case: str, record: CaseRecord, forwards: bool) -> Change:
+        exists = self.can_redo(case, record.step) if forwards else record.step
+        return self.folder.read_edit(case, record.step + forwards, record.shape) if exists else {}
+
+    def _drop_redos(self, case: str, step: int) -> None:
+        later = (self.folder.edit_file(case, each) for each in itertools.count(step + 1))
+        for undone in reversed(list(itertools.takewhile(Path.exists, later))):
+            undone.unlink()
+
+    def _write(self, case: str, image: Fingerprint, layers: Layers, step: int) -> None:
+        record = _record(layers, image, step).model_dump_json()
+        write_durably(self.folder.labels_file(case), _packed(layers.runs, record=np.array(record)))
         self._records.pop(case, None)  # a coarse clock might not tell this file from the last
 
 
@@ -199,7 +209,13 @@ def write_durably(target: Path, content: bytes) -> None:
             os.close(folder)
 
 
-def _packed(layers: Mapping[str, RunLengths], **arrays: np.ndarray) -> bytes:
+def _flips(before: Layers, after: Layers) -> Change:
+    names = before.runs | after.runs
+    flips = {name: before.layer(name).combined(after.layer(name), np.bitwise_xor) for name in names}
+    return {name: runs for name, runs in flips.items() if runs.values.any()}
+
+
+def _packed(layers: Change, **arrays: np.ndarray) -> bytes:
     for name, runs in layers.items():
         arrays |= {name: runs.values, f"{name}_lengths": runs.lengths}
     packed = io.BytesIO()
@@ -208,13 +224,11 @@ def _packed(layers: Mapping[str, RunLengths], **arrays: np.ndarray) -> bytes:
 
 
 def _record(layers: Layers, image: Fingerprint, step: int) -> CaseRecord:
-    state: State = "painted" if layers.runs.keys() & {"strokes", "accepted"} else "imported"
-    if UNLABELLED not in layer(layers, "accepted").values:
-        state = "accepted"
-    origins = [words for name, words in ORIGINS.items() if name in layers.runs]
+    state: State = "painted" if layers.runs.keys() & {*CORRECTIONS, "accepted"} else "imported"
     return CaseRecord(
-        state=state if layers.runs else "untouched",
-        origin=origins[0] if state == "accepted" else "; ".join(origins),
+        state="accepted" if layers.fills("accepted") else state if layers.runs else "untouched",
+        origin=layers.origin,
+        undrawn=layers.undrawn,
         layers=tuple(layers.runs),
         shape=image.shape,
         checksum=image.checksum,

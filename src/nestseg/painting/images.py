@@ -11,6 +11,7 @@ from nestseg.formats import ScanSource
 from nestseg.painting.history import Fingerprint
 from nestseg.project_folder import ProjectFolder, checksum
 from nestseg.scans import Scan
+from nestseg.scans.values import time_series
 
 KEPT = 2
 """The scan on the screen, and the one before it."""
@@ -22,6 +23,10 @@ class Images:
         self._read: WeakValueDictionary[object, Scan] = WeakValueDictionary()
         self._fingerprints: WeakKeyDictionary[Scan, Fingerprint] = WeakKeyDictionary()
         self._kept: deque[Scan] = deque(maxlen=KEPT)
+
+    def look_again(self) -> None:
+        """Images may have been added, removed or renamed."""
+        self.sources = self.folder.sources()
 
     def source(self, case: str) -> ScanSource:
         if case not in self.sources:
@@ -43,7 +48,9 @@ class Images:
         """It is read again if its files have changed. Without `keep`, it displaces no other."""
         stamp = self.stamp(case)
         if (scan := self._read.get(stamp)) is None:
-            scan = self._read.setdefault(stamp, self.folder.read_scan(self.source(case)))
+            if len((scan := self.folder.read_scan(self.source(case))).shape) > 3:
+                raise time_series(self.source(case).paths[0], scan.shape[3])
+            scan = self._read.setdefault(stamp, scan)
         if keep and scan not in self._kept:
             self._kept.append(scan)
         return scan

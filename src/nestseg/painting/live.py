@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from typing import Self
 
 from nestseg.errors import InputError
-from nestseg.painting.teacher import Teacher
+from nestseg.painting.model import ProjectModel
 
 logger = logging.getLogger(__name__)
 
-LESSON_SECONDS = 0.4
+ROUND_SECONDS = 0.4
 """A mask that is asked for waits at most this long."""
 SAVE_SECONDS = 20
 LOOK_SECONDS = 5
@@ -20,10 +20,10 @@ LOOK_SECONDS = 5
 
 
 class LiveLearning:
-    def __init__(self, teacher: Teacher) -> None:
-        self.teacher = teacher
+    def __init__(self, model: ProjectModel) -> None:
+        self.model = model
         self.state = "starting"
-        """Then "learning", "resting", "paused", "failed", or what `Teacher.lacks`."""
+        """Then "learning", "resting", "paused", "failed", or what `ProjectModel.lacks`."""
         self.problem: str | None = None
         self._news, self._is_ending, self._running = threading.Event(), False, threading.Lock()
         self._is_paused, self._saved_at = False, time.monotonic()
@@ -47,11 +47,11 @@ class LiveLearning:
         self._is_paused = True
         try:
             with self._running:
-                self.teacher.catch_up()
+                self.model.catch_up()
                 # Masks that are asked for just after the first strokes should not be empty.
-                if not self.teacher.has_model and not self.teacher.lacks():
-                    self.teacher.learn(LESSON_SECONDS)
-                self.teacher.save()
+                if not self.model.has_model and not self.model.lacks():
+                    self.model.learn(ROUND_SECONDS)
+                self.model.save()
                 self.state = "paused"
                 yield
         finally:
@@ -71,20 +71,20 @@ class LiveLearning:
 
     def _step(self, is_last: bool) -> bool:
         """Returns whether there is more to do. A failure here must not stop the painting."""
-        teacher, is_busy = self.teacher, False
+        model, is_busy = self.model, False
         try:
             if not is_last:
-                is_complete = teacher.catch_up(LESSON_SECONDS)
-                has_news = not teacher.lacks() and not teacher.prepare().is_settled
+                is_complete = model.catch_up(ROUND_SECONDS)
+                has_news = not model.is_settled
                 is_busy = has_news or not is_complete
                 if is_busy:
                     self.state = "learning"
                 if has_news:
-                    teacher.learn(LESSON_SECONDS)
+                    model.learn(ROUND_SECONDS, is_last=False)
             if not is_busy or time.monotonic() > self._saved_at + SAVE_SECONDS:
                 self._saved_at = time.monotonic()
-                teacher.save()
-            self.state, self.problem = "learning" if is_busy else teacher.lacks() or "resting", None
+                model.save()
+            self.state, self.problem = "learning" if is_busy else model.lacks() or "resting", None
         except InputError as error:
             self.state, self.problem, is_busy = "failed", str(error), False
         except Exception:

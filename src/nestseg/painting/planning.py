@@ -1,46 +1,31 @@
 """Planning for cases that are still being painted, and telling when a network has outgrown its plan."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nestseg.errors import InputError
-from nestseg.labels import MaskClass
+from nestseg.labels import MaskClass, Segmentation
 from nestseg.model.description import Finish, ModelDescription, Preprocessing
 from nestseg.model.intensities import sampled_values
 from nestseg.model.preprocessing import working_shape
 from nestseg.networks.device import Device
+from nestseg.painting.cases import PaintedCase
 from nestseg.planning.choices import requested_plan
 from nestseg.planning.plan import Plan
 from nestseg.planning.planner import describe_model, make_plan
-from nestseg.scans import Scan, to_canonical
+from nestseg.scans import Scan
 
 ALWAYS = {"steps": 1, "partial_labels": True, "schedule": "constant", "learning_rate": 2e-3, "warmup": 15}
 ALWAYS |= {"encoder_rate": 1, "average_flips": False}  # strokes must show their effect at once
 DARK_GROUND, BRIGHT_GROUND, READING_SECONDS = 0.15, 0.7, 0.4
 TOLERATED_SCALE, TOLERATED_OVERHANG = 1.6, 0.25
 """A new resolution or window costs much of what was learned, so a plan may be this far off."""
-
-
-class PaintedCase(NamedTuple):
-    scan: Scan
-    labels: np.ndarray
-    objects: np.ndarray | None
-    class_counts: tuple[int, ...]
-    unlabelled: int
-    undrawn: tuple[int, ...] = ()
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return to_canonical(self.scan).shape
-
-    @property
-    def spacing(self) -> tuple[float, ...] | None:
-        return to_canonical(self.scan).spacing
 
 
 @dataclass(frozen=True)
@@ -59,21 +44,30 @@ class PaintedData:
 
     @property
     def has_instances(self) -> bool:
-        return any(case.objects is not None for case in self.cases)
+        return any(case.mask.has_objects for case in self.cases)
 
     @property
     def stage(self) -> object:
         """This changes when there is so much more to go by that planning is worth doing again."""
-        counts = np.array([self._padded(case).class_counts[1:] for case in self.cases])
+        counts = np.array([case.class_counts[1:] for case in self.cases])
         return (
             int(counts.any(1).sum()).bit_length(),
             counts.any(0).tolist(),
             self.has_instances,
+            set(self.overlaps),
             self.channels,
         )
 
-    def load(self, case: PaintedCase) -> tuple[Scan, np.ndarray]:
-        return case.scan, case.labels
+    @property
+    def overlaps(self) -> Counter[tuple[int, int]]:
+        sizes = Counter[tuple[int, int]]()
+        for case in self.cases:
+            for pair, size in case.overlaps.items():
+                sizes[min(pair), max(pair)] += size
+        return sizes
+
+    def read(self, case: PaintedCase) -> tuple[Scan, Segmentation]:
+        return case.scan, case.mask
 
     def plan(
         self, device: Device, like: ModelDescription | None, **chosen: Any
@@ -84,15 +78,11 @@ class PaintedData:
         request = requested_plan(
             ALWAYS | {"dims": 2} | chosen | (_resolution(like.preprocessing) if like else {})
         )
-        cases = [self._padded(case) for case in self.cases]
+        cases = self.cases
         if like and not any(any(case.class_counts[1:]) for case in cases):
             cases = [_with_placeholder(cases[-1])]
         plan = make_plan(request, self, cases, device)
         return plan, describe_model(plan, self, cases)
-
-    def _padded(self, case: PaintedCase) -> PaintedCase:
-        """Classes may have been added since."""
-        return case._replace(class_counts=(*case.class_counts, *[0] * len(self.classes))[: len(self.classes)])
 
 
 class Grounds:
@@ -134,23 +124,31 @@ def suits(earlier: ModelDescription, wanted: ModelDescription, scan: Scan) -> bo
     return bool(np.abs(np.log(ratios)).max() < np.log(TOLERATED_SCALE))
 
 
-def with_classes(earlier: ModelDescription, wanted: ModelDescription) -> ModelDescription:
-    """The earlier network, for the classes that are wanted now."""
-    has_objects = wanted.separates_objects or (earlier.separates_objects and len(wanted.classes) == 2)
+def with_target(
+    network: ModelDescription, wanted: ModelDescription, earlier: ModelDescription
+) -> ModelDescription:
+    """A network for the classes that are wanted now, which keeps an earlier model's objects and overlaps."""
+    count, has_objects = len(wanted.classes), wanted.separates_objects or earlier.separates_objects
+    layers = [[index for index in layer if index < count] for layer in earlier.overlapping]
+    if layers:
+        layers[-1] += range(len(earlier.classes), count)
+    overlapping = wanted.overlapping or tuple(tuple(layer) for layer in layers if layer)
+    finish = (earlier if earlier.separates_objects else wanted).finish
     changes = {
         "classes": wanted.classes,
+        "overlapping": overlapping,
         "separates_objects": has_objects,
-        "finish": Finish(),
+        "has_rims": network.has_rims and not overlapping,
+        "finish": Finish(speck_share=finish.speck_share),
         "familiar": None,
     }
-    return earlier.model_copy(update=changes)
+    return network.model_copy(update=changes)
 
 
 def with_grid(wanted: ModelDescription, start: ModelDescription) -> ModelDescription:
-    """The wanted network, on a starting model's working grid, so that it can learn from its masks."""
+    """The wanted network, on a starting model's working grid, which is known to suit its objects."""
     recipe = start.preprocessing.model_copy(update={"object_size": None})
-    has_objects = with_classes(start, wanted).separates_objects
-    return wanted.model_copy(update={"preprocessing": recipe, "separates_objects": has_objects})
+    return with_target(wanted.model_copy(update={"preprocessing": recipe}), wanted, start)
 
 
 def _resolution(recipe: Preprocessing) -> dict[str, Any]:
@@ -161,4 +159,5 @@ def _resolution(recipe: Preprocessing) -> dict[str, Any]:
 def _with_placeholder(case: PaintedCase) -> PaintedCase:
     """The planner needs an object to go by. The painted background stands in for one."""
     counts = (0, case.class_counts[0], *case.class_counts[2:])
-    return case._replace(labels=np.maximum(case.labels, 1), class_counts=counts)
+    mask = Segmentation.from_labels(case.scan, case.mask.classes, np.maximum(case.mask.partial_labels(), 1))
+    return replace(case, mask=mask, class_counts=counts)

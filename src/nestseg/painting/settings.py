@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 
 from nestseg.errors import InputError
@@ -12,20 +12,19 @@ from nestseg.formats.names import entries
 from nestseg.inference.frames import goes_frame_by_frame
 from nestseg.inference.loading import find_model, open_predictor, ready_made
 from nestseg.inference.predictor import Predictor
-from nestseg.labels import UNLABELLED, MaskClass
+from nestseg.labels import UNLABELLED, MaskClass, class_colours, default_colour
+from nestseg.labels.classes import Colour
 from nestseg.model.inputs import check_kind, with_model_channels
 from nestseg.model.run_folder import RunFolder
 from nestseg.outputs import OutputFolder
 from nestseg.painting.history import write_durably
 from nestseg.project_folder import Link, ProjectFolder, ProjectSettings
+from nestseg.project_folder.settings import LONGEST_NAME, name_of
 
 logger = logging.getLogger(__name__)
 
-MOST_CLASSES = UNLABELLED // 2
-"""Each may need a second output for its objects' rims."""
+MOST_CLASSES = 127
 TRIED_SCANS = 3
-LONGEST_NAME = 64
-"""As in DICOM."""
 
 
 def find_cases(folder: ProjectFolder, images: Path | None) -> dict[str, ScanSource]:
@@ -53,24 +52,27 @@ def find_cases(folder: ProjectFolder, images: Path | None) -> dict[str, ScanSour
 def with_start(
     folder: ProjectFolder, settings: ProjectSettings, model: Path | None, device: str | None
 ) -> tuple[ProjectSettings, Predictor | None]:
-    """The model to start from, which names the classes that have no name yet. It is not needed once the
-    project has a model of its own."""
+    """The model to start from, which names the classes that have no name yet."""
     earlier = folder.start() if folder.exists() else None
-    if RunFolder(folder.path).description.exists():
-        if model and model.resolve() not in (earlier and earlier.resolve(), folder.path.resolve()):
-            cause = f"cannot be the start of {folder.path}, which has learned already"
-            raise InputError(f"--model {model}", cause, "Leave it out, or give a new --out")
-        return settings, None
+    if model and model.resolve() in (earlier and earlier.resolve(), folder.path.resolve()):
+        model = None
+    if model and (RunFolder(folder.path).description.exists() or settings.removed_ids):
+        cause = f"cannot be the start of {folder.path}, which has learned already or has lost a class"
+        raise InputError(f"--model {model}", cause, "Leave it out, or give a new --out")
     if model is None and earlier and not (earlier.exists() or str(earlier) in ready_made()):
-        logger.warning("%s is gone, so learning starts without it. --model names another.", earlier)
-        return settings.model_copy(update={"start": None}), None
-    if (model := model or earlier) is None:
+        logger.warning("%s is gone, so learning goes on without it.", earlier)
+        return settings.model_copy(update={"start": None, "chosen_model": None}), None
+    if (given := model or earlier) is None:
         return settings, None
-    found = find_model(model)
+    found = find_model(given)
     start = open_predictor(found, device=device if found.is_dir() else None)
-    link = found.stem if found in ready_made().values() else Link.to(found, folder.path)
-    names = extended(settings.class_names, start.model.classes[1:], f"--model {model}")
-    update: dict[str, object] = {"start": link, "class_names": names}
+    if model:
+        settings = with_names(
+            settings, extended(settings.class_names, start.model.classes[1:], f"--model {model}")
+        )
+    update: dict[str, object] = {
+        "start": found.stem if found in ready_made().values() else Link.to(found, folder.path)
+    }
     if not folder.exists():
         update["channels"] = settings.channels or start.model.preprocessing.channel_choice
     return settings.model_copy(update=update), start
@@ -101,20 +103,19 @@ def extended(names: Sequence[str], classes: Sequence[MaskClass], source: str) ->
     return checked_names([*names, *map(name_of, classes[len(names) :])])
 
 
-def name_of(mask_class: MaskClass) -> str:
-    return (mask_class.name or f"class {mask_class.key}")[:LONGEST_NAME]
-
-
 def reopened(folder: ProjectFolder, names: Sequence[str], **given: str | None) -> ProjectSettings:
     """Classes may be added. What would change the meaning of the strokes so far is refused."""
     settings = folder.settings()
     given = {option: value for option, value in given.items() if value is not None}
+    removed = {name for each, name in settings.former_names if each in settings.removed_ids}
+    names = [name for name in names if name in settings.class_names or name not in removed]
     if not folder.cases():
-        renamed = (*names, *settings.class_names[len(names) :])
-        fresh = {} if settings.former_names else {"class_names": renamed}
-        settings = settings.model_copy(update={**given, **fresh})
-    for number, (name, stored) in enumerate(zip(names, settings.class_names, strict=False), start=1):
-        if name != stored and (number, name) not in settings.former_names:
+        settings = settings.model_copy(update=given)
+        if not settings.former_names:
+            renamed = with_names(settings, (*names, *settings.class_names[len(names) :]))
+            settings = renamed.model_copy(update={"former_names": ()})
+    for each, name, stored in zip(settings.class_ids[1:], names, settings.class_names, strict=False):
+        if name != stored and (each, name) not in settings.former_names:
             cause = f"differs from the project's classes, {','.join(settings.class_names)}"
             raise InputError(
                 f"--classes {','.join(names)}", cause, "Leave it out, and rename them on the page"
@@ -123,16 +124,77 @@ def reopened(folder: ProjectFolder, names: Sequence[str], **given: str | None) -
         if value != getattr(settings, option):
             flag = f"--{option.replace('_', '-')} {value}"
             raise InputError(flag, "is not what the project began with", "Leave it out, or give a new --out")
-    return with_classes(settings, [*settings.class_names, *names[len(settings.class_names) :]])
+    return with_names(settings, [*settings.class_names, *names[len(settings.class_names) :]])
 
 
-def with_classes(settings: ProjectSettings, names: Sequence[str]) -> ProjectSettings:
-    names = checked_names(names)
-    pairs = enumerate(zip(settings.class_names, names, strict=False), start=1)
-    former = [(number, old) for number, (old, new) in pairs if old != new]
-    return settings.model_copy(
-        update={"class_names": names, "former_names": (*settings.former_names, *former)}
-    )
+def with_names(settings: ProjectSettings, names: Sequence[str]) -> ProjectSettings:
+    """Classes are renamed, and further names add classes."""
+    classes, former = list(settings.classes), list(settings.former_names)
+    if len(names) + len(settings.removed_ids) >= UNLABELLED:
+        raise InputError(
+            "The classes", f"with those removed are over {UNLABELLED - 1}", "Start a new project"
+        )
+    for number, name in enumerate(checked_names(names), 1):
+        if number == len(classes):
+            classes.append(MaskClass(value=free_value(classes), name=name, colour=_free_colour(classes)))
+        elif name != (old := name_of(classes[number])):
+            former.append((settings.class_ids[number], old))
+            classes[number] = classes[number].model_copy(update={"name": name})
+    return settings.model_copy(update={"classes": tuple(classes), "former_names": tuple(former)})
+
+
+def free_value(classes: Sequence[MaskClass]) -> int | Colour:
+    taken = {each.value for each in classes}
+    values = map(default_colour, count(1)) if isinstance(classes[0].value, tuple) else count(1)
+    return next(value for value in values if value not in taken)
+
+
+def _free_colour(classes: Sequence[MaskClass]) -> Colour | None:
+    """None where the next class's default will do."""
+    taken = class_colours(classes)
+    free = next(colour for colour in map(default_colour, count(1)) if colour not in taken)
+    return free if default_colour(len(classes)) in taken else None
+
+
+def recoloured(settings: ProjectSettings, number: int, colour: Sequence[int]) -> ProjectSettings:
+    classes = list(settings.classes)
+    if len(colour) != 3 or not all(part in range(256) for part in colour):
+        raise InputError(f"The colour {colour}", "is none", "Give red, green and blue, each from 0 to 255")
+    update = {"colour": tuple(map(int, colour))}
+    if isinstance(classes[checked_number(settings, number)].value, tuple):  # the masks are drawn in colours
+        if any(each.value == update["colour"] for each in classes):
+            raise InputError(
+                f"The colour {colour}", "stands for another class in the masks", "Choose another"
+            )
+        update["value"] = update["colour"]
+    classes[number] = classes[number].model_copy(update=update)
+    return settings.model_copy(update={"classes": tuple(classes)})
+
+
+def without_class(settings: ProjectSettings, number: int) -> ProjectSettings:
+    """The later classes move up by one, and keep their colours."""
+    gone, classes = settings.class_ids[checked_number(settings, number)], list(settings.classes[:number])
+    if len(settings.classes) == 2:
+        raise InputError(f"Class {number}", "is the only one", "Rename it, or add another first")
+    for each, colour in list(zip(settings.classes, class_colours(settings.classes), strict=True))[
+        number + 1 :
+    ]:
+        value = each.value if settings.has_own_values else len(classes)
+        classes.append(each.model_copy(update={"value": value, "colour": colour}))
+    update = {
+        "classes": tuple(classes),
+        "removed_ids": (*settings.removed_ids, gone),
+        "former_names": (*settings.former_names, (gone, name_of(settings.classes[number]))),
+    }
+    return settings.model_copy(update=update)
+
+
+def checked_number(settings: ProjectSettings, number: int) -> int:
+    if number not in range(1, len(settings.classes)):
+        raise InputError(
+            f"Class {number}", "does not exist", f"Give a number from 1 to {len(settings.class_names)}"
+        )
+    return number
 
 
 def checked_names(names: str | Sequence[str]) -> tuple[str, ...]:

@@ -1,70 +1,27 @@
-"""The files of a painting project, as `train` reads them too. docs/painting.md has the format."""
+"""Where a project keeps each file, and reading them."""
 
 import json
-import os
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 
 from nestseg.errors import InputError
 from nestseg.formats import ScanSource, find_scans
-from nestseg.labels import UNLABELLED, MaskClass
+from nestseg.labels import Segmentation
+from nestseg.project_folder.layers import LABEL_LAYERS, MASK_LAYERS, Change, Layers
+from nestseg.project_folder.run_lengths import RunLengths
+from nestseg.project_folder.settings import FORMAT_VERSION, Link, ProjectSettings, Stored
 from nestseg.scans import Scan
 
-FORMAT_VERSION = 1
-LABEL_LAYERS = ("strokes", "accepted", "imported")
-"""An earlier one wins. Below them lies "predicted": a mask of `predict`, which is no label until accepted."""
-BLANKS = dict.fromkeys((*LABEL_LAYERS, "predicted"), np.uint8(UNLABELLED)) | {"objects": np.uint32(0)}
-"""Each layer's value where it says nothing."""
 MOST_CHANNEL_FILES = 100
 
 State = Literal["untouched", "imported", "painted", "accepted"]
-
-
-class Stored(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class Link(Stored):
-    """A path that is found again whether the project has moved with it or without it."""
-
-    relative: str
-    absolute: str
-
-    @classmethod
-    def to(cls, target: Path, project: Path) -> Self:
-        relative = absolute = target.resolve()
-        with suppress(ValueError):  # on another drive
-            relative = Path(os.path.relpath(absolute, project.resolve()))
-        return cls(relative=relative.as_posix(), absolute=absolute.as_posix())
-
-    def follow(self, project: Path) -> Path:
-        beside = (project / self.relative).resolve()
-        return beside if beside.exists() else Path(self.absolute)
-
-
-class ProjectSettings(Stored):
-    format_version: int = FORMAT_VERSION
-    images: Link
-    class_names: tuple[str, ...]
-    former_names: tuple[tuple[int, str], ...] = ()
-    """Each renamed class's number and old name, so that the command that made the project still opens it."""
-    start: Link | str | None = None
-    """The model that learning began from. A ready-made one goes by its name."""
-    channels: str | None = None
-    pixel_size: str | None = None
-
-    @property
-    def classes(self) -> tuple[MaskClass, ...]:
-        named = (MaskClass(value=value, name=name) for value, name in enumerate(self.class_names, start=1))
-        return MaskClass(value=0), *named
 
 
 class CaseRecord(Stored):
@@ -79,11 +36,12 @@ class CaseRecord(Stored):
     """How many of the edits in the case's history have been applied."""
     revision: str
     """New at each change."""
+    undrawn: tuple[int, ...] = ()
 
     @property
     def is_assisted(self) -> bool:
         """Whether some labels may be a model's, so that a score against them is agreement, not accuracy."""
-        return "accepted" in self.layers or "imported" in self.layers
+        return any(name in self.layers for name in LABEL_LAYERS if name != "strokes")
 
     @property
     def has_labels(self) -> bool:
@@ -101,56 +59,6 @@ class ImageChangedError(InputError):
             "has changed since it was painted, so its strokes are kept but not used",
             "Put the earlier image back, or open the case in `nestseg label` and say what to do",
         )
-
-
-@dataclass(frozen=True, eq=False)
-class RunLengths:
-    """An array in C order as runs of equal values. Even a large volume is quickly saved this way."""
-
-    values: np.ndarray
-    lengths: np.ndarray
-    shape: tuple[int, ...]
-
-    @classmethod
-    def of(cls, array: np.ndarray) -> Self:
-        flat = array.ravel()
-        starts = np.append(0, np.flatnonzero(flat[1:] != flat[:-1]) + 1)
-        return cls(flat[starts], np.diff(starts, append=flat.size), array.shape)
-
-    def array(self) -> np.ndarray:
-        return np.repeat(self.values, self.lengths).reshape(self.shape)
-
-
-@dataclass(frozen=True)
-class Layers:
-    """What has been said about one case, on its scan's grid. Blank layers are left out."""
-
-    shape: tuple[int, ...]
-    runs: dict[str, RunLengths]
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        return self.runs[name].array() if name in self.runs else np.full(self.shape, BLANKS[name])
-
-    @property
-    def is_full(self) -> bool:
-        """Whether some layer leaves nothing to the model."""
-        return any(UNLABELLED not in runs.values for name, runs in self.runs.items() if name != "objects")
-
-    def labels(self, *, predicted: bool = False) -> np.ndarray:
-        """Class indices, with UNLABELLED."""
-        labels = self["strokes"]
-        for name in (*LABEL_LAYERS[1:], *["predicted"] * predicted):
-            if name in self.runs:
-                np.copyto(labels, self[name], where=labels == UNLABELLED)
-        return labels
-
-    def objects(self, labels: np.ndarray) -> np.ndarray | None:
-        """The objects that have been told apart. Elsewhere it is 0, even within a class."""
-        if "objects" not in self.runs:
-            return None
-        objects = self["objects"].view(np.int32)
-        objects[(labels == 0) | (labels == UNLABELLED)] = 0
-        return objects
 
 
 @dataclass(frozen=True)
@@ -209,12 +117,20 @@ class ProjectFolder:
         with _refusing_damage(self.labels_file(case)), np.load(self.labels_file(case)) as stored:
             return CaseRecord.model_validate_json(stored["record"].item())
 
+    def segmentation(self, case: str, scan: Scan, predicted: bool = False) -> Segmentation:
+        """A case's labels, and with `predicted` any imported prediction too. The rest is unlabelled."""
+        (record, layers), settings = self.read(case), self.settings()
+        record.check(scan)
+        layers = layers.translated(settings.class_ids, range(len(settings.classes)))
+        return layers.segmentation(scan, settings, names=MASK_LAYERS if predicted else LABEL_LAYERS)
+
     def read(self, case: str) -> tuple[CaseRecord, Layers]:
+        """As stored, with the ids of the classes."""
         with _refusing_damage(self.labels_file(case)), np.load(self.labels_file(case)) as stored:
             record = CaseRecord.model_validate_json(stored["record"].item())
-            return record, Layers(record.shape, _runs(stored, record.shape))
+            return record, Layers(record.shape, _runs(stored, record.shape), record.undrawn)
 
-    def read_edit(self, case: str, step: int, shape: tuple[int, ...]) -> dict[str, RunLengths]:
+    def read_edit(self, case: str, step: int, shape: tuple[int, ...]) -> Change:
         with _refusing_damage(self.edit_file(case, step)), np.load(self.edit_file(case, step)) as stored:
             return _runs(stored, shape)
 
@@ -227,10 +143,9 @@ def checksum(scan: Scan) -> int:
     return total
 
 
-def _runs(stored: np.lib.npyio.NpzFile, shape: tuple[int, ...]) -> dict[str, RunLengths]:
-    return {
-        name: RunLengths(stored[name], stored[f"{name}_lengths"], shape) for name in BLANKS if name in stored
-    }
+def _runs(stored: np.lib.npyio.NpzFile, shape: tuple[int, ...]) -> Change:
+    names = [name for name in stored if name != "record" and not name.endswith("_lengths")]
+    return {name: RunLengths(stored[name], stored[f"{name}_lengths"], shape) for name in names}
 
 
 @contextmanager

@@ -1,0 +1,109 @@
+"""Masks of what nobody has painted, for the network to learn from. They come from the model that is shown."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from nestseg.errors import InputError
+from nestseg.labels import Segmentation
+from nestseg.model.inputs import check_kind
+from nestseg.model.preprocessing import working_shape
+from nestseg.painting.cases import PaintedCase
+from nestseg.painting.judging import is_lost
+from nestseg.painting.predictions import Snapshot, cropped, depth_axis, slice_box
+from nestseg.project_folder import Box, ProjectSettings
+from nestseg.scans import Scan
+
+MOST_SLICES, WORKING_SIDE = 8, 512
+DOUBTED_PIXELS = 12
+"""The working pixels around a correction, where the model is likely to be wrong too."""
+
+
+class Guide(NamedTuple):
+    model: Snapshot
+    settings: ProjectSettings
+    may_be_lost: bool = False
+    """Whether to leave out the scans that it seems to be lost on."""
+
+
+class PseudoLabels:
+    """A queue of cases, so that the work can be spread between steps."""
+
+    def __init__(self, unpainted: Mapping[str, Callable[[], Scan]]) -> None:
+        self.unpainted, self._random = dict(unpainted), np.random.default_rng(0)
+        self.guide: Guide | None = None
+        self.waiting: list[str] = []
+
+    def begin(self, guide: Guide, painted: Sequence[str]) -> None:
+        """A volume has unpainted slices enough of its own."""
+        others = [] if guide.model.predictor.model.preprocessing.volume else self.unpainted
+        self.guide, self.waiting = guide, [*(name for name in others if name not in painted), *painted]
+
+    def next(self, cases: Mapping[str, PaintedCase]) -> tuple[str, Scan, Segmentation] | None:
+        name, guide = self.waiting.pop(), self.guide
+        assert guide
+        with suppress(InputError, KeyError):  # an unpainted image that is unreadable, or a case since removed
+            case, recipe = cases.get(name), guide.model.predictor.model.preprocessing
+            if case and not case.unlabelled:
+                return None
+            check_kind(scan := case.scan if case else self.unpainted[name](), recipe)
+            parts, scale = [], np.prod(working_shape(scan, recipe)[1:]) / np.prod(sorted(scan.shape)[-2:])
+            for box in self._boxes(scan, case, guide.model, math.sqrt(scale)):
+                given = (
+                    (scan, guide.settings, box) if scan.is_volume else (cropped(scan, box), guide.settings)
+                )
+                if not is_lost(prediction := guide.model.predict(*given)) or not guide.may_be_lost:
+                    parts.append((box, prediction.segmentation))
+            reach = math.ceil(DOUBTED_PIXELS / math.sqrt(scale))
+            return name, scan, _assembled(scan, parts, case, guide.settings, reach)
+        return None
+
+    def _boxes(self, scan: Scan, case: PaintedCase | None, model: Snapshot, scale: float) -> Iterator[Box]:
+        """A few slices or a part of a picture, so that a case of any size takes a moment."""
+        recipe = model.predictor.model.preprocessing
+        if not scan.is_volume:
+            side = max(scan.shape) if recipe.size else round(WORKING_SIDE / scale)
+            starts = [int(self._random.integers(max(length - side, 0) + 1)) for length in scan.shape]
+            yield tuple(slice(start, start + side) for start in starts)
+            return
+        assert case and case.mask.unlabelled is not None
+        axis = depth_axis(scan, recipe)
+        painted = np.flatnonzero(~case.mask.unlabelled.all(tuple({0, 1, 2} - {axis})))
+        chosen = (
+            *self._random.permutation(painted)[:MOST_SLICES],
+            *self._random.integers(scan.shape[axis], size=MOST_SLICES),
+        )
+        if math.prod(working_shape(scan, recipe)) <= 2 * MOST_SLICES * (WORKING_SIDE // 2) ** 2:
+            yield ()
+        else:
+            yield from (slice_box(scan.shape, axis, index) for index in set(map(int, chosen)))
+
+
+def _assembled(
+    scan: Scan,
+    parts: Sequence[tuple[Box, Segmentation]],
+    case: PaintedCase | None,
+    settings: ProjectSettings,
+    reach: int,
+) -> Segmentation:
+    """The parts on the whole grid, without what lies around a label that contradicts them."""
+    masks, unlabelled = [mask for _, mask in parts], np.ones(scan.shape, bool)
+    kind = np.int32 if (has_objects := any(mask.has_objects for mask in masks)) else np.uint8
+    layers = [np.zeros(scan.shape, kind) for _ in range(max((len(mask.layers) for mask in masks), default=1))]
+    table = np.zeros(1, np.uint8)
+    for box, mask in parts:
+        unlabelled[box] = False
+        if case and case.mask.unlabelled is not None:
+            is_corrected = ~case.mask.unlabelled[box] & (case.mask.labels[box] != mask.labels)
+            unlabelled[box] = ndimage.maximum_filter(is_corrected, 2 * reach + 1)
+        for layer, own in zip(layers, mask.layers, strict=False):
+            layer[box] = np.where((own > 0) & ~unlabelled[box], own.astype(kind) + len(table) - 1, 0)
+        if mask.object_classes is not None:
+            table = np.append(table, mask.object_classes[1:])
+    made = Segmentation(scan, settings.classes, tuple(layers), unlabelled=unlabelled)
+    return replace(made, object_classes=table) if has_objects else made
