@@ -16,7 +16,7 @@ from scipy.stats import spearmanr
 
 import nestseg
 from nestseg.datasets import DataOptions, open_dataset
-from nestseg.metrics.lesions import detect
+from nestseg.metrics.case import match_segmentations
 from nestseg.metrics.overlap import dice_per_class
 from nestseg.report.contact_sheet import contact_sheet
 from nestseg.report.overlays import overlay
@@ -41,27 +41,26 @@ def dice(predicted, labels):
 
 def matches(dataset, predictions, *, separated=True):
     for case, prediction in zip(dataset.cases, predictions, strict=True):
-        truth = dataset.load_instances(case)
-        objects = prediction.objects if separated else None
-        yield detect(prediction.labels > 0, truth > 0, 1, objects, truth)[1]
+        found = prediction.segmentation if separated else prediction.segmentation.unnumbered()
+        yield match_segmentations(found, dataset.read(case)[1]).counts()
 
 
 def object_f1(matched):
-    return np.mean([2 * each.correct / (each.predicted + each.reference) for each in matched])
+    return np.mean([each.f1 for each in matched])
 
 
 def measure(name, data, tiles):
     model, dataset = nestseg.load(name), open_dataset(data / name / "test")
-    cases = list(map(dataset.load, dataset.cases))
+    cases = [(scan, mask.labels) for scan, mask in map(dataset.read, dataset.cases)]
     predictions = [model.analyse(scan) for scan, _ in cases]
-    scores = np.array([dice(each.labels, case[1]) for each, case in zip(predictions, cases, strict=True)])
+    scores = np.array([dice(each.segmentation.labels, case[1]) for each, case in zip(predictions, cases, strict=True)])
     yield "Mean Dice", scores.mean()
     for change, changed in CHANGES.items():
         pictures = ((np.array(changed(Image.fromarray(scan.array))), labels) for scan, labels in cases)
-        yield f"With {change}", np.mean([dice(model.analyse(new).labels, old) for new, old in pictures])
+        yield f"With {change}", np.mean([dice(model.analyse(new).segmentation.labels, old) for new, old in pictures])
     yield "Share flagged as unlike the training data", np.mean([each.unfamiliar for each in predictions])
     yield "Spearman correlation of doubt and error", spearmanr([p.doubt for p in predictions], -scores)[0]
-    if model.description.separates_objects:
+    if predictions[0].segmentation.has_objects:
         numbered = open_dataset(data / name / "test", DataOptions(instances=True))
         matched = list(matches(numbered, predictions))
         yield "Median error of the count", np.median([abs(m.predicted / m.reference - 1) for m in matched])
@@ -70,7 +69,7 @@ def measure(name, data, tiles):
         yield "The same with plain connected components", object_f1(plain)
     for quantile in (0.2, 0.5, 0.8):
         at = np.argsort(scores)[int(quantile * len(scores))]
-        tiles.append((f"{name}: Dice {scores[at]:.2f}", overlay(cases[at][0], predictions[at].labels)))
+        tiles.append((f"{name}: Dice {scores[at]:.2f}", overlay(cases[at][0], predictions[at].segmentation)))
 
 
 if __name__ == "__main__":

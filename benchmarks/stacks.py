@@ -15,7 +15,7 @@ from measuring import print_table
 from scipy import ndimage
 
 import nestseg
-from nestseg.metrics.lesions import detect
+from nestseg.metrics.matching import object_f1
 
 EXTENT, PIXEL = np.array([24, 40, 40]), 0.5
 """In micrometres. Nuclei are about 8 across."""
@@ -48,22 +48,21 @@ def write_stacks(folder, seeds, step):
             tifffile.imwrite(file, array, imagej=True, resolution=(1 / PIXEL,) * 2, metadata=units)
 
 
-def object_f1(model, folder):
+def mean_f1(model, folder):
     scores = []
     for file in sorted((folder / "images").iterdir()):
         found, truth = model.predict(file), nestseg.read(folder / "masks" / file.name).array
-        matched = detect(found > 0, truth > 0, 1, found, truth)[1]
-        scores.append(2 * matched.correct / (matched.predicted + matched.reference))
+        scores.append(object_f1(found, truth))
     return f"{np.mean(scores):.3f}"
 
 
 def measure(folder, step, steps):
     write_stacks(folder / "train", range(8), step)
     write_stacks(folder / "test", range(8, 12), step)
-    yield object_f1(nestseg.load("nuclei"), folder / "test")
+    yield mean_f1(nestseg.load("nuclei"), folder / "test")
     for name, settings in TRAINED.items():
         nestseg.train(folder / "train", folder / name, steps=steps, instances=True, **settings)
-        yield object_f1(nestseg.load(folder / name), folder / "test")
+        yield mean_f1(nestseg.load(folder / name), folder / "test")
 
 
 if __name__ == "__main__":
