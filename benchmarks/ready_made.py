@@ -53,11 +53,16 @@ def measure(name, data, tiles):
     model, dataset = nestseg.load(name), open_dataset(data / name / "test")
     cases = [(scan, mask.labels) for scan, mask in map(dataset.read, dataset.cases)]
     predictions = [model.analyse(scan) for scan, _ in cases]
-    scores = np.array([dice(each.segmentation.labels, case[1]) for each, case in zip(predictions, cases, strict=True)])
+    scores = np.array(
+        [dice(each.segmentation.labels, case[1]) for each, case in zip(predictions, cases, strict=True)]
+    )
     yield "Mean Dice", scores.mean()
     for change, changed in CHANGES.items():
         pictures = ((np.array(changed(Image.fromarray(scan.array))), labels) for scan, labels in cases)
-        yield f"With {change}", np.mean([dice(model.analyse(new).segmentation.labels, old) for new, old in pictures])
+        yield (
+            f"With {change}",
+            np.mean([dice(model.analyse(new).segmentation.labels, old) for new, old in pictures]),
+        )
     yield "Share flagged as unlike the training data", np.mean([each.unfamiliar for each in predictions])
     yield "Spearman correlation of doubt and error", spearmanr([p.doubt for p in predictions], -scores)[0]
     if predictions[0].segmentation.has_objects:

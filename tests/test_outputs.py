@@ -146,6 +146,13 @@ def test_one_file_that_is_open_elsewhere_leaves_all_as_they_were(tmp_path, monke
     assert shown(tmp_path) == ["old"] * 3 and not (tmp_path / "b.csv").is_symlink()
 
 
+def test_a_new_set_replaces_all_of_the_last_one(tmp_path):
+    write_together(tmp_path, "old")
+    with OutputFolder(tmp_path, "measure").together() as staging:
+        write_text(staging / "a.csv", "new")
+    assert shown(tmp_path) == ["new"] and visible(tmp_path) == {"a.csv"}
+
+
 def test_partial_files_that_a_kill_left_go_with_the_next_write(tmp_path):
     for name in (".partial-123-a.csv", ".partial-ab-probe", ".partial-123-theirs.csv"):
         (tmp_path / name).touch()

@@ -88,10 +88,7 @@ class OutputFolder:
     def clear(self) -> None:
         """Delete all that this command has written here, in the order of its writing."""
         with self.locked() as record:
-            own = [
-                f for f, output in record.items() if output.command == self.command and self.owns(f, record)
-            ]
-            for file in own:
+            for file in (own := self._own(record)):
                 with refusing_unwritable(file):
                     file.unlink(missing_ok=True)
                 del record[file]
@@ -105,12 +102,12 @@ class OutputFolder:
 
     @contextmanager
     def together(self) -> Iterator[Path]:
-        """A folder to write in. Its files take their places in this one all at once, or none does."""
+        """A folder to write in. Its files replace all this command's earlier ones, at once or not at all."""
         with self.staging() as staging:
             yield staging
             names = (file.relative_to(staging) for file in sorted(staging.rglob("[!.]*")) if file.is_file())
             with self.locked() as record:
-                self.commit(staging, dict.fromkeys(names, Output(self.command)), record)
+                self.commit(staging, dict.fromkeys(names, Output(self.command)), record, self._own(record))
 
     def commit(
         self,
@@ -208,6 +205,11 @@ class OutputFolder:
         """The user knows each file by its place in the folder."""
         error.problems = [text.replace(str(staging), str(self.path)) for text in error.problems]
         return error
+
+    def _own(self, record: Ledger) -> list[Path]:
+        return [
+            file for file, each in record.items() if each.command == self.command and self.owns(file, record)
+        ]
 
     def _sweep(self) -> None:
         """Clear up after killed processes. A living one holds its staging folder's lock."""

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
 from nestseg.datasets import Case, Dataset, match_classes
-from nestseg.inference.predictor import Prediction
-from nestseg.labels import Segmentation
+from nestseg.inference.prediction import Prediction
 from nestseg.metrics.case import CaseScores, score_case
 from nestseg.metrics.intervals import LEAST_PATIENTS, patient_means
 from nestseg.metrics.overlap import mean_dice, whole_dice
@@ -18,7 +16,7 @@ from nestseg.metrics.yardstick import Yardstick
 from nestseg.scans import Scan
 
 Predict = Callable[[Case, Scan], Prediction]
-"""Its labels are indices into the data set's classes."""
+"""Its segmentation has the data set's classes."""
 
 
 def yardstick_of(dataset: Dataset) -> Yardstick:
@@ -39,18 +37,12 @@ def score_each(
         if trained_on:
             indices = match_classes(dataset, trained_on)[: len(dataset.classes)]
             reference = reference.reclassed(trained_on.classes, indices)
-        predicted = _segmentation(predict(case, scan), reference)
+        predicted = predict(case, scan).segmentation
         return score_case(
             case.name, predicted, reference, yardstick=yardstick, group=case.group, patient=case.patient
         )
 
     return [scored(case) for case in cases]
-
-
-def _segmentation(prediction: Any, like: Segmentation) -> Segmentation:  # TRANSITION
-    if hasattr(prediction, "segmentation"):
-        return prediction.segmentation
-    return Segmentation.from_labels(like.grid, like.classes, prediction.labels, prediction.objects)
 
 
 def summarise_cases(
@@ -101,6 +93,6 @@ class DiceScores:
 def score_dice(dataset: Dataset, cases: Sequence[Case], predict: Predict) -> DiceScores:
     def dice(case: Case) -> np.ndarray:
         scan, reference = dataset.read(case)
-        return whole_dice(_segmentation(predict(case, scan), reference), reference)
+        return whole_dice(predict(case, scan).segmentation, reference)
 
     return DiceScores(np.array([dice(case) for case in cases]), [case.group for case in cases])

@@ -6,11 +6,12 @@ from inference.toy_models import CORES_AND_RIMS, description, disc, toy_file
 from scipy import ndimage
 
 import nestseg
-from nestseg.inference.objects import joined_sections, separate_objects, separate_slices
 from nestseg.inference.predictor import Predictor, predict_scan
 from nestseg.inference.thresholds import at_threshold
+from nestseg.labels import MaskClass, Segmentation
+from nestseg.labels.sections import joined_sections
 from nestseg.model.description import Finish
-from nestseg.model.target import Target
+from nestseg.model.object_targets import RimTarget
 from nestseg.scans.scan import from_frames
 
 
@@ -25,6 +26,16 @@ def touching_balls(seed, thickness=1):
     return objects.astype(np.int32)
 
 
+def cores_and_rims(objects):
+    grid = nestseg.Scan(objects, np.eye(4) if objects.ndim == 3 else None)
+    classes, inside = [MaskClass(value=0), MaskClass(value=1)], (objects > 0).astype(np.uint8)
+    return RimTarget(2).encode(Segmentation.from_labels(grid, classes, inside, objects))[0]
+
+
+def separated(encoded, dims):
+    return RimTarget(2, dims=dims).separate(encoded, encoded == 1, Finish())
+
+
 def assert_same_objects(found, objects):
     assert found.max() == objects.max()
     for number in range(1, objects.max() + 1):
@@ -36,8 +47,7 @@ def assert_same_objects(found, objects):
 @pytest.mark.parametrize("seed", range(3))
 def test_objects_come_back_from_their_cores_and_rims_in_3d(seed, thickness):
     objects = touching_balls(seed, thickness)
-    encoded = Target(2, separates_objects=True).encode((objects > 0).astype(np.uint8), objects)
-    assert_same_objects(separate_objects(encoded == 1, encoded > 0), objects)
+    assert_same_objects(separated(cores_and_rims(objects), 3), objects)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -54,14 +64,13 @@ def test_sections_are_joined_even_across_a_plane_that_merges_them(seed):
 
 def test_a_2d_network_parts_round_objects_in_depth_but_leaves_branched_ones_whole():
     objects = touching_balls(0)
-    target = Target(2, separates_objects=True)
-    encoded = np.stack([target.encode((plane > 0).astype(np.uint8), plane) for plane in objects])
-    assert separate_objects(encoded == 1, encoded > 0).max() < 8
-    assert_same_objects(separate_slices(encoded == 1, encoded > 0), objects)
+    encoded = np.stack([*map(cores_and_rims, objects)])
+    assert separated(encoded, 3).max() < 8
+    assert_same_objects(separated(encoded, 2), objects)
     fork = np.zeros((16, 6, 20), bool)
     fork[:4, :4, :18] = fork[:, :4, :4] = fork[:, :4, 14:18] = True
     forks = np.tile(fork, (1, 8, 1))
-    assert separate_slices(forks, forks).max() == 8
+    assert separated(forks, 2).max() == 8
 
 
 def test_a_column_is_cut_where_it_is_faint():
@@ -83,6 +92,18 @@ def test_a_picture_model_counts_a_nucleus_once_in_a_z_stack_but_in_each_frame_of
     model = nestseg.load(toy_file(tmp_path / "m.onnx", (0, 1), CORES_AND_RIMS, separates_objects=True))
     prediction = model.analyse(from_frames(200 * frames, (0.001, 0.001), step), probabilities=True)
     assert prediction.objects.max() == at_threshold(prediction, model.description, 0.3).objects.max() == count
+
+
+def test_thin_noisy_slices_are_averaged_and_objects_that_stay_in_slabs_are_flagged(tmp_path):
+    model = nestseg.load(toy_file(tmp_path / "m.onnx", (0, 1), CORES_AND_RIMS, separates_objects=True))
+    columns = np.zeros((48, 34, 34))
+    columns[2:-2, 2:-1, 2:-1] = np.tile(np.pad(np.full((7, 7), 240), (0, 1), constant_values=90), (4, 4))[
+        :-1, :-1
+    ]
+    noise = np.random.default_rng(0).normal(size=columns.shape) * (columns == 90)
+    calm, noisy = (model.analyse(from_frames(columns + each * noise, (1, 1), 0.3)) for each in (22, 32))
+    assert (calm.objects.max(), calm.differences) == (16, ())
+    assert noisy.objects.max() != 16 and "slice to slice" in noisy.differences[0]
 
 
 def test_specks_go_but_small_objects_and_those_cut_by_the_edge_stay(tmp_path):

@@ -147,7 +147,7 @@ def test_a_picture_model_segments_a_stack_frame_by_frame(tmp_path, model, out, k
     (mask,) = nestseg.predict(model, file, out, probabilities=True, overlays=True)
     np.testing.assert_array_equal(read_mask(mask).array.T, np.where(frames, 255, 0))
     np.testing.assert_array_equal(read_mask(out / "probabilities/255/x.nii.gz").array.T > 128, frames > 0)
-    found = [(row["z"], float(row["area"]), row["unit"]) for row in objects_in(out)]
+    found = [(row["frame"], float(row["area"]), row["unit"]) for row in objects_in(out)]
     assert found == [(frame, area, unit) for frame in "0234"]
 
 

@@ -35,6 +35,22 @@ def test_json_holds_each_class_under_its_mask_value(cli, folders):
     assert scores["hd95"]["mean"] == 2.5
 
 
+def test_one_cell_for_a_whole_monolayer_is_no_success(cli, tmp_path):
+    cells = np.arange(1, 37, dtype=np.uint8).reshape(6, 6).repeat(8, 0).repeat(8, 1)
+    for name, mask in (("predicted", cells.clip(max=1)), ("masks", cells)):
+        (tmp_path / name).mkdir()
+        Image.fromarray(np.pad(mask, 1)).save(tmp_path / name / "a.png")
+    command = "evaluate", tmp_path / "predicted", tmp_path / "masks", "--instances"
+    assert cli(*command).out.startswith("Object F1 0.000")
+    scores = json.loads(cli(*command, "--json").out)
+    assert (scores["mean_dice"], scores["panoptic_quality"]["mean"], scores["objects"]["merged"]) == (
+        1,
+        0,
+        36,
+    )
+    assert scores["count_error"]["mean"] == pytest.approx(35 / 36)
+
+
 def test_the_table_fits_eighty_columns(cli, folders, monkeypatch):
     monkeypatch.setattr("nestseg.cli.console.results.width", 200)
     for folder in folders:

@@ -1,6 +1,5 @@
 """A scan in, labels on its own grid out."""
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,22 +9,17 @@ import numpy as np
 
 from nestseg.errors import InputError
 from nestseg.inference.engine import Engine
-from nestseg.inference.familiarity import differences
-from nestseg.inference.frames import brightness, clearest_frame, frames, goes_frame_by_frame, stack
+from nestseg.inference.frames import Predict, goes_frame_by_frame, predict_frames, predict_stack
+from nestseg.inference.out_of_distribution import differences
 from nestseg.inference.prediction import Prediction, finish_prediction
 from nestseg.inference.scale import at_found_scale
 from nestseg.inference.sliding_window import logit_planes
-from nestseg.labels import Segmentation
-from nestseg.labels.numbering import renumbered, specks
-from nestseg.labels.sections import are_sections, joined_sections, numbered_throughout
+from nestseg.labels.tracking import tracked
 from nestseg.model.description import ModelDescription
 from nestseg.model.inputs import check_kind
-from nestseg.model.object_targets import with_objects
 from nestseg.model.preprocessing import oriented_shape, working_image
 from nestseg.model.resampling import resample_depth, resize_plane
 from nestseg.scans import Scan
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -73,7 +67,7 @@ def predict_scan(
     A crop that is `part_of` a scan is normalised as the whole is, and is neither judged nor postprocessed.
     """
     model = predictors[0].model
-    if goes_frame_by_frame(scan, model):
+    if scan.has_time or goes_frame_by_frame(scan, model):
         return _frame_by_frame(predictors, scan, flips, keep_probabilities, is_crop=bool(part_of))
     streams, unlike = [], list[str]()
     for predictor in predictors:
@@ -100,50 +94,33 @@ def predict_scan(
 def _frame_by_frame(
     predictors: Sequence[Predictor], scan: Scan, flips: bool, keep_probabilities: bool, is_crop: bool
 ) -> Prediction:
-    predict = partial(predict_scan, flips=flips, keep_probabilities=keep_probabilities)
-    model = predictors[0].model
-    is_by_frame = scan.has_nominal_spacing  # a step between the frames makes them slices
-    is_joined = model.target.finds_objects and not is_by_frame
-    if is_joined:
-        # On its own, a slice above the cells would be stretched until its haze looked like objects.
-        clearest = clearest_frame(scan)
-        judged = [predict(predictors, clearest)]
-        predictors = [
-            each.at_scale(each.found_scale(clearest)[0]) if each.model.preprocessing.object_size else each
+    model, whole = (
+        predictors[0].model,
+        partial(predict_scan, flips=flips, keep_probabilities=keep_probabilities),
+    )
+
+    def predict(frame: Scan) -> Prediction:
+        return whole(predictors, frame, part_of=frame if is_crop else None)
+
+    def like(picture: Scan) -> Predict:
+        fixed = [
+            each.at_scale(each.found_scale(picture)[0]) if each.model.preprocessing.object_size else each
             for each in predictors
         ]
-        parts = [predict(predictors, frame, part_of=clearest) for frame in frames(scan)]
+        return partial(whole, fixed, part_of=picture)
+
+    if not scan.has_time:
+        return predict_stack(scan, model, predict, like)
+    recipe = model.preprocessing
+    if scan.axes == "XYT" and recipe.volume and (recipe.dims == 2 or recipe.counts_voxels):
+        # Up to format version 3, a model that learned from films took each for a volume.
+        found = predict(replace(scan, time_axis=None))
+        unlike = found.differences + ("its frames were taken for slices",) * (recipe.dims == 3)
+        found = replace(found, differences=unlike, is_by_frame=True)
     else:
-        judged = parts = [
-            predict(predictors, each, part_of=each if is_crop else None) for each in frames(scan)
-        ]
-    found = [part.segmentation for part in parts]
-    layers = range(len(found[0].layers))
-    labels = [np.stack([each.classes_in(each.layers[at]) for each in found]) for at in layers]
-    segmentation = Segmentation(scan, model.classes, tuple(map(stack, labels)))
-    if model.target.finds_objects:
-        sections = [[each.layers[at].astype(np.int32) for each in found] for at in layers]
-        if not is_joined and are_sections(sections[0]):
-            logger.info(
-                "%s states no step between slices, but shows objects in depth, so each is counted once.",
-                scan.source or "The stack",
-            )
-            is_joined, is_by_frame = True, False
-        objects = [
-            _without_specks(joined_sections(each, brightness(scan)), model)
-            if is_joined
-            else numbered_throughout(each)
-            for each in sections
-        ]
-        segmentation = with_objects(segmentation, [stack(renumbered(each)) for each in objects])
-    chances = [part.probabilities for part in parts if part.probabilities is not None]
-    unlike = max((each.differences for each in judged), key=len)
-    doubt = float(np.mean([each.doubt for each in judged]))
-    return Prediction(segmentation, stack(chances) if chances else None, doubt, unlike, is_by_frame)
-
-
-def _without_specks(objects: np.ndarray, model: ModelDescription) -> np.ndarray:
-    return objects * ~specks(objects, model.finish.speck_share)
+        found = predict_frames(scan, predict)
+    film = replace(found.segmentation, grid=scan)
+    return replace(found, segmentation=tracked(film) if film.has_objects and not is_crop else film)
 
 
 def on_scan_grid(

@@ -24,7 +24,7 @@ def joined_frames(
 ) -> Segmentation:
     """One for each of the grid's frames, as one. Each frame's objects are numbered on from the last one's.
 
-    `tracks` gives other numbers: for each frame, a table from its own.
+    `tracks` gives other numbers: for each frame, a table from its own. A class must keep to one layer.
     """
     first, depth = frames[0], max(len(frame.layers) for frame in frames)
     stacks = [[*frame.layers, *[0 * frame.layers[0]] * (depth - len(frame.layers))] for frame in frames]
@@ -40,6 +40,4 @@ def joined_frames(
     if gaps := [frame.unlabelled for frame in frames if frame.unlabelled is not None]:
         unlabelled = grid.joined(gaps)
     layers = tuple(map(grid.joined, zip(*stacks, strict=True)))
-    whole = replace(first, grid=grid, layers=layers, object_classes=object_classes, unlabelled=unlabelled)
-    # A class may have lain in another layer in each frame.
-    return whole if tables or depth == 1 else whole.reclassed(first.classes, range(len(first.classes)))
+    return replace(first, grid=grid, layers=layers, object_classes=object_classes, unlabelled=unlabelled)

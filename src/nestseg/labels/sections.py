@@ -28,7 +28,7 @@ def separate_slices(
     return joined if joined.max() >= MANY and _round_share(joined) > MOSTLY else separate(centres, inside)
 
 
-def numbered_throughout(planes: Sequence[np.ndarray]) -> np.ndarray:
+def _numbered_throughout(planes: Sequence[np.ndarray]) -> np.ndarray:
     """A stack in which each plane's objects are numbered on from the last plane's."""
     firsts = np.cumsum([0, *(each.max() for each in planes[:-1])]).tolist()
     return np.stack([np.where(each > 0, each + first, 0) for each, first in zip(planes, firsts, strict=True)])
@@ -39,7 +39,7 @@ def joined_sections(planes: Sequence[np.ndarray], images: np.ndarray | None = No
 
     Blur in depth fills the waist between two objects, but leaves it fainter in the planes' `images`.
     """
-    sections = numbered_throughout(planes)
+    sections = _numbered_throughout(planes)
     areas = sizes_of(sections)
     contrasts = np.ones(len(areas))
     if images is not None and len(ground := images[sections == 0]):
@@ -75,6 +75,21 @@ def are_sections(planes: Sequence[np.ndarray]) -> bool:
     runs = [each[each > 0] for each in areas]
     tapering = sum(run.sum() for run in runs if len(run) > 2 and min(run[0], run[-1]) < TAPER * run.max())
     return bool(tapering > areas.sum() / 2)
+
+
+def stacking(objects: np.ndarray) -> float:
+    """How much more of the objects' surface meets another object along the last axis than along the others.
+
+    Sections that were wrongly joined leave slabs that lie on each other. A few objects say nothing.
+    """
+    if objects.max() < MANY:
+        return 0.0
+    shares = []
+    for turned in (np.moveaxis(objects, axis, 0) for axis in range(3)):
+        surface = turned[:-1] != turned[1:]
+        touching = np.count_nonzero(surface & (turned[:-1] > 0) & (turned[1:] > 0))
+        shares.append(touching / max(np.count_nonzero(surface), 1))
+    return float(shares[2] - np.mean(shares[:2]))
 
 
 def _overlaps(upper: np.ndarray, lower: np.ndarray) -> Iterator[tuple[int, int, int]]:

@@ -220,7 +220,3 @@ def _outline_scores(
         "surface_dice": surface_dice(guess, truth, steps, labelled, tolerance),
         "centreline_dice": centreline_dice(guess, truth, labelled),
     }
-
-
-def object_scores(lesions: Detection, objects: Matches) -> dict[str, float]:  # TRANSITION
-    return lesions.scores() | objects.scores()

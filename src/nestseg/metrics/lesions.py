@@ -9,7 +9,6 @@ from nestseg.metrics.matching import Matching
 from nestseg.metrics.overlap import ratio
 
 FOUND_IOU = 0.1
-MATCH_IOU = 0.5  # TRANSITION
 SIZES = ("all", "small", "medium", "large")
 
 

@@ -182,8 +182,9 @@ def limits_of(cases: Sequence[CaseScores], knows_patients: bool) -> Iterator[str
         )
     if not knows_patients and len(cases) > 1:
         yield (
-            "No patients are known, so each case counts as one. If a patient has several cases, the scores "
-            "claim too much: name the patients with --group, or in a list of cases."
+            "No patients are known, so each case, with any copies of it, counts as one. If a patient has "
+            "several cases, the scores claim too much: name the patients with --group, or in a "
+            "list of cases."
         )
 
 

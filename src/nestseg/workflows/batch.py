@@ -16,7 +16,7 @@ from nestseg.errors import InputError
 from nestseg.files import DiskFullError, file_digest
 from nestseg.formats import ScanSource
 from nestseg.formats.names import ending, entries
-from nestseg.inference.predictor import Prediction
+from nestseg.inference.prediction import Prediction
 from nestseg.scans import Scan
 from nestseg.workflows.mask_folder import MaskFolder, Origin
 

@@ -3,24 +3,17 @@
 import json
 import logging
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from nestseg.datasets import DataOptions, Dataset, Predictions, open_predictions
+from nestseg.datasets import DataOptions, Dataset, open_predictions
 from nestseg.errors import InputError
 from nestseg.files import write_csv, write_text
 from nestseg.metrics.case import score_case
 from nestseg.metrics.summary import Evaluation, summarise
 from nestseg.metrics.yardstick import Yardstick
 from nestseg.outputs import OutputFolder
-from nestseg.report.evaluation import evaluation_sections
-from nestseg.report.headlines import headline
-from nestseg.report.page import write_report
-from nestseg.report.sections import Details
-from nestseg.scans import Scan
+from nestseg.report.evaluation import write_evaluation_report
 from nestseg.scoring import yardstick_of
 from nestseg.workflows.learned_cases import read_learned
 
@@ -65,12 +58,13 @@ def evaluate(
         scores = evaluation.to_json()
         # The folders above these may be named after a patient.
         about = {"Predicted": predicted.resolve().name, "Reference": reference.resolve().name}
-        about |= {f"Dice, class {c.title}": headline(scores, key) for key, c in evaluation.classes.items()}
-        sections = evaluation_sections(evaluation, partial(_shown, pairs))
+        by_name = {case.name: case for case in dataset.cases}
         with outputs.together() as staging:
             write_csv(staging / CASES, *evaluation.case_table())
             write_text(staging / SCORES, json.dumps(scores, indent=2, allow_nan=False) + "\n")
-            write_report(staging / REPORT, "Evaluation", [Details("", about), *sections])
+            write_evaluation_report(
+                staging / REPORT, about, evaluation, lambda name: pairs.read(by_name[name])
+            )
         logger.info("Wrote %s, with %s and %s beside it.", outputs.path / REPORT, CASES, SCORES)
     return evaluation
 
@@ -95,8 +89,3 @@ def _notes(dataset: Dataset, yardstick: Yardstick, predicted: Path) -> Iterator[
             f"The model was trained on {len(learned):,} of these cases, such as {min(learned)}, so the "
             "scores are too high. Score cases that it has not seen."
         )
-
-
-def _shown(pairs: Predictions, name: str) -> tuple[Scan, np.ndarray, np.ndarray]:
-    image, predicted, reference = pairs.read(next(case for case in pairs.dataset.cases if case.name == name))
-    return image, predicted.labels, reference.partial_labels()

@@ -12,7 +12,7 @@ from nestseg.datasets.masks.declared import LEGEND
 from nestseg.errors import InputError
 from nestseg.files import check_writable
 from nestseg.formats import ScanSource
-from nestseg.inference.predictor import Prediction
+from nestseg.inference.prediction import Prediction
 from nestseg.outputs import Ledger, Output, OutputFolder, refuse_existing
 from nestseg.scans import Scan
 from nestseg.workflows.case_files import TABLES, CaseWriter, WrittenCase

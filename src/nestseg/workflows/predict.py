@@ -11,7 +11,7 @@ from nestseg.errors import InputError
 from nestseg.files import check_writable, file_digest
 from nestseg.formats import ScanSource, find_scans, mask_format
 from nestseg.formats.names import is_in_nnunet_folder
-from nestseg.inference.predictor import Prediction
+from nestseg.inference.prediction import Prediction
 from nestseg.model.description import Preprocessing
 from nestseg.model.run_folder import RunFolder
 from nestseg.project_folder import MOST_CHANNEL_FILES
@@ -117,6 +117,9 @@ def _sum_up(batch: Batch, scans: int, earlier: int) -> None:
     out = batch.folder.path
     kept = f" {earlier} were there from an earlier call." if earlier else ""
     logger.info("Wrote %d of %d masks to %s.%s", len(batch.masks) - earlier, scans, out, kept)
+    if lost := batch.folder.lost:
+        message = "--format %s cannot hold %s. The tables are whole, and so are masks in the default format."
+        logger.warning(message, batch.folder.writer.format, "; ".join(lost.values()))
     if others := batch.folder.cases_of_other_models(batch.model_digest):
         message = "%s also holds %d case(s) from another model or other options, such as %s."
         logger.warning(message, out, len(others), min(others))

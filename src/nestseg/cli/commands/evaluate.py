@@ -52,15 +52,25 @@ def _print_scores(evaluation: "Evaluation") -> None:
     from rich import box
     from rich.table import Column, Table
 
-    from nestseg.report.score_tables import case_counts, class_tables
-    from nestseg.report.sections import cell_text
+    from nestseg.report import sections
+    from nestseg.report.headlines import headlines
+    from nestseg.report.score_tables import case_counts, class_tables, object_tables
 
+    def print_tables(tables: list[sections.Table]) -> None:
+        for table in tables:
+            numbers = (Column(name, justify="right") for name in table.header[1:])
+            printed = Table(table.header[0], *numbers, box=box.SIMPLE_HEAD, collapse_padding=True)
+            for row in table.rows:
+                printed.add_row(*map(sections.cell_text, row))
+            results.print(printed)
+
+    are_objects_first = evaluation.objects is not None and evaluation.objects.is_headline
+    if are_objects_first:
+        results.print("\n".join(headlines(evaluation.to_json())[:2]), style="bold")
+        print_tables(object_tables(evaluation))
     for summary in evaluation.classes.values():
         results.print(f"Class {summary.title}", style="bold")
         results.print(case_counts(evaluation, summary))
-        for table in class_tables(evaluation, summary):
-            numbers = (Column(name, justify="right") for name in table.header[1:])
-            printed = Table(table.header[0], *numbers, box=box.SIMPLE_HEAD)
-            for row in table.rows:
-                printed.add_row(*map(cell_text, row))
-            results.print(printed)
+        print_tables(class_tables(evaluation, summary))
+    if not are_objects_first:
+        print_tables(object_tables(evaluation))
