@@ -8,7 +8,8 @@ from PIL import Image
 
 from nestseg.datasets import DataOptions, decoding, open_dataset
 from nestseg.datasets.synthetic import write_synthetic
-from nestseg.report.overlays import CLASS_COLOURS, overlay
+from nestseg.labels import MaskClass, Segmentation, default_colour
+from nestseg.report.overlays import overlay
 from nestseg.scans import Scan
 from nestseg.store import ArrayStore
 
@@ -67,8 +68,12 @@ def test_inspect_prints_its_report_before_exit_2(cli, folder_of, put, square, tm
 def test_a_volume_is_shown_upright_by_its_most_labelled_slice():
     labels = np.zeros((20, 10, 4), np.uint8)
     labels[12:18, 6:9, 3] = 1  # at the patient's right and front
-    picture = np.array(overlay(Scan(np.zeros(labels.shape), np.diag([1.0, 4, 2, 1])), labels))
-    rows, columns = np.nonzero((picture == CLASS_COLOURS[0]).all(axis=-1))
+    scan, classes = (
+        Scan(np.zeros(labels.shape), np.diag([1.0, 4, 2, 1])),
+        [MaskClass(value=0), MaskClass(value=1)],
+    )
+    picture = np.array(overlay(scan, Segmentation.from_labels(scan, classes, labels)))
+    rows, columns = np.nonzero((picture == default_colour(1)).all(axis=-1))
     assert picture.shape == (512, 256, 3)
     assert rows.max() < 256
     assert columns.max() < 128

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 from datasets.reading import labels_of, pair_of
+from mask_files import write_mask
 from scans.synthetic_dicom import series
 
 from nestseg.datasets import open_dataset, open_predictions
 from nestseg.errors import InputError
-from nestseg.formats import read, write_mask
+from nestseg.formats import read
 from nestseg.labels import MaskClass
 
 LABELS = np.arange(7 * 5 * 3, dtype=np.uint8).reshape(7, 5, 3) // 35

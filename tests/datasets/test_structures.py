@@ -18,7 +18,7 @@ from nestseg.datasets import (
 )
 from nestseg.errors import InputError
 from nestseg.formats import MASK_FORMATS, read
-from nestseg.labels import UNLABELLED, MaskClass
+from nestseg.labels import UNLABELLED, MaskClass, Segmentation
 
 
 def classes_named(*names):
@@ -233,7 +233,9 @@ def test_a_series_finds_its_structure_set(tmp_path, opened, image, mask):
         uids = {"SeriesInstanceUID": f"2.{number}", "FrameOfReferenceUID": f"3.{number}"}
         scan = read(series(tmp_path / image.format(number), np.arange(9) + number, **uids))
         drawn = np.roll(organ, number, 0)
-        MASK_FORMATS["rtstruct"].write(tmp_path / mask.format(number), drawn, scan, classes_named(name))
+        MASK_FORMATS["rtstruct"].write(
+            tmp_path / mask.format(number), Segmentation.from_labels(scan, classes_named(name), drawn)
+        )
     classes, found = opened(tmp_path, labels="liver=liver*")
     assert classes == ["liver"]
     assert np.array_equal(found, [np.roll(organ, number, 0) for number in (1, 2)])
@@ -256,8 +258,11 @@ def test_what_predict_writes_is_read_back(put, tmp_path, labels, ending, classes
     drawn = {"a": labels, "b": (labels == 1).astype(np.uint8), "c": labels * 0}
     for name, objects in drawn.items():
         scan, found = read(put(f"images/{name}.png")), objects.clip(0, len(classes) - 1)
-        writer.write(out / f"{name}{ending}", found, scan, classes, objects if numbered else None)
-        MASK_FORMATS["as-input"].write(truth / f"{name}.png", found, scan, classes)
+        writer.write(
+            out / f"{name}{ending}",
+            Segmentation.from_labels(scan, classes, found, objects if numbered else None),
+        )
+        MASK_FORMATS["as-input"].write(truth / f"{name}.png", Segmentation.from_labels(scan, classes, found))
     options = DataOptions(background=255 if classes[0].value == 255 else None)
     for _ in range(2):  # files that were copied away have lost their legend
         pairs = open_predictions(out, truth, options, images)
@@ -291,7 +296,8 @@ def test_values_beside_predicted_objects_could_be_objects_too(put, objects):
 def test_a_picture_that_was_redrawn_keeps_the_models_class(put, tmp_path, objects):
     scan, drawn = read(put("images/a.png")), objects(3)
     MASK_FORMATS["geojson"].write(
-        tmp_path / "masks/a.geojson", drawn.clip(0, 1), scan, classes_named("cell"), drawn
+        tmp_path / "masks/a.geojson",
+        Segmentation.from_labels(scan, classes_named("cell"), drawn.clip(0, 1), drawn),
     )
     put("images/b.png")
     shape = {"type": "Polygon", "coordinates": [[[4, 4], [9, 4], [9, 9], [4, 9], [4, 4]]]}

@@ -188,3 +188,16 @@ def test_each_frame_of_a_film_is_a_case_to_learn_from(tmp_path, objects):
         case.shape
         for case in open_masks(tmp_path / "images", tmp_path / "masks", DataOptions(instances=True)).cases
     ] == [(48, 48, 4)]
+
+
+@pytest.mark.parametrize("has_background", [False, True])
+def test_what_a_channel_means_is_decided_for_the_whole_set(put, tmp_path, labels, has_background):
+    volumes = [np.dstack([labels] * 2) for _ in range(4)]
+    volumes[2] = volumes[2].clip(1)  # here the classes happen to fill the grid
+    for name, volume in zip("abcd", volumes, strict=True):
+        channels = volume[..., None] == np.arange(not has_background, 3)
+        channels[0, 0] &= name != "d"  # and here something is left over, even with a background
+        put(f"images/{name}.nii", shape=volume.shape)
+        put(f"masks/{name}.nii", channels.astype(np.uint8))
+    dataset = open_dataset(tmp_path)
+    assert np.array_equal([dataset.read(case)[1].values for case in dataset.cases], volumes)

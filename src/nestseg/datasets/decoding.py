@@ -11,12 +11,13 @@ import numpy as np
 
 from nestseg.datasets.copies import thumbnails
 from nestseg.datasets.layouts.listing import CaseFiles, Listing
-from nestseg.datasets.masks.reading import frame_of, own_grid, read_coded
+from nestseg.datasets.masks.reading import first_file, frame_of, read_coded
 from nestseg.datasets.masks.segments import CodedMask
 from nestseg.datasets.masks.values import MaskValues
 from nestseg.datasets.options import DataOptions
 from nestseg.errors import InputError
 from nestseg.formats import ScanSource
+from nestseg.labels import Segmentation
 from nestseg.scans import Scan, to_canonical
 from nestseg.scans.choices import calibrate, choose_channels
 from nestseg.store import ArrayStore
@@ -50,16 +51,17 @@ Decoded = list[tuple[CaseFiles, Stored, CaseSummary]] | InputError
 Reader = Callable[[CaseFiles, DataOptions], tuple[Scan, CodedMask]]
 
 
-def read_image(case: CaseFiles, options: DataOptions) -> Scan:
-    """The case's image, with one channel if it is a grey picture stored as RGB."""
-    source = ScanSource(case.name, case.images, case.image)
+def read_image(case: CaseFiles, options: DataOptions) -> tuple[Scan, Segmentation | None]:
+    """The case's image, and what a project has painted on it."""
+    source, painted = ScanSource(case.name, case.images, case.image), None
     if case.project:
-        case.project.record(case.masks[0].stem).check(image := case.project.read_scan(source))
+        image = case.project.read_scan(source)
+        painted = case.project.segmentation(case.masks[0].stem, image, case.with_predictions)
     else:
         image = case.scans[0] if case.scans else source.read()
     image = image if options.channels is None else choose_channels(image, options.channels)
     image = image if options.pixel_size is None else calibrate(image, options.pixel_size)
-    return image if len(case.images) > 1 else without_repeated_channels(image)
+    return image if len(case.images) > 1 else without_repeated_channels(image), painted
 
 
 def without_repeated_channels(image: Scan) -> Scan:
@@ -73,14 +75,14 @@ def without_repeated_channels(image: Scan) -> Scan:
 
 def read_case(case: CaseFiles, options: DataOptions) -> tuple[Scan, CodedMask]:
     try:
-        image = read_image(case, options)
+        image, painted = read_image(case, options)
     except InputError as error:
         try:
-            case.project or own_grid(case)
+            first_file(case)
         except InputError as other:  # so that one run names both files
             error.problems += other.problems
         raise
-    return image, read_coded(case, image, options)
+    return image, read_coded(case, image, options, painted)
 
 
 def decode_all(

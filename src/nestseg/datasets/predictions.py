@@ -14,11 +14,12 @@ from nestseg.datasets.interpreting import map_part, scoring_notes, settle
 from nestseg.datasets.layouts.apart import list_masks, list_references
 from nestseg.datasets.layouts.listing import CaseFiles, Listing, some
 from nestseg.datasets.layouts.pairing import match_names
+from nestseg.datasets.masks.codes import on_top
 from nestseg.datasets.masks.declared import Declared
 from nestseg.datasets.masks.mapping import LabelMapping, with_objects
 from nestseg.datasets.masks.matching import counterpart, in_classes, is_bright, namesake
 from nestseg.datasets.masks.meaning import map_labels
-from nestseg.datasets.masks.reading import own_grid, read_coded
+from nestseg.datasets.masks.reading import first_file, read_coded
 from nestseg.datasets.masks.segments import CodedMask
 from nestseg.datasets.masks.terms import Terms, labelled_values, select_classes
 from nestseg.datasets.masks.values import MaskValues, code_of, totals
@@ -144,17 +145,16 @@ def _read_pair(
     case: CaseFiles, prediction: CaseFiles, options: DataOptions
 ) -> tuple[Scan, CodedMask, CodedMask]:
     """The image or a blank one, and the reference and the prediction on it."""
-    truth, guess = None if case.images else own_grid(case), own_grid(prediction)
+    guess, truth = first_file(prediction), None if case.images else first_file(case)
     if case.images:
-        grid = read_image(case, options)
+        grid, truth = read_image(case, options)
     else:
-        known = shared_grid(truth, guess) if truth and guess else truth or guess
-        if not known or (known.is_partial and not (truth and guess)):
+        grids = [on_top(each) for each in (truth, guess) if each]
+        known = shared_grid(*grids) if grids[1:] else next(iter(grids), None)
+        if not known or (known.is_partial and not grids[1:]):
             cause, remedy = "holds outlines, which have no grid", "Give their images with --images"
             raise InputError((prediction if truth else case).mask_subject, cause, remedy)
-        grid = replace(
-            known, array=np.zeros(known.shape, np.uint8), channel_names=(), layers=(), label_names={}
-        )
+        grid = replace(known, array=np.zeros(known.shape, np.uint8), channel_names=())
         grid = grid if options.pixel_size is None else calibrate(grid, options.pixel_size)
     as_they_are = options.model_copy(update={"labels": None})
     return grid, read_coded(case, grid, options, truth), read_coded(prediction, grid, as_they_are, guess)

@@ -109,12 +109,7 @@ def _write_sheet(dataset: Dataset, outputs: OutputFolder) -> Path:
         raise InputError(out, "holds the data, where the sheet would pass for a case", "Choose another --out")
     shown = dataset.cases[:: -(-len(dataset.cases) // SHEET_CASES)]
     sheet = contact_sheet(
-        [
-            (case.name, overlay(image, mask.partial_labels()))
-            for case in shown
-            for image, mask in [dataset.read(case)]
-        ],
-        class_key(dataset.classes),
+        [(case.name, overlay(*dataset.read(case))) for case in shown], class_key(dataset.classes)
     )
     with outputs.together() as staging:
         sheet.save(staging / SHEET_NAME)

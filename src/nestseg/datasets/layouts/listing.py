@@ -43,6 +43,8 @@ class CaseFiles:
     scans: tuple[Scan, Scan | Segmentation] | None = None
     """The image and the mask of a case that has no files."""
     project: ProjectFolder | None = None
+    with_predictions: bool = False
+    """Whether the predictions that a project has imported count, though nobody has accepted them."""
 
     @property
     def subject(self) -> Path | str:

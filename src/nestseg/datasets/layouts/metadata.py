@@ -14,7 +14,7 @@ from nestseg.datasets.layouts.tables import patient_in, read_tables, split_of
 from nestseg.datasets.options import folded
 from nestseg.errors import InputError
 from nestseg.formats import scan_name
-from nestseg.formats.names import FORMATS, entries
+from nestseg.formats.names import SCAN_ENDINGS, entries
 
 LARGEST_TABLE = 1 << 25
 SPLIT_IN_NAME = re.compile(
@@ -22,7 +22,7 @@ SPLIT_IN_NAME = re.compile(
 )
 
 LIST_WORDS = re.compile(r"list|ids?\b|files|split|names|cases|images|patients|subjects", re.IGNORECASE)
-AROUND_NAME = re.compile(rf"^.*[/\\]|({'|'.join(map(re.escape, FORMATS))})$")
+AROUND_NAME = re.compile(rf"^.*[/\\]|({'|'.join(map(re.escape, SCAN_ENDINGS))})$")
 
 Statement = tuple[str, dict[str, str | None]]
 """What a file calls a case, and the fields of `CaseFiles` that it gives."""

@@ -15,12 +15,12 @@ from nestseg.datasets.options import folded
 from nestseg.errors import InputError
 from nestseg.formats import ScanSource, find_scans, is_outline_file, read, scan_name
 from nestseg.formats.affixes import ANY_AFFIX, IMAGE_WORDS, MASK_SUFFIX, MASK_WORDS
-from nestseg.formats.names import FORMATS, ending, format_of
+from nestseg.formats.names import SCAN_ENDINGS, ending, format_of
 from nestseg.formats.sources import SEVERAL_IMAGES
 from nestseg.scans.damage import refusing_damage
 
 CHANNEL = re.compile(r"_\d{4}$")
-INNER_ENDING = re.compile(f"(?:{'|'.join(map(re.escape, FORMATS))})(?![a-z\\d])")
+INNER_ENDING = re.compile(f"(?:{'|'.join(map(re.escape, SCAN_ENDINGS))})(?![a-z\\d])")
 """Labelling tools save the mask of `a.jpg` as `a.jpg.png` or `a.jpg_mask.png`."""
 INNER_AFFIX = re.compile(rf"[-_. ]+({MASK_WORDS}|{IMAGE_WORDS})(?=[-_. ])")
 SEPARATOR = re.compile(r"[-_. ]+")

@@ -1,5 +1,6 @@
 """A mask's pixels as codes on its image's grid."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,8 @@ from nestseg.datasets.masks.terms import Terms
 from nestseg.datasets.masks.values import WHITE_16_BIT, colour_codes
 from nestseg.datasets.options import DataOptions
 from nestseg.errors import InputError
-from nestseg.formats import read_mask
+from nestseg.formats import read_labels
+from nestseg.labels import Segmentation
 from nestseg.scans import Scan, align
 
 ROUNDING = 0.1
@@ -17,8 +19,15 @@ ROUNDING = 0.1
 
 def read_codes(path: Path, grid: Scan, options: DataOptions) -> tuple[np.ndarray, Scan]:
     """Also the file, as it was read."""
-    scan = read_mask(path)
+    scan = on_top(read_labels(path))
     return codes_of(scan, grid, options), scan
+
+
+def on_top(mask: Scan | Segmentation) -> Scan:
+    """A mask as bare values: its objects' numbers, or else its classes' values."""
+    if isinstance(mask, Scan):
+        return mask
+    return replace(mask.grid, array=mask.values if mask.objects is None else mask.objects, channel_names=())
 
 
 def codes_of(mask: Scan, grid: Scan, options: DataOptions) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Reading a case's mask, from one file or many, as codes on one grid."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -8,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from nestseg.datasets.layouts.listing import CaseFiles
-from nestseg.datasets.masks.codes import codes_of, read_codes
+from nestseg.datasets.masks.codes import codes_of, on_top, read_codes
 from nestseg.datasets.masks.companions import read_with_companions
-from nestseg.datasets.masks.segments import Canvas, CodedMask, coded, labelled
+from nestseg.datasets.masks.segments import Canvas, CodedMask, coded, labels_in
 from nestseg.datasets.masks.slices import find_slices
 from nestseg.datasets.masks.terms import Terms, may_be_wanted
 from nestseg.datasets.masks.values import (
@@ -25,14 +24,14 @@ from nestseg.datasets.masks.values import (
 )
 from nestseg.datasets.options import DataOptions
 from nestseg.errors import InputError
-from nestseg.formats import is_outline_file, read_mask, read_outlines
-from nestseg.labels import UNLABELLED, Segmentation, segments_of
+from nestseg.formats import is_outline_file, read_labels, read_outlines
+from nestseg.labels import Segmentation, aligned
 from nestseg.labels.components import components
-from nestseg.outlines import IGNORED, Outlines
-from nestseg.project_folder import ProjectFolder
-from nestseg.scans import Scan
+from nestseg.outlines import Outlines
+from nestseg.scans import Scan, align
+from nestseg.scans.regridding import is_on_another_grid
 
-UNNAMED_CLASS = re.compile(r"Class (?:(\d{1,9})|(#[\da-f]{6}))")
+RESAMPLED = "The masks of {} lie on another grid of the same patient, and were resampled to their images."
 NO_AREA = "Shapes that enclose no area are left out: {}."
 SERIALS = "{} are read as objects of one class. --no-instances makes each a class."
 TURNED = (
@@ -42,12 +41,17 @@ TURNED = (
 NOWHERE = np.zeros(0, bool)
 
 
-def read_coded(case: CaseFiles, grid: Scan, options: DataOptions, first: Scan | None = None) -> CodedMask:
+def read_coded(
+    case: CaseFiles, grid: Scan, options: DataOptions, first: Scan | Segmentation | None = None
+) -> CodedMask:
     """The mask's codes on `grid`, and what they are. `first` is its first file, if that is read already."""
-    if case.project:
-        return _painted(case.project, case.masks[0].stem)
+    if case.project and isinstance(first, Segmentation):
+        codes, mask = coded(first)
+        mask.declares_absence, mask.is_assisted = True, case.project.record(case.masks[0].stem).is_assisted
+        return CodedMask(codes, mask)
     if case.scans:
         codes, mask = _raster(case.scans[1], grid, options)
+        mask.declares_absence = True
     elif case.companions:
         codes, mask = read_with_companions(case.companions, grid, options)
     elif any(map(is_outline_file, case.masks)):
@@ -57,7 +61,7 @@ def read_coded(case: CaseFiles, grid: Scan, options: DataOptions, first: Scan | 
     elif len(case.masks) > 1:
         codes, mask = _united(case, grid, options)
     else:
-        codes, mask = _raster(first or read_mask(case.masks[0]), grid, options)
+        codes, mask = _raster(first or read_labels(case.masks[0]), grid, options)
     if codes.ndim == 3 and grid.spacing:
         stated = Terms.of(options.background).codes if mask.segments is None else ()
         mask.slices = find_slices(codes != next(iter(stated), 0), grid.spacing)
@@ -78,33 +82,60 @@ def frame_of(mask: CodedMask, series: Scan, at: int) -> CodedMask:
     return CodedMask(codes, replace(whole, **measured, slices=slices))
 
 
-def own_grid(case: CaseFiles) -> Scan | None:
-    """The mask's first file, unless it is outlines, which have no grid."""
-    return None if not case.masks or is_outline_file(case.masks[0]) else read_mask(case.masks[0])
+def first_file(case: CaseFiles) -> Scan | Segmentation | None:
+    """The mask's first file on its own grid, unless it is outlines, which have none."""
+    return (
+        None
+        if not case.masks or case.project or is_outline_file(case.masks[0])
+        else read_labels(case.masks[0])
+    )
 
 
-def _raster(scan: Scan | Segmentation, grid: Scan, options: DataOptions) -> CodedMask:
-    if isinstance(scan, Segmentation):
-        codes, mask = coded(scan, by_value=True)
-        mask.declares_absence = True
-        return CodedMask(codes, mask)
-    names = {value: name for value, name in scan.label_names.items() if value or name.lower() != "background"}
-    if scan.layers:
-        canvas = Canvas(grid)
-        for segment in segments_of(scan, grid):
-            canvas.add(_label(segment.name, segment.value, segment.colour), segment.inside, segment.box)
-        codes, mask = canvas.finished()
-    elif names and 0 not in names:
-        codes = codes_of(scan, grid, options)
-        held = {*names, *count_values(codes)[0].tolist()} - {0}
-        codes, mask = labelled(codes, {c: _label(names.get(c), c, scan.label_colours.get(c)) for c in held})
+def _raster(found: Scan | Segmentation, grid: Scan, options: DataOptions) -> CodedMask:
+    scan = found.grid if isinstance(found, Segmentation) else found
+    if isinstance(found, Segmentation):
+        codes, mask = coded(aligned(found, grid), by_value=True)
+        # A file names the structures that someone worked on, unless it lists a model's every class.
+        mask.declares_absence = bool(found.undrawn) or not (
+            scan.is_partial or any(c.name for c in found.classes)
+        )
+    elif _is_one_hot(scan) and not grid.has_time:
+        codes, mask = _from_channels(scan, grid)
     else:
         mask = _measured(codes := codes_of(scan, grid, options), scan, grid, options)
-    mask.are_objects = len(set(names.values())) < len(names)
-    mask.declares_absence = not names
     fits_either_way = grid.exif_orientation <= 4 or grid.shape[0] == grid.shape[1]
     if fits_either_way and scan.exif_orientation == 1 != grid.exif_orientation:
         mask.remarks[TURNED] = ("{case}",)
+    if is_on_another_grid(scan, grid):
+        mask.remarks[RESAMPLED] = ("{case}",)
+    return CodedMask(codes, mask)
+
+
+def _is_one_hot(mask: Scan) -> bool:
+    """Channels that are each on or off. Three that are bright are colours."""
+    if mask.channels == 1 or mask.lossy or mask.format == "picture":
+        return False
+    on = mask.array.max()
+    return (mask.channels != 3 or on <= 1) and all(
+        ((c == 0) | (c == on)).all() for c in np.moveaxis(mask.array, -1, 0)
+    )
+
+
+def _from_channels(scan: Scan, grid: Scan) -> CodedMask:
+    """Each is a segment with the value of its place. Whether the first is the background is decided later."""
+    canvas, channels = Canvas(grid), np.moveaxis(align(scan, grid), -1, 0)
+    labels = [
+        SegmentLabel(name or None, at)
+        for at, name in enumerate(scan.channel_names or [""] * len(channels), 1)
+    ]
+    is_rest = np.array_equal(channels[0] == 0, channels[1:].any(axis=0))
+    for label, channel in zip(labels[is_rest:], channels[is_rest:], strict=True):
+        canvas.add(label, channel != 0)
+    codes, mask = canvas.finished()
+    if is_rest and mask.segments is not None:
+        mask.segments[0] = labels[0]._replace(size=int(np.count_nonzero(channels[0])))
+    mask.is_one_hot = mask.declares_absence = True
+    mask.first_channel_is_rest = is_rest if is_rest or codes.any() else None
     return CodedMask(codes, mask)
 
 
@@ -124,12 +155,6 @@ def _measured(codes: np.ndarray, scan: Scan, grid: Scan, options: DataOptions) -
         colours = colour_codes(np.asarray(scan.palette)).tolist()
         mask.palette = {value: colours[value] for value in mask.values if value < len(colours)}
     return mask
-
-
-def _label(name: str | None, value: int | None, colour: tuple[int, int, int] | None) -> SegmentLabel:
-    if match := UNNAMED_CLASS.fullmatch(name or ""):
-        return SegmentLabel(match[2], int(match[1]) if match[1] else value)
-    return SegmentLabel(name, value, colour)
 
 
 def _inside(mask: Scan, codes: np.ndarray) -> np.ndarray:
@@ -153,10 +178,11 @@ def _file_each(case: CaseFiles, grid: Scan, options: DataOptions, are_objects: b
         if not may_be_wanted(name, options):
             canvas.add(SegmentLabel(name), NOWHERE)
             continue
-        codes, scan = read_codes(path, grid, options)
-        if len(scan.label_names) > 1:
+        scan = read_labels(path)
+        if isinstance(scan, Segmentation) and len(scan.classes) > 2:
             cause = "holds several structures, and lies among masks of one each"
             raise InputError(path, cause, "Keep either this file or the others")
+        codes = codes_of(scan := on_top(scan), grid, options)
         numbers = [] if options.instances is False else _numbers_objects(scan, codes)
         if numbers and not are_objects:
             return _file_each(case, grid, options, are_objects=True)
@@ -199,21 +225,32 @@ def _two_versions(case: CaseFiles, one: Path, other: Path) -> InputError:
 
 
 def _outlined(case: CaseFiles, grid: Scan, options: DataOptions) -> CodedMask:
-    canvas, files = Canvas(grid), list(_outlines_of(case))
+    canvas, files, unlabelled = Canvas(grid), list(_outlines_of(case)), None
     if options.instances is False:
         files = [outlines.with_numbered_names() for outlines in files]
     for outlines in files:
-        for segment in outlines.draw(grid):
-            label = SegmentLabel(segment.name, segment.value, segment.colour)
-            canvas.add(
-                label, segment.inside if may_be_wanted(segment.name, options) else NOWHERE, segment.box
-            )
-    codes, mask = canvas.finished()
+        found = outlines.segmentation(grid)
+        labels = labels_in(found, _labels_of(outlines))
+        canvas.add_each(found.layers, labels, lambda label: may_be_wanted(label.name, options))
+        if found.unlabelled is not None:
+            unlabelled = found.unlabelled if unlabelled is None else unlabelled | found.unlabelled
+    codes, mask = canvas.finished(unlabelled)
+    mask.background = files[0].legend.classes[0]
     mask.are_objects = any(outlines.are_objects for outlines in files)
     mask.declares_absence = all(each.declares_absence or each.are_objects for each in files)
     mask.remarks[SERIALS] = tuple(name for outlines in files for name in outlines.numbered_names)[:2]
     mask.remarks[NO_AREA] = tuple(f"{shape} in {{case}}" for outlines in files for shape in outlines.left_out)
     return CodedMask(codes, mask)
+
+
+def _labels_of(outlines: Outlines) -> list[SegmentLabel]:
+    """For each class. A value that is only its place in this file would not agree with other files."""
+    said = zip(outlines.legend.indices, outlines.outlines, strict=True)
+    known = {index for index, (label, _) in said if label.name or label.value is not None}
+    return [
+        label if outlines.states_values or (at in known and not label.name) else label._replace(value=None)
+        for at, label in enumerate(map(SegmentLabel.of, outlines.legend.classes))
+    ]
 
 
 def _outlines_of(case: CaseFiles) -> Iterator[Outlines]:
@@ -226,23 +263,3 @@ def _outlines_of(case: CaseFiles) -> Iterator[Outlines]:
                 cause = f"has {len(found)} entries for {case.name}"
                 raise InputError(path, cause, "Give the picture the name that it has in this file")
         yield found[case.coco_image or 0]
-
-
-def _painted(project: ProjectFolder, name: str) -> CodedMask:
-    record, layers = project.read(name)
-    codes, classes = layers.labels(), project.settings().classes
-    label_of = {index: SegmentLabel(item.name, index) for index, item in enumerate(classes) if index}
-    label_of[UNLABELLED] = SegmentLabel(IGNORED, UNLABELLED)
-    if (objects := layers.objects(codes)) is not None:
-        from skimage.measure import label
-
-        inside = codes % UNLABELLED > 0
-        # Objects that have not been told apart are the connected regions of their class.
-        pieces = label(np.where(inside, objects.astype(np.int64) * UNLABELLED + codes, 0), connectivity=1)
-        numbers, first = np.unique(pieces[inside], return_index=True)
-        for number, index in zip(numbers.tolist(), codes[inside][first].tolist(), strict=True):
-            label_of[UNLABELLED + number] = label_of[index]
-        codes = np.where(inside, pieces + UNLABELLED, codes).astype(np.min_scalar_type(max(label_of)))
-    codes, mask = labelled(codes, label_of)
-    mask.are_objects, mask.declares_absence, mask.is_assisted = objects is not None, True, record.is_assisted
-    return CodedMask(codes, mask)

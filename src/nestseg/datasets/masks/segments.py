@@ -1,13 +1,13 @@
 """Segments as one array of codes, with a code for each overlap, so that any choice of classes is a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from nestseg.datasets.masks.values import MaskValues, SegmentLabel, count_values, look_up, measure_segments
 from nestseg.labels import UNLABELLED, Segmentation
-from nestseg.labels.segments import boxes_in, cropped
+from nestseg.labels.assembling import boxes_in
 from nestseg.scans import Scan
 
 IGNORED = SegmentLabel("ignore")
@@ -22,24 +22,12 @@ class CodedMask(NamedTuple):
 
 def coded(found: Segmentation, by_value: bool = False) -> CodedMask:
     """Each segment's code is its number or its class's index or, `by_value`, its class's value."""
-    of_class = dict(enumerate(map(SegmentLabel.of, found.classes)))
-    del of_class[0]
-    labels, layers = of_class, found.layers
-    if found.object_classes is not None:
-        indices = found.object_classes.tolist()
-        labels = {n: of_class[index]._replace(number=n) for n, index in enumerate(indices) if index}
-        absent = [of_class[index] for index in sorted(of_class.keys() - set(indices))]
-        labels |= dict(enumerate(absent, len(indices)))
-    elif by_value and len(layers) == 1:
-        values = [0, *(label.value or 0 for label in of_class.values())]
-        if min(values[1:], default=0) > 0 and len(set(values)) == len(values):
-            table = np.array(values, np.min_scalar_type(max(values)))
-            layers = (look_up(layers[0], list(range(len(values))), table),)
-            labels = dict(zip(values[1:], of_class.values(), strict=True))
-    undrawn = {of_class[index] for index in found.undrawn}
-    labels = {
-        code: each._replace(is_undrawn=True) if each in undrawn else each for code, each in labels.items()
-    }
+    labels, layers = labels_in(found, list(map(SegmentLabel.of, found.classes))), found.layers
+    values = [0, *(label.value or 0 for label in labels.values())]
+    if by_value and not found.has_objects and min(values) >= 0 and len(set(values)) == len(values):
+        table = np.array(values, np.min_scalar_type(max(values)))
+        layers = tuple(look_up(layer, list(range(len(values))), table) for layer in layers)
+        labels = dict(sorted(zip(values[1:], labels.values(), strict=True)))
     if len(layers) == 1:
         codes, mask = labelled(layers[0], labels, found.unlabelled)
     else:
@@ -47,6 +35,19 @@ def coded(found: Segmentation, by_value: bool = False) -> CodedMask:
         codes, mask = canvas.finished(found.unlabelled)
     mask.are_objects, mask.background = found.has_objects, found.classes[0]
     return CodedMask(codes, mask)
+
+
+def labels_in(found: Segmentation, of_class: Sequence[SegmentLabel]) -> dict[int, SegmentLabel]:
+    """What each value of the layers stands for. A class without objects gets a number that none has."""
+    classes = {at: label._replace(is_undrawn=at in found.undrawn) for at, label in enumerate(of_class) if at}
+    if found.object_classes is None:
+        return classes
+    indices = found.object_classes.tolist()
+    absent = [classes[index] for index in sorted(classes.keys() - set(indices))]
+    objects = {
+        number: classes[index]._replace(number=number) for number, index in enumerate(indices) if index
+    }
+    return objects | dict(enumerate(absent, len(indices)))
 
 
 def labelled(
@@ -74,10 +75,16 @@ class Canvas:
         self._members: list[tuple[int, ...]] = [()]
         """For each code so far, the numbers of its segments."""
 
-    def add_each(self, layers: Sequence[np.ndarray], labels: Mapping[int, SegmentLabel]) -> None:
+    def add_each(
+        self,
+        layers: Sequence[np.ndarray],
+        labels: Mapping[int, SegmentLabel],
+        is_wanted: Callable[[SegmentLabel], bool] = bool,
+    ) -> None:
+        """Of a segment that is not wanted, only the label is kept."""
         places = {value: (layer, box) for layer in layers for value, box in boxes_in(layer).items()}
         for value, label in labels.items():
-            layer, box = places.get(value, (np.zeros(0), ()))
+            layer, box = places[value] if value in places and is_wanted(label) else (np.zeros(0), ())
             self.add(label, layer[box] == value, box)
 
     def add(self, label: SegmentLabel, inside: np.ndarray, box: tuple[slice, ...] | None = None) -> None:
@@ -86,7 +93,7 @@ class Canvas:
         if not size:
             return
         if box is None:
-            box, inside = (part := cropped(inside, 1)).box, part.inside
+            inside = inside[box := _box_round(inside)]
         if self._codes.flags.f_contiguous:  # booleans index quickly only in memory order
             box, inside = box[::-1], inside.T
         below = self._view()[box][inside]
@@ -115,3 +122,12 @@ class Canvas:
 
     def _view(self) -> np.ndarray:
         return self._codes.T if self._codes.flags.f_contiguous else self._codes
+
+
+def _box_round(inside: np.ndarray) -> tuple[slice, ...]:
+    """Each axis is searched within the earlier ones' bounds, which is many times quicker than SciPy."""
+    box = [slice(None)] * inside.ndim
+    for axis in range(inside.ndim):
+        found = np.flatnonzero(inside[tuple(box)].any(axis=tuple({*range(inside.ndim)} - {axis})))
+        box[axis] = slice(found[0], found[-1] + 1)
+    return tuple(box)
