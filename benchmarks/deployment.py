@@ -33,7 +33,7 @@ from nestseg.deployment.quantising import quantised
 from nestseg.inference.onnx_engine import OnnxRuntimeEngine
 from nestseg.inference.openvino_engine import OpenVinoEngine
 from nestseg.labels import MaskClass
-from nestseg.metrics.overlap import dice_per_class
+from nestseg.metrics.overlap import whole_dice
 from nestseg.model.description import ModelDescription, Preprocessing, Tiling
 from nestseg.workflows.export import export
 from nestseg.workflows.prune import prune
@@ -119,9 +119,9 @@ def tested(models, folder, shrink):
     dataset = open_dataset(folder)
     for model in models:
         scores, doubts = [], []
-        for scan, labels in map(dataset.load, dataset.cases[::shrink]):
+        for scan, reference in map(dataset.read, dataset.cases[::shrink]):
             prediction = model.analyse(scan)
-            scores.append(dice_per_class(prediction.labels, labels, len(dataset.classes)))
+            scores.append(whole_dice(prediction.segmentation, reference))
             doubts.append(prediction.doubt)
         errors = np.nan_to_num(1 - np.nanmean(scores, 1))
         yield Tested(np.nanmean(np.nanmean(scores, 0)), spearmanr(doubts, errors).statistic)

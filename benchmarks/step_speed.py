@@ -13,6 +13,7 @@ import torch
 from measuring import hardware, print_table
 from torch import nn
 
+from nestseg.model.target import Batch, Target
 from nestseg.networks import build_network
 from nestseg.networks.device import Device
 from nestseg.networks.nested_blocks import ByteDropout
@@ -34,7 +35,12 @@ def plain_step(plan, channels, where):
 
     def step(images, target):
         optimiser.zero_grad()
-        loss = supervised_loss(LOSSES[plan.loss], network, network(images), target)
+        loss = supervised_loss(
+            lambda logits, _: LOSSES[plan.loss](logits, target),
+            network,
+            network(images),
+            Batch.of(images, target),
+        )
         loss.backward()
         optimiser.step()
         return loss
@@ -43,8 +49,8 @@ def plain_step(plan, channels, where):
 
 
 def nestseg_step(plan, channels, device):
-    learner = Learner(build_network(plan.network, channels), plan, device)
-    return lambda images, target: learner.step(images, target, RATE)
+    learner = Learner(build_network(plan.network, channels), Target(2), plan, device)
+    return lambda images, target: learner.step(Batch.of(images, target), RATE)
 
 
 @cache

@@ -14,6 +14,7 @@ import torch
 import torch.nn.functional as F
 from safetensors.torch import save_file
 
+from nestseg.model.target import Batch, Target
 from nestseg.networks import build_network
 from nestseg.networks.device import Device
 from nestseg.planning.plan import Plan
@@ -69,10 +70,10 @@ def main():
     options, device, plan = parser.parse_args(), Device.select(), Plan(**SHAPES_NETWORK, depth=2)
     torch.manual_seed(0)
     network = build_network(plan.network, 1, DIRECTIONS, **plan.network_settings)
-    learner = Learner(network, plan, device, region_loss)
+    learner = Learner(network, Target(DIRECTIONS), plan, device, region_loss)
     for step in range(options.steps):
         rate = learning_rate(plan, step, step / options.steps)
-        loss = learner.step(*volumes(options.batch, device.where), rate)
+        loss = learner.step(Batch.of(*volumes(options.batch, device.where)), rate)
         if step % 100 == 0:
             print(f"Step {step}: loss {loss:.3f}", flush=True)
     kept = {

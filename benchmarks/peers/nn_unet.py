@@ -39,10 +39,10 @@ def convert(task, raw):
 
     for dataset, suffix in ((training, "Tr"), (test, "Ts")):
         for case in dataset.cases:
-            scan, labels = dataset.load(case)
+            scan, reference = dataset.read(case)
             mode = "RGB" if training.channels == 3 else "L"
             save(raw / f"images{suffix}" / f"{case.name}_0000{ending}", scan.array, scan, mode)
-            save(raw / f"labels{suffix}" / f"{case.name}{ending}", labels, scan, "L")
+            save(raw / f"labels{suffix}" / f"{case.name}{ending}", reference.labels, scan, "L")
     description = {
         "channel_names": {str(n): "CT" if task.name in CT else "zscore" for n in range(training.channels)},
         "labels": {f"class{n}" if n else "background": n for n in range(len(training.classes))},

@@ -64,7 +64,8 @@ def planes_of(scan, channels, settings):
 
 
 def training_planes(dataset, settings):
-    for scan, labels in map(dataset.load, dataset.cases):
+    for scan, reference in map(dataset.read, dataset.cases):
+        labels = reference.labels
         labels = torch.from_numpy(np.array(labels.T if scan.is_volume else labels[None]))
         planes = planes_of(scan, dataset.channels, settings)
         labels = F.interpolate(labels[:, None], planes.shape[2:], mode="nearest-exact")[:, 0]
@@ -141,7 +142,7 @@ def main():
     network = trained(training, settings, seconds)
     ending = ".nii.gz" if test.is_volume else ".png"
     for case in test.cases:
-        scan, _ = test.load(case)
+        scan, _ = test.read(case)
         labels = predicted(network, scan, training.channels, settings)
         write_mask(out / f"{case.name}{ending}", labels, scan, training.classes)
 

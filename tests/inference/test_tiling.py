@@ -6,9 +6,9 @@ from inference.toy_models import description
 from scipy import ndimage
 
 from nestseg.inference import sliding_window
-from nestseg.inference.postprocessing import argmax_labels
 from nestseg.inference.sliding_window import blended_spans, logit_planes
 from nestseg.model.resampling import resample, resample_depth, resample_labels, resize_plane
+from nestseg.model.target import Target
 
 SEEDS = range(12)
 
@@ -115,7 +115,7 @@ def test_a_blob_keeps_its_place_as_an_image_and_as_labels(seed):
 
 def test_labels_are_the_arg_max_of_the_offset_logits():
     logits, offsets = np.random.default_rng(0).standard_normal((4, 9, 9), np.float32), (0, 0.5, -1, 0)
-    np.testing.assert_array_equal(argmax_labels(logits, offsets), (logits.T + offsets).T.argmax(0))
+    np.testing.assert_array_equal(Target(4).winners(logits, offsets), (logits.T + offsets).T.argmax(0))
 
 
 def with_tiling(model, **fields):

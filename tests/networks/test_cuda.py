@@ -4,6 +4,7 @@ import pytest
 import torch
 from training.tiny_runs import Unnormalised, batch
 
+from nestseg.model.target import Batch, Target
 from nestseg.networks import NETWORKS, build_network
 from nestseg.networks.device import PRECISIONS, Device
 from nestseg.planning.plan import Plan
@@ -15,7 +16,9 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an 
 
 def learn(learner, steps):
     """The batch and the rate change in each step, which a recording must follow."""
-    losses = [learner.step(*(each.cuda() for each in batch(step)), 0.05 / (1 + step)) for step in steps]
+    losses = [
+        learner.step(Batch(*(each.cuda() for each in batch(step))), 0.05 / (1 + step)) for step in steps
+    ]
     return torch.stack(losses)
 
 
@@ -23,7 +26,9 @@ def learn(learner, steps):
 @pytest.mark.parametrize("optimiser", ["muon", "adamw", "adam", "sgd"])
 def test_recorded_steps_equal_ordinary_ones(optimiser, precision):
     plan, device = Plan(optimiser=optimiser), Device.select("cuda", precision)
-    recorded, ordinary = (Learner(Unnormalised(), plan, device, loss) for loss in (None, LOSSES[plan.loss]))
+    recorded, ordinary = (
+        Learner(Unnormalised(), Target(2), plan, device, loss) for loss in (None, LOSSES[plan.loss])
+    )
     close = {"atol": 5e-3, "rtol": 0}
     torch.testing.assert_close(learn(recorded, range(8)), learn(ordinary, range(8)), **close)
     torch.testing.assert_close(recorded.network.state_dict(), ordinary.network.state_dict(), **close)
@@ -31,7 +36,9 @@ def test_recorded_steps_equal_ordinary_ones(optimiser, precision):
 
 @pytest.mark.parametrize("optimiser", ["muon", "sgd"])
 def test_a_restored_learner_goes_on_as_the_first_does(optimiser):
-    first, second = (Learner(Unnormalised(), Plan(optimiser=optimiser), Device.select()) for _ in range(2))
+    first, second = (
+        Learner(Unnormalised(), Target(2), Plan(optimiser=optimiser), Device.select()) for _ in range(2)
+    )
     learn(first, range(4))
     learn(second, range(9, 13))
     second.restore(
@@ -44,25 +51,25 @@ def test_a_restored_learner_goes_on_as_the_first_does(optimiser):
 def test_every_network_learns_from_a_recording(name, dims):
     torch.manual_seed(0)
     plan = Plan(network=name, width=8, dims=dims)
-    learner = Learner(build_network(name, 1, 2, **plan.network_settings), plan, Device.select())
+    learner = Learner(build_network(name, 1, 2, **plan.network_settings), Target(2), plan, Device.select())
     images = torch.randn(4, 1, *[32] * dims, device="cuda")
     images[:2, ..., :16] += 3
     inside = torch.zeros_like(images)
     inside[:2, ..., :16] = 1
-    losses = [learner.step(images, torch.cat([1 - inside, inside], 1), 3e-3) for _ in range(40)]
+    losses = [learner.step(Batch.of(images, torch.cat([1 - inside, inside], 1)), 3e-3) for _ in range(40)]
     assert losses[-1] < 0.9 * losses[3]
 
 
 def test_a_card_that_runs_out_of_memory_takes_the_batch_in_parts():
     device = Device.select()
-    learner = Learner(build_network("unet", 1, 2, width=32, depth=1), Plan(), device)
+    learner = Learner(build_network("unet", 1, 2, width=32, depth=1), Target(2), Plan(), device)
     images = torch.randn(32, 1, 512, 512, device="cuda")
     target = torch.cat([images < 0, images >= 0], 1).float()
     device.free_memory()
     allowed = torch.cuda.memory_reserved() + 2e9
     torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
     try:
-        losses = [learner.step(images, target, 3e-3) for _ in range(10)]
+        losses = [learner.step(Batch.of(images, target), 3e-3) for _ in range(10)]
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert learner.pieces > 1

@@ -14,6 +14,7 @@ from nestseg.cli.app import main
 from nestseg.distributed.data_parallel import average
 from nestseg.distributed.group import joined
 from nestseg.distributed.ranks import Ranks
+from nestseg.model.target import Batch, Target
 from nestseg.networks.device import Device
 from nestseg.planning.plan import Plan
 from nestseg.training import budget
@@ -31,12 +32,12 @@ def as_rank(environment, log, job, *arguments):
 
 def learn_from_shares(ranks):
     plan, device = Plan(loss="ce", optimiser="sgd"), Device(torch.device("cpu"), torch.float32)
-    learner = Learner(Unnormalised(), plan, device)
+    learner = Learner(Unnormalised(), Target(2), plan, device)
     if ranks.size > 1:
         learner.share = partial(average, ranks.size, None)
     learner.pieces = 1 + ranks.rank  # as if process 1 had less memory
     for step in range(4):
-        learner.step(*map(ranks.share, batch(step)), 0.1)
+        learner.step(Batch(*map(ranks.share, batch(step))), 0.1)
     return {name: tensor.contiguous() for name, tensor in learner.network.state_dict().items()}
 
 

@@ -2,8 +2,17 @@ import numpy as np
 import pytest
 import torch
 
+from nestseg.model.target import Target
+from nestseg.networks.device import Device
 from nestseg.planning.plan import Plan
-from nestseg.training.augmentation import augment
+from nestseg.training.batches import make_batch
+from nestseg.training.sampling import Windows
+
+
+def augment(images, labels, plan, classes, random, overlapping=()):
+    encoded = labels.numpy().reshape(len(images), -1, *images.shape[2:])
+    windows, target = Windows(images.numpy().copy(), encoded, None, []), Target(classes, overlapping)
+    return make_batch(windows, target, plan, Device.select("cpu", "float32"), random)[:2]
 
 
 def window(dims):
@@ -66,3 +75,16 @@ def test_an_elastic_warp_bends_some_samples_and_shading_spares_the_darkest_value
     shaded, _ = augment(images, labels, Plan(patch=(24, 24), bias_field=0.5), 3, np.random.default_rng(0))
     assert shaded[images == 0].abs().max() < 1e-4
     assert 0.02 < shaded[images == 1].std() < 0.5
+
+
+def test_an_organ_that_is_learned_whole_keeps_the_pixels_of_its_synthetic_lesions():
+    organ = (window(2)[1] > 0).byte()
+    plan, layers = (
+        Plan(patch=(24, 24), lesion_share=1, lesion_classes=(1, 2)),
+        torch.stack([organ, 0 * organ], 1),
+    )
+    _, shares = augment(torch.zeros(6, 1, 24, 24), layers, plan, 3, np.random.default_rng(0), ((1,), (2,)))
+    torch.testing.assert_close(shares[:, 1], organ.float())
+    torch.testing.assert_close(shares[:, 2:].sum(1), torch.ones(6, 24, 24))
+    assert (shares[:, 3].flatten(1).sum(1) > 2).all()
+    assert shares[:, 3][organ == 0].max() < 1e-4

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from nestseg.model.target import Batch, Target
 from nestseg.networks import build_network
 from nestseg.networks.device import Device
 from nestseg.networks.encoders.resnet import ResNet
@@ -16,8 +17,8 @@ def test_frozen_stages_stay_and_the_others_learn_at_their_share_of_the_rate():
     before = {name: parameter.detach().clone() for name, parameter in network.named_parameters()}
     plan = Plan(pretrained="weights", frozen_stages=2, encoder_rate=0.25, weight_decay=0)
     images = torch.randn(2, 1, 32, 32)
-    learner = Learner(network, plan, Device.select("cpu", "float32"))
-    learner.step(images, torch.cat([images < 0, images >= 0], 1).float(), 0.01)
+    learner = Learner(network, Target(2), plan, Device.select("cpu", "float32"))
+    learner.step(Batch.of(images, torch.cat([images < 0, images >= 0], 1).float()), 0.01)
     moved = {name: (p.detach() - before[name]).abs().max().item() for name, p in network.named_parameters()}
     assert moved["encoder.resnet.conv1.weight"] == moved["encoder.resnet.layer1.1.bn2.bias"] == 0
     assert moved["encoder.resnet.layer2.0.conv1.weight"] == pytest.approx(0.0025, rel=0.01)

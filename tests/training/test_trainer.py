@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from training.synthetic_cases import ball, dice, discs
 import nestseg
 from nestseg.inference.predictor import Predictor, predict_scan
 from nestseg.inference.torch_engine import TorchEngine, untrained_network
-from nestseg.labels import UNLABELLED, MaskClass
+from nestseg.labels import UNLABELLED, MaskClass, Segmentation
 from nestseg.model.description import ModelDescription, Preprocessing, Tiling
 from nestseg.networks.device import Device
 from nestseg.scans import Scan
@@ -34,6 +35,11 @@ def trainer_for(**fields):
     return Trainer(untrained_network(DESCRIPTION), plan, CaseStore(DESCRIPTION), DEVICE)
 
 
+def put(store, name, image, labels, undrawn=()):
+    labels = Segmentation.from_labels(Scan(image), DESCRIPTION.classes, np.uint8(labels))
+    store.put(name, labels.grid, replace(labels, undrawn=undrawn))
+
+
 def learn(trainer, steps):
     for step in range(steps):
         trainer.step(done=step / steps)
@@ -46,12 +52,12 @@ def predicted(trainer, image):
 
 def test_a_case_that_is_added_in_mid_run_is_learned():
     trainer, ((bright, dark), (first, second)) = trainer_for(), discs(2)
-    trainer.cases.put("bright", Scan(bright), first)
+    put(trainer.cases, "bright", bright, first)
     learn(trainer, 40)
     assert dice(predicted(trainer, bright), first, 3) > 0.8
     assert dice(predicted(trainer, -dark), 2 * second, 3) < 0.1
     before = trainer.snapshot()
-    trainer.cases.put("dark", Scan(-dark), 2 * second)
+    put(trainer.cases, "dark", -dark, 2 * second)
     learn(trainer, 50)
     assert dice(predicted(trainer, bright), first, 3) > 0.8
     assert dice(predicted(trainer, -dark), 2 * second, 3) > 0.8
@@ -63,7 +69,7 @@ def test_a_case_that_is_added_in_mid_run_is_learned():
 def test_unlabelled_objects_are_not_learned_as_background(loss):
     trainer, (images, masks) = trainer_for(partial_labels=True, loss=loss), discs(5)
     for at, (image, mask) in enumerate(zip(images, masks, strict=True)):
-        trainer.cases.put(str(at), Scan(image), mask if at == 0 else np.where(mask, UNLABELLED, mask))
+        put(trainer.cases, str(at), image, mask if at == 0 else np.where(mask, UNLABELLED, mask))
     learn(trainer, 50)
     assert dice(predicted(trainer, images[-1]), masks[-1]) > 0.8
 
@@ -71,8 +77,7 @@ def test_unlabelled_objects_are_not_learned_as_background(loss):
 def test_a_structure_that_was_not_drawn_is_not_learned_as_background():
     trainer, (images, masks) = trainer_for(partial_labels=True), discs(5)
     for at, (image, mask) in enumerate(zip(images, masks, strict=True)):
-        trainer.cases.put(name := str(at), Scan(image), mask * (at == 0))
-        trainer.cases.by_name[name] = trainer.cases.by_name[name]._replace(undrawn=(1,) if at else ())
+        put(trainer.cases, str(at), image, mask * (at == 0), undrawn=(1,) if at else ())
     learn(trainer, 60)
     assert dice(predicted(trainer, images[-1]), masks[-1]) > 0.8
 
@@ -82,7 +87,7 @@ def test_a_thin_stroke_survives_a_coarse_working_resolution():
     store = CaseStore(DESCRIPTION.model_copy(update={"preprocessing": recipe}))
     labels = np.full((200, 200), UNLABELLED, np.uint8)
     labels[101, 50:150], labels[20:80, 12] = 1, 0
-    store.put("case", Scan(np.float32(ball((200, 200), 100, 60))), labels)
+    put(store, "case", np.float32(ball((200, 200), 100, 60)), labels)
     working = store.by_name["case"].labels[0]
     assert (working[10, 5:15] == 1).all()
     assert np.count_nonzero(working != UNLABELLED) == 10 + 6

@@ -2,10 +2,12 @@
 
 import numpy as np
 from scipy import ndimage
+from scipy.special import logit
 
 from nestseg.inference.postprocessing import remove_small_components
-from nestseg.labels import MaskClass
-from nestseg.model.description import ModelDescription, Preprocessing, Tiling
+from nestseg.labels import MaskClass, Segmentation
+from nestseg.model.description import Finish, ModelDescription, Preprocessing, Tiling
+from nestseg.model.preprocessing import plain_grid
 from nestseg.training.cases import PreparedCase
 from nestseg.training.tuning import choose_finish, gather_evidence, improves, safe_rules
 
@@ -20,9 +22,13 @@ SQUARE, SPECK = np.zeros((2, 1, 40, 40), np.uint8)
 SQUARE[0, 5:20, 5:20], SPECK[0, 30:34, 30:34] = 1, 1
 
 
+def prepared(labels):
+    return PreparedCase(None, labels, labels[None], None, {}, None)
+
+
 def finish_for(logits, truth, trained_on):
-    rules = safe_rules([PreparedCase(None, trained_on, {}, None)], MODEL)
-    evidence = gather_evidence(np.stack([0 * logits, logits], 1), truth, 2, rules, 12)
+    rules = safe_rules([prepared(trained_on)], MODEL)
+    evidence = gather_evidence(np.stack([0 * logits, logits], 1), prepared(truth), MODEL, rules, 12)
     return choose_finish([evidence] * 12, rules)
 
 
@@ -63,9 +69,25 @@ def test_with_few_cases_one_lucky_case_decides_nothing():
 def test_a_threshold_needs_four_cases_and_a_gain_that_holds_over_them():
     def evidence(bias):
         logits = 4.0 * ndimage.gaussian_filter(SQUARE.astype(float), (0, 2, 2)) - 2 + bias
-        return gather_evidence(np.stack([0 * logits, logits], 1), SQUARE, 2, [], 12)
+        return gather_evidence(np.stack([0 * logits, logits], 1), prepared(SQUARE), MODEL, [Finish()], 12)
 
     too_large, too_small = evidence(1), evidence(-1)
-    assert choose_finish([too_large] * 4, []).offsets[1] < 0
-    assert choose_finish([too_large] * 3, []).offsets[1] == 0
-    assert choose_finish([too_large, too_small] * 6, []).offsets[1] == 0
+    assert choose_finish([too_large] * 4, [Finish()]).offsets[1] < 0
+    assert choose_finish([too_large] * 3, [Finish()]).offsets[1] == 0
+    assert choose_finish([too_large, too_small] * 6, [Finish()]).offsets[1] == 0
+
+
+def test_the_core_threshold_is_chosen_by_object_f1_which_dice_cannot_see():
+    model = MODEL.model_copy(update={"separates_objects": True, "finish": Finish(speck_share=0.1)})
+    objects = np.int32(SQUARE * (1 + (np.arange(40) > 11)))
+    centres = model.target.encode(
+        Segmentation.from_labels(plain_grid(SQUARE.shape), model.classes, SQUARE, objects)
+    )
+    case = PreparedCase(None, SQUARE, centres, objects[None], {}, None)
+    # The valley between the two lies at 0.55, so the usual threshold joins them.
+    blurred = logit(0.55 + 0.4 * centres[1] / 255)
+    rules = safe_rules([case], model)
+    evidence = gather_evidence(np.stack([0 * blurred, 8.0 * SQUARE - 4, blurred], 1), case, model, rules, 1)
+    assert evidence.scores[0] < 0.7
+    assert evidence.scores_by_rule.max() == 1
+    assert choose_finish([evidence], rules).core_threshold == 0.6

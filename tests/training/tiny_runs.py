@@ -6,6 +6,7 @@ import torch
 from safetensors.torch import load_file
 
 import nestseg
+from nestseg.model.target import Batch
 from nestseg.networks.base import SegmentationNetwork
 
 TINY = {"network": "ra-unet++", "width": 8, "depth": 1, "stride": 2, "patch": (16, 16), "batch": 2}
@@ -56,4 +57,4 @@ class Unnormalised(SegmentationNetwork):
 
 def batch(seed, size=4):
     images = torch.randn(size, 1, 8, 8, generator=torch.Generator().manual_seed(seed))
-    return images, torch.cat([images < 0, images >= 0], 1).float()
+    return Batch.of(images, torch.cat([images < 0, images >= 0], 1).float())
