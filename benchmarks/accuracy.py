@@ -19,8 +19,8 @@ from typing import NamedTuple
 import numpy as np
 from measuring import NESTSEG, hardware, print_table, run
 
-from nestseg.datasets import DataOptions, open_mask_pairs
-from nestseg.metrics.overlap import dice_per_class
+from nestseg.datasets import DataOptions, open_predictions
+from nestseg.metrics.overlap import whole_dice
 from nestseg.planning.choices import parse_duration
 
 PEERS = {"nnU-Net": "nn_unet", "segmentation_models.pytorch": "smp_unet"}
@@ -36,12 +36,10 @@ class Trial(NamedTuple):
 
 
 def dice_by_class(predicted, reference):
-    pairs = open_mask_pairs(predicted, reference, DataOptions())
-    classes, scores = len(pairs.classes), []
-    for name in pairs.names:
-        pair = pairs.load(name)
-        present = np.isin(np.arange(1, classes), pair.reference)
-        scores.append(np.where(present, dice_per_class(pair.predicted, pair.reference, classes), np.nan))
+    found, scores = open_predictions(predicted, reference, DataOptions()), []
+    for case in found.dataset.cases:
+        _, guess, truth = found.read(case)
+        scores.append(np.where(case.class_counts[1:], whole_dice(guess, truth), np.nan))
     return np.nanmean(scores, 0).tolist()
 
 

@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from nestseg.datasets import Case, Cases, Dataset, open_dataset
+from nestseg.datasets import Case, Dataset, open_dataset
+from nestseg.datasets.given import GivenData, data_list
 from nestseg.errors import InputError
 from nestseg.inference.engine import Engine
 from nestseg.inference.predictor import Predictor, predict_scan
@@ -31,7 +31,7 @@ MOST_LEARNED_CASES = {2: 64, 3: 8}
 MOST_UNLABELLED = 0.9
 LEAST_ROUNDS, MOST_ROUNDS, TIMING_SECONDS = 2, 30, 2.0
 
-Data = str | PathLike[str] | Cases | None
+Data = GivenData | None
 
 
 @dataclass(frozen=True)
@@ -51,16 +51,16 @@ class RunCases:
             dataset = open_dataset(run.path)
             return cls(model, dataset, [case for case in dataset.cases if case.is_labelled])
         record, remedy = run.read_data(), "Give --data the data that it was trained on"
-        source = record.path if data is None else data if isinstance(data, Cases) else Path(data)
-        if source is None:
+        if data is None and record.path is None:
             remedy = "Pass the same nestseg.Cases as `data`, in Python"
             raise InputError(run.path, "was trained on arrays, and needs them to measure Dice", remedy)
-        if isinstance(source, Path) and not source.exists():
-            raise InputError(
-                source, f"does not exist, and {run.path} needs its cases to measure Dice", remedy
-            )
-        logger.info("Reading %s", source if isinstance(source, Path) else "the cases")
-        dataset = open_dataset(source, read_plan(run.plan))
+        sources = data_list([Path(str(record.path)), *record.more_paths] if data is None else data)
+        for source in sources:
+            if isinstance(source, Path) and not source.exists():
+                cause = f"does not exist, and {run.path} needs its cases to measure Dice"
+                raise InputError(source, cause, remedy)
+            logger.info("Reading %s", source if isinstance(source, Path) else "the cases")
+        dataset = open_dataset(sources, read_plan(run.plan))
         cases = {case.name: case for case in dataset.cases}
         if missing := [name for name in (*record.train, *record.validation) if name not in cases]:
             cause = f"lacks {len(missing)} case(s) of {run.path}, such as {missing[0]}"

@@ -48,7 +48,7 @@ class LeadingTrainer(Trainer):
         return super().step(done)
 
 
-def follow(group: Group, data: Path | Cases, own: OwnParts) -> Finished:
+def follow(group: Group, data: list[Path | Cases], own: OwnParts) -> Finished:
     """A run as the other processes see it. They read the data, and write nothing."""
     with deferred_interrupts() as interrupts:
         while True:

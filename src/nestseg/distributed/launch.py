@@ -30,14 +30,14 @@ MOST_DEVICES = 64
 
 @contextmanager
 def on_devices(
-    devices: int | None, kind: str | None, ranks: Ranks, data: Path | Cases, own: OwnParts
+    devices: int | None, kind: str | None, ranks: Ranks, data: list[Path | Cases], own: OwnParts
 ) -> Iterator[Ranks]:
     """Yield this process's rank, while the others run."""
     if devices is None or devices == ranks.size:
         yield ranks
         return
     _check(devices, 0 if kind == "cpu" else torch.cuda.device_count(), ranks)
-    if isinstance(data, Cases) or own.fields:
+    if any(isinstance(each, Cases) for each in data) or own.fields:
         cause = "cannot pass arrays, or your own network or loss, to other processes"
         raise InputError(f"devices={devices}", cause, "Start your script with torchrun instead")
     with ExitStack() as stack:
@@ -47,7 +47,7 @@ def on_devices(
         torch.set_num_threads(threads)
         stack.enter_context(_on_loopback())
         stack.callback(lambda: dist.is_initialized() and dist.destroy_process_group())
-        others = [_start(stack, threads, rank, devices, folder, data) for rank in range(1, devices)]
+        others = [_start(stack, threads, rank, devices, folder, *data) for rank in range(1, devices)]
         for rank, other in enumerate(others, 1):
             if not other.stdout or READY not in other.stdout:
                 raise RuntimeError(f"Process {rank} did not start, and ended with status {other.wait()}.")
@@ -105,14 +105,14 @@ def _end_with_leader() -> None:
     os._exit(1)
 
 
-def _serve(rank: str, size: str, folder: str, data: str) -> None:
+def _serve(rank: str, size: str, folder: str, *data: str) -> None:
     threading.Thread(target=_end_with_leader, daemon=True).start()
     os.write(sys.stdout.fileno(), READY)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # nobody reads the pipe any more
     _meet(ranks := Ranks(int(rank), int(size), int(rank)), folder)
     try:
         with suppress(SharedInputError, KeyboardInterrupt, SystemExit), joined(ranks) as group:
-            follow(group, Path(data), OwnParts())
+            follow(group, [*map(Path, data)], OwnParts())
     except MidStepError as error:
         sys.exit(f"Error: {error}")
     _end_with_leader()

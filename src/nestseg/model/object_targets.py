@@ -168,17 +168,16 @@ class RimTarget(CentreTarget):
 
 
 def with_objects(classes: Segmentation, objects: list[np.ndarray]) -> Segmentation:
-    """Each layer's objects, numbered on from the layer below, with the class of most of their pixels."""
-    layers, table = [], [np.zeros(1, np.uint8)]
+    """Each layer's objects, with the class of most of their pixels. Their numbers follow the layer below."""
+    layers, table = [], np.zeros(1, np.uint8)
     for labels, numbers in zip(classes.layers, objects, strict=True):
         layer = Segmentation.from_labels(classes.grid, classes.classes, labels, numbers)
         assert layer.object_classes is not None
-        earlier = sum(map(len, table)) - 1
-        layers.append(
-            np.add(own := layer.layers[0], earlier, out=own, where=own > 0) if earlier else layer.layers[0]
-        )
-        table.append(layer.object_classes[1:])
-    return replace(classes, layers=tuple(layers), object_classes=np.concatenate(table))
+        first = min(int((layer.object_classes > 0).argmax()) or 1, len(table))
+        (own,), shift = layer.layers, len(table) - first
+        layers.append(np.add(own, shift, out=own, where=own > 0) if shift else own)
+        table = np.concatenate([table, layer.object_classes[first:]])
+    return replace(classes, layers=tuple(layers), object_classes=table)
 
 
 def centre_map(objects: np.ndarray, spacing: np.ndarray) -> np.ndarray:

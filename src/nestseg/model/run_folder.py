@@ -18,6 +18,8 @@ class DataRecord(Record):
 
     path: Path | None
     """None for arrays."""
+    more_paths: tuple[Path, ...] = ()
+    """Any further DATA."""
     fingerprint: str
     train: tuple[str, ...]
     validation: tuple[str, ...]

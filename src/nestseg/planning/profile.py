@@ -26,6 +26,7 @@ CRUMB_SIDE = 3
 """An object with fewer voxels than a square or cube of this side may be a slip of the pen."""
 SMALL_QUANTILE = 0.1
 STROKE_OFFSET = 0.1
+LEAST_SHOWN = 0.1
 
 
 class LabelledCase(Protocol):
@@ -188,8 +189,13 @@ def _measure(dataset: LabelledData, case: LabelledCase, spacing: np.ndarray) -> 
     numbers = whole.layers if dataset.has_instances and whole.has_objects else ()
 
     def outlined(index: int) -> Section:
-        """Touching objects are measured one by one: their union may fill the picture."""
+        """Touching objects are measured one by one: their union may fill the picture.
+
+        Of a class that lies under another, it is the part that shows which the network must make out.
+        """
         _, box, inside, _ = regions[index]
+        if np.count_nonzero(shown := labels[box] == index) > LEAST_SHOWN * np.count_nonzero(inside):
+            inside = shown
         own = [layer[box] * (whole.classes_in(layer[box]) == index) for layer in numbers]
         return Section(index, np.max(own, 0) if own else inside, tuple(range(labels.ndim)))
 

@@ -4,7 +4,7 @@ import itertools
 from pathlib import Path
 from typing import NamedTuple
 
-from nestseg.datasets import DataOptions, open_mask_pairs
+from nestseg.datasets import DataOptions, open_predictions
 from nestseg.datasets.synthetic import write_synthetic
 from nestseg.errors import InputError
 from nestseg.files import replacing
@@ -35,11 +35,12 @@ def demo(out: Path | None = None, time: str = "40s", callback: Callback | None =
     predict(run, out / "test" / "images", out / "predicted")
     evaluation = evaluate(out / "predicted", out / "test", out=out / "scores")
 
-    pairs, tiles = open_mask_pairs(out / "predicted", out / "test", DataOptions()), []
-    for case in evaluation.cases:
-        pair, image = pairs.load(case.name), pairs.image(case.name)
-        assert image
-        tiles.append((f"{case.name}: Dice {case.dice:.2f}", overlay(image, pair.predicted, pair.reference)))
+    found, tiles = open_predictions(out / "predicted", out / "test", DataOptions()), []
+    for case, scores in zip(found.dataset.cases, evaluation.cases, strict=True):
+        image, predicted, reference = found.read(case)
+        tiles.append(
+            (f"{case.name}: Dice {scores.dice:.2f}", overlay(image, predicted.labels, reference.labels))
+        )
     with replacing(out / "overlay.png") as partial:
         contact_sheet(tiles).save(partial)
     return Demo(evaluation, out / "overlay.png", out / "scores" / "report.html")

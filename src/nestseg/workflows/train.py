@@ -13,6 +13,7 @@ from typing import Any
 from torch import nn
 
 from nestseg.datasets import Cases, open_dataset
+from nestseg.datasets.given import GivenData, data_list
 from nestseg.distributed.data_parallel import LeadingTrainer, follow
 from nestseg.distributed.group import Group, joined
 from nestseg.distributed.launch import on_devices
@@ -61,7 +62,7 @@ class Run:
 
 
 def train(
-    data: str | PathLike[str] | Cases,
+    data: GivenData,
     out: str | PathLike[str],
     *,
     network: str | MakeModule | nn.Module | None = None,
@@ -77,14 +78,14 @@ def train(
     ranks: Ranks | None = None,
     **fields: Any,
 ) -> Run:
-    """Train on `data` and write the run to `out`. docs/python.md has examples.
+    """Train on `data`, or on a list of them, and write the run to `out`. docs/python.md has examples.
 
     `fields` are those of the plan, such as `time="5m"`, `folds` or `init`. The time counts from `started`, a
     reading of `time.monotonic`, or else from this call. `devices` is a number of processes on this machine.
     Under torchrun all processes call this and train one run, unless `ranks=Ranks()` has each train alone.
     """
     started, run = started or monotonic(), RunFolder(Path(out))
-    source = data if isinstance(data, Cases) else Path(data)
+    source = data_list(data)
     own = OwnParts(*(None if isinstance(part, str) else part for part in (network, loss)))  # type: ignore[arg-type]
     ranks = ranks or Ranks.of_this_process()
     with on_devices(devices, device, ranks, source, own) as place, joined(place) as group:
@@ -109,7 +110,7 @@ def train(
 
 
 def _train(
-    data: Path | Cases,
+    data: list[Path | Cases],
     writer: RunWriter,
     request: Plan,
     own: OwnParts,
@@ -122,7 +123,9 @@ def _train(
     run, arrays, resuming = writer.run, ArrayStore(writer.run.path), writer.is_resuming
 
     # Check the data, and set cases aside.
-    logger.info("Checking %s", "the cases" if isinstance(data, Cases) else data)
+    logger.info(
+        "Checking %s", ", ".join(str(each) if isinstance(each, Path) else "the cases" for each in data)
+    )
     dataset = open_dataset(data, request, arrays)
     splits, record = recorded_splits(run, dataset, request) if resuming else choose_splits(dataset, request)
     if resuming and run.scores.exists():
@@ -179,8 +182,8 @@ def _train(
     write_results(Outcome(fitted, rules()), fit, dataset, splits[: len(fitted)], cases)
 
 
-def _check_options(run: RunFolder, data: Path | Cases, resume: bool, overwrite: bool) -> None:
+def _check_options(run: RunFolder, data: list[Path | Cases], resume: bool, overwrite: bool) -> None:
     if resume and overwrite:
         raise InputError("--resume and --overwrite", "contradict each other", "Give one of them")
-    if isinstance(data, Path) and data.resolve() == run.path.resolve():
+    if any(isinstance(each, Path) and each.resolve() == run.path.resolve() for each in data):
         raise InputError(run.path, "is the data's own folder", "Choose another --out")

@@ -9,8 +9,8 @@ from nestseg.cli.options import Json
 
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="The folder that `train` wrote.")]
 MovedData = Annotated[
-    Path | None,
-    typer.Option("--data", metavar="DATA", help="The run's data, if it has moved since training."),
+    list[Path] | None,
+    typer.Option("--data", metavar="DATA", help="The run's data, if it has moved. May be repeated."),
 ]
 
 

@@ -5,14 +5,19 @@ import typer
 
 import nestseg
 from nestseg.cli.console import messages, results
-from nestseg.cli.options import Data, DeviceName, Overwrite, Precision, with_data_options
+from nestseg.cli.options import DeviceName, Overwrite, Precision, with_data_options
 from nestseg.cli.progress import training_bar
 from nestseg.distributed.ranks import Ranks
 
 
 @with_data_options
 def train(
-    data: Data,
+    data: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="DATA...", help="Folders of images and masks, CSV lists of them, or projects."
+        ),
+    ],
     out: Annotated[Path, typer.Option(metavar="RUN", help="The folder for the model and its report.")],
     time: Annotated[
         str | None,
