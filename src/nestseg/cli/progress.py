@@ -48,7 +48,7 @@ def training_bar() -> Iterator[Callable[["TrainingStep"], None]]:
         def callback(step: "TrainingStep") -> None:
             words = [f"step {step.step:,}", *([] if step.fold is None else [f"fold {step.fold + 1}"])]
             words += [f"loss {loss:.3f}" for _, loss in step.history.losses[-1:]]
-            words += [f"validation score {dice:.3f}" for _, dice in step.history.dice[-1:]]
+            words += [f"validation {step.score_name} {dice:.3f}" for _, dice in step.history.dice[-1:]]
             show(step.done, ", ".join(words))
 
         yield callback

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nestseg.datasets import Case, Dataset
-from nestseg.inference.familiarity import learn_familiar
+from nestseg.inference.out_of_distribution import learn_distribution
 from nestseg.labels import UNLABELLED, Segmentation
 from nestseg.model.description import Familiar, ModelDescription
 from nestseg.model.preprocessing import content_box, working_image, working_labels, working_segmentation
@@ -89,7 +89,7 @@ class CaseStore:
         sample = cases[:: math.ceil(len(cases) / FAMILIAR_CASES)]
         prepared = self.select(dataset, sample).by_name
         seen = ((dataset.read(case)[0], prepared[case.name].image) for case in sample)
-        return learn_familiar(seen, self.description.preprocessing)
+        return learn_distribution(seen, self.description.preprocessing)
 
     def _prepared(
         self,

@@ -40,6 +40,7 @@ class TrainingStep:
     fold: int | None
     validation_dice: float | None
     """Where the validation cases were scored after this step. For a model of objects, it is object F1."""
+    score_name: str
     history: History
     _loss: Tensor = field(repr=False)
 
@@ -140,7 +141,11 @@ class Fit:
         step = progress.step + sum(each.progress.step for each in self.earlier)
         fold = index if plan.fits > 1 and self.validator.cases else plan.fold
         done = (index + progress.done) / plan.fits
-        answer = self.callback(TrainingStep(step, done, fold, dice, progress.history, loss))
+        answer = self.callback(
+            TrainingStep(
+                step, done, fold, dice, self.validator.description.target.score_name, progress.history, loss
+            )
+        )
         return answer is True or answer is np.True_
 
     def _check_is_due(self) -> bool:

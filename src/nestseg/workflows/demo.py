@@ -38,9 +38,7 @@ def demo(out: Path | None = None, time: str = "40s", callback: Callback | None =
     found, tiles = open_predictions(out / "predicted", out / "test", DataOptions()), []
     for case, scores in zip(found.dataset.cases, evaluation.cases, strict=True):
         image, predicted, reference = found.read(case)
-        tiles.append(
-            (f"{case.name}: Dice {scores.dice:.2f}", overlay(image, predicted.labels, reference.labels))
-        )
+        tiles.append((f"{case.name}: Dice {scores.dice:.2f}", overlay(image, predicted, reference)))
     with replacing(out / "overlay.png") as partial:
         contact_sheet(tiles).save(partial)
     return Demo(evaluation, out / "overlay.png", out / "scores" / "report.html")
