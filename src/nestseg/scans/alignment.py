@@ -18,8 +18,10 @@ from nestseg.scans.values import check_size
 log = logging.getLogger(__name__)
 
 RASTERS = ("picture", "tiff")
-CLEAR_EDGE, CLEARER = 0.5, 3
+CLEAR_EDGE, CLEARER = 0.5, 2
 """An outline settles which way round a mask lies if it follows an edge this well, and this much better."""
+CHANCE = 4
+"""In standard errors. A short outline can follow noise."""
 
 
 def align(mask: Scan, image: Scan, *, is_image: bool = False) -> np.ndarray:
@@ -153,7 +155,8 @@ def _edge_fit(inside: np.ndarray, values: np.ndarray) -> float:
     smooth, ones = gaussian_filter(np.nan_to_num(values), 1), inside.astype(np.int8)
     crossings = [(np.diff(ones, axis=axis), np.diff(smooth, axis=axis)) for axis in (0, 1)]
     steps = np.concatenate([(way * step)[way != 0] for way, step in crossings])
-    return float(abs(steps.mean()) / np.sqrt(np.square(steps).mean())) if steps.any() else 0.0
+    fit = float(abs(steps.mean()) / np.sqrt(np.square(steps).mean())) if steps.any() else 0.0
+    return fit if fit * np.sqrt(len(steps)) > CHANCE else 0.0
 
 
 def _may_be_mirrored(picture: Scan, other: Scan) -> bool:

@@ -97,7 +97,7 @@ def _layout(
     # Told nothing, tifffile and scikit-image save (rows, columns, channels) as a page for each row.
     if axes[-3:] in ("QYX", "IYX") and ends_in_channels(parts[0].shape):
         axes = axes[:-3] + "YXC"
-    if axes == "IQQYX" and as_mask:  # its image will have to agree
+    if axes == "IQQYX" and as_mask and 1 not in parts[0].shape:  # its image will have to agree
         axes = "ITZYX"
     if axes == "IIYX" and (tiff.imagej_metadata or {}).keys() & {"finterval", "spacing"} == {"finterval"}:
         axes = "ITYX"
