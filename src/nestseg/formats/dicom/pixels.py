@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 from pydicom import Dataset
@@ -62,7 +63,7 @@ def _true_values(frame: Frame, stored: np.ndarray, as_mask: bool) -> np.ndarray:
         return true_values(stored, slope, intercept)
     slope *= float(header.get("DoseGridScaling") or 1)
     # Maps of a quantity leave the rescale at its default, and say elsewhere what their values mean.
-    mappings = next(iter(frame.groups("RealWorldValueMappingSequence")), ())
+    mappings: Any = next(iter(frame.groups("RealWorldValueMappingSequence")), ())
     if (slope, intercept) == (1, 0) and len(mappings) == 1:
         if table := mappings[0].get("RealWorldValueLUTData"):
             index = stored.astype(np.int32) - mappings[0].RealWorldValueFirstValueMapped

@@ -1,6 +1,6 @@
 """Which frames of a DICOM scan were taken at which time, and which differ in something else."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +93,7 @@ def _lie_side_by_side(frames: list[Frame]) -> bool:
 
 def _value(frame: Frame, key: tuple[str, str]) -> Any:
     value = frame.get(*key) if key[0] else frame.header.get(key[1])
-    return value[frame.index] if key[1].endswith("Vector") and isinstance(value, Iterable) else value
+    return value[frame.index] if key[1].endswith("Vector") and isinstance(value, Sequence) else value
 
 
 def _moments(places: list[list[Frame]], times: list[list[Any]], may_repeat: bool) -> list[list[Frame]]:

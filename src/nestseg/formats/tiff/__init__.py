@@ -56,7 +56,7 @@ def read(path: Path, as_mask: bool, image: int | None = None) -> Scan:
             raise InputError(path, f"holds {kind} colours", "Save it as RGB or grey")
         array = parts[0].asarray()[None] if len(parts) == 1 else np.stack([part.asarray() for part in parts])
         frames, palette = _colours(as_frames(array, axes), page, as_mask)
-        if tiff.is_imagej and page.samplesperpixel == 1:
+        if tiff.imagej_metadata and page.samplesperpixel == 1:
             frames = imagej_values(path, frames, tiff.imagej_metadata, as_mask)
         calibration, names = describe(tiff, page, tiff.series.index(parts[0]))
         info = str((tiff.imagej_metadata or {}).get("Info", ""))
