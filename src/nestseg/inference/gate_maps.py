@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from nestseg.inference.engine import Engine
-from nestseg.inference.frames import frames, goes_frame_by_frame, stack
+from nestseg.inference.frames import frames, goes_frame_by_frame
 from nestseg.inference.predictor import on_scan_grid
 from nestseg.inference.sliding_window import logit_planes
 from nestseg.model.description import OWN, ModelDescription
@@ -40,7 +40,7 @@ class Gates:
         """The share that passes the gate, as 0…255. It is tiled and blended as the logits are."""
         coarse = self.openers[gate]()
         if goes_frame_by_frame(scan, self.model):
-            return stack([self._map(frame, coarse) for frame in frames(scan)])
+            return scan.joined([self._map(frame, coarse) for frame in frames(scan)])
         return self._map(scan, coarse)
 
     def _map(self, scan: Scan, coarse: Engine) -> np.ndarray:
