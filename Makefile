@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TYPESCRIPT := typescript@7.1.2
 
 .PHONY: setup demo test lint
 
@@ -21,3 +22,4 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npx --yes --package $(TYPESCRIPT) tsc --checkJs

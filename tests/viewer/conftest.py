@@ -30,9 +30,9 @@ def description(volume=False, **changes):
     ).model_copy(update=changes)
 
 
-def bright_is_inside():
+def bright_is_inside(model):
     """A network whose logits, and whose first gate, follow each pixel's own brightness."""
-    network = untrained_network(description())
+    network = untrained_network(model)
     weights = network.state_dict()
     for name, tensor in weights.items():
         if tensor.ndim == 4 or name.endswith("bias"):
@@ -41,7 +41,8 @@ def bright_is_inside():
     for layer in ("encoder.units.0.shortcut", "rows.0.1.unit.shortcut", *first_gate):
         weights[f"{layer}.0.weight"][0, 0] = 1
     weights["encoder.units.0.shortcut.1.bias"][0] = 3
-    weights["heads.2.scores.weight"][1, 0] = 4
+    weights["heads.2.scores.weight"][1:, 0] = 4
+    weights["heads.2.scores.bias"][1:] = -10  # a second class takes only the brightest
     weights["heads.2.scores.bias"][1] = -6
     return network
 
@@ -52,7 +53,7 @@ def make_run(tmp_path_factory):
 
     def make(**changes):
         model, run = description(**changes), RunFolder(tmp_path_factory.mktemp("run"))
-        network = untrained_network(model) if "settings" in changes else bright_is_inside()
+        network = untrained_network(model) if "settings" in changes else bright_is_inside(model)
         run.weights.write_bytes(with_digest(save(network.state_dict(), DIGEST_METADATA)))
         write_record(run.description, model)
         return run.path

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nestseg.labels import MaskClass
+from nestseg.labels import MaskClass, Segmentation
 from nestseg.measuring.objects import measure_objects
 from nestseg.scans import Scan
 from nestseg.scans.orientation import TURNS, index_map, turned
@@ -10,7 +10,8 @@ from nestseg.viewer.display import LONGEST_SIDE, Display
 
 
 def place_of_the_one_object(scan):
-    (found,) = measure_objects(scan, scan.array, [MaskClass(value=0), MaskClass(value=1)])
+    mask = Segmentation.from_labels(scan, [MaskClass(value=0), MaskClass(value=1)], scan.array)
+    (found,) = measure_objects(scan, mask)
     return Display(scan).place_of(found)
 
 
@@ -66,3 +67,10 @@ def test_a_slices_box_holds_that_slice_in_any_axis_order(turn):
             display.slice_of(display.scan.array[box], axis, 0), display.image_slice(axis, 2, 0)[0]
         )
         assert display.slice_at(box) == {"plane": axis, "slice": 2}
+        assert display.slice_to_see(box, axis, 2) is None
+        for shown in ((axis, 0), ((axis + 1) % 3, 2)):
+            assert display.slice_to_see(box, *shown) == {"plane": axis, "slice": 2}
+        image = display.image_slice(axis, 2, 0)[0]
+        point = display.point_at(axis, 2, np.array([0.5, 1.5]) / image.shape)
+        assert display.scan.array[point] == image[0, 1]
+        assert display.place_at(point) == np.insert([0, 1], axis, 2).tolist()

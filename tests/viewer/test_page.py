@@ -1,11 +1,15 @@
+from zipfile import ZipFile
+
 import numpy as np
 import pytest
 import tifffile
-from browser import browser, canvas, outline, settled, visit  # noqa: F401
+from browser import browser, canvas, downloaded, is_chromium, on_screen, outline, settled, visit  # noqa: F401
 from PIL import Image
 from scans.synthetic_dicom import series
 
 import nestseg
+from nestseg.labels import MaskClass
+from nestseg.model.description import Finish
 from nestseg.viewer.viewing import Viewing
 
 
@@ -17,6 +21,8 @@ def view(visit, tmp_path_factory):  # noqa: F811
 
 
 def drop(page, *paths):
+    if not is_chromium(page):
+        return page.set_input_files("#files", sorted(paths[0].iterdir()) if paths[0].is_dir() else paths)
     dragged = {
         "x": 400,
         "y": 400,
@@ -28,9 +34,7 @@ def drop(page, *paths):
 
 
 def downloaded_area(page):
-    with page.expect_download() as download:
-        page.get_by_text("Download mask").click()
-    return np.count_nonzero(Image.open(download.value.path()))
+    return np.count_nonzero(Image.open(downloaded(page, "Download mask")[1]))
 
 
 @pytest.fixture
@@ -53,7 +57,7 @@ def test_a_picked_picture_is_outlined_adjusted_and_downloaded(view, picture_run,
         page.locator("#reasons li").first.inner_text()
         in nestseg.load(picture_run).analyse(picture).differences
     )
-    assert page.inner_text("#case") == picture.stem and "<b>spot</b>" in page.inner_text("#legend")
+    assert page.text_content("#case") == picture.stem and "<b>spot</b>" in page.inner_text("#legend")
     assert page.locator("b, #cases i").count() == 0
 
     for label, key in (("Opacity", "End"), ("Level", "PageUp"), ("Width", "PageUp"), ("Map", "End")):
@@ -67,12 +71,25 @@ def test_a_picked_picture_is_outlined_adjusted_and_downloaded(view, picture_run,
     assert settled(page).locator("#ramp span").all_inner_texts() == ["0.50", "1.00"]
 
     page.get_by_label("Threshold").fill("0.8")
-    with settled(page).expect_download() as download:
-        page.get_by_text("Download mask").click()
-    assert download.value.suggested_filename.endswith("é.png")
-    area = np.count_nonzero(Image.open(download.value.path()))
+    name, file = downloaded(settled(page), "Download mask")
+    assert name.endswith("é.png")
+    area = np.count_nonzero(Image.open(file))
     assert 0 < area < np.count_nonzero(nestseg.load(picture_run).predict(picture))
     assert f"{area} px²" in page.inner_text("#legend")
+
+
+def test_overlapping_classes_are_shown_counted_and_downloaded_whole(view, make_run, picture):
+    classes = (MaskClass(value=0), MaskClass(value=1, name="disc"), MaskClass(value=2, name="cup"))
+    run = make_run(classes=classes, overlapping=((1,), (2,)), finish=Finish())
+    mask = nestseg.load(run).analyse(picture).segmentation
+    assert mask.mask(2).any() and mask.mask(1)[mask.mask(2)].all()
+    page = view(run, picture)
+    assert f"2 objects, {mask.mask(1).sum()} px²" in page.inner_text("#legend")
+    page.mouse.move(*on_screen(page, 16, 20))
+    assert page.inner_text("#probe").splitlines()[:2] == ["disc", "cup"]
+    with ZipFile(downloaded(page, "Download mask")[1]) as files:
+        disc = np.array(Image.open(files.open(f"classes/{picture.stem}/disc.png")))
+    assert np.array_equal(disc > 0, mask.mask(1))
 
 
 def test_a_volume_has_true_proportions_and_scrolls_on_a_phone(view, volume_run, volume):
@@ -95,6 +112,8 @@ def test_a_volume_has_true_proportions_and_scrolls_on_a_phone(view, volume_run, 
     page.locator("#object-rows button").last.press("Enter")
     assert page.inner_text("#slice-text") == "63 of 80"
     assert outline(canvas(page)).any()
+    page.reload()
+    assert settled(page).inner_text("#slice-text") == "63 of 80"
 
 
 def test_a_dropped_dicom_folder_opens_and_bad_files_are_explained(view, picture_run, tmp_path):
@@ -104,7 +123,7 @@ def test_a_dropped_dicom_folder_opens_and_bad_files_are_explained(view, picture_
     assert settled(page).get_by_role("alert").inner_text().startswith("<b>.png: ")
 
     drop(page, series(tmp_path / "ct", [0, 2, 4]))
-    page.get_by_text("ct: is a volume, but the model learned from pictures").wait_for()
+    page.get_by_text(": is a volume, but the model learned from pictures").wait_for()
     assert page.inner_text("#slice-text") == "2 of 3"
 
     page.get_by_label("Model", exact=True).select_option("")
@@ -124,11 +143,25 @@ def test_the_good_scans_of_a_drop_open_and_the_rest_are_named(view, picture, tmp
     (folder / "cut.mha").write_bytes(b"\xff" * 9)
     (folder / "set/lone.nhdr").write_text("NRRD0004\ntype: uchar\ndimension: 1\nsizes: 2\ndata file: x.raw\n")
     page, dropped = view(None), ("0.png", "a.png", "a.jpg", "cut.mha", "set", "letters", "other/a.png")
+    if not is_chromium(page):
+        pytest.skip("Folders cannot be dragged into Firefox from a test")
     drop(page, *(folder / name for name in dropped))
     page.get_by_text("2 of 6").wait_for()
     named = [line.partition(":")[0] for line in settled(page).get_by_role("alert").inner_text().splitlines()]
     assert sorted(named) == ["0.png", "cut.mha", "letters", "set/lone.nhdr"]
     assert canvas(page)[..., :3].max() > 200
+
+
+def test_each_broken_or_unsupported_file_beside_a_good_one_is_named(view, picture, tmp_path_factory):
+    folder, whole = tmp_path_factory.mktemp("dropped"), picture.read_bytes()
+    files = {"a.png": whole, "b.png": whole, "cut.png": whole[:99], "film.mp4": b"1", "notes": b"words"}
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    page = view(None)
+    drop(page, *(folder / name for name in files))
+    page.get_by_text("unreadable").wait_for()
+    named = [line.partition(":")[0] for line in settled(page).get_by_role("alert").inner_text().splitlines()]
+    assert sorted(named) == ["cut.png", "film.mp4", "notes"] and page.inner_text("#counter") == "1 of 3"
 
 
 def test_a_download_follows_the_slider_before_the_screen_does(view, picture_run, picture):
@@ -143,12 +176,13 @@ def test_a_download_follows_the_slider_before_the_screen_does(view, picture_run,
     assert f"{area} px²" in settled(page).inner_text("#legend")
 
 
-def test_a_reload_keeps_scan_model_threshold_and_slice(view, volume_run, volume, three):
+def test_a_reload_keeps_scan_model_threshold_slice_and_window(view, volume_run, volume, three):
     page = view(volume_run, three, volume)
     page.get_by_label("Scan", exact=True).select_option("head")
     settled(page).get_by_label("Threshold").fill("0.8")
     page.get_by_label("Plane").select_option("Coronal")
     page.press("#canvas", "ArrowDown")
+    page.get_by_label("Level").press("PageUp")
     before = canvas(page)
     page.reload()
     assert np.array_equal(canvas(page), before) and page.input_value("#threshold") == "0.8"
@@ -157,13 +191,19 @@ def test_a_reload_keeps_scan_model_threshold_and_slice(view, volume_run, volume,
     assert settled(page).input_value("#model") == ""
 
 
-def test_a_scan_that_another_tab_has_closed_is_explained(view, picture_run, three):
-    page = view(picture_run, three)
-    page.request.delete(f"{page.url}cases/1")
-    page.get_by_text("Download mask").click()
-    page.get_by_text("closed, perhaps in another tab").wait_for()
-    assert settled(page).inner_text("#counter") == "1 of 2"
-    page.press("body", "n")
+def test_a_scan_that_another_tab_has_closed_is_explained_and_left(view, picture_run, picture, three):
+    page = view(picture_run, three, picture)
+    tries = (
+        page.get_by_text("Download mask"),
+        page.get_by_label("Threshold"),
+        page.get_by_label("Close this"),
+    )
+    for number, control in enumerate(tries, 1):
+        page.request.delete(f"{page.url}cases/{number}")
+        control.press("End" if number == 2 else "Enter")
+        page.locator("#counter", has_text=f"1 of {4 - number}").wait_for()
+        assert "closed, perhaps in another tab" in settled(page).get_by_role("alert").inner_text()
+    page.get_by_text("Back to the model's own").click()
     assert downloaded_area(settled(page))
 
 
@@ -171,7 +211,7 @@ def test_keys_work_on_a_menu_and_a_double_click_closes_one_scan(view, picture_ru
     page = view(picture_run, three)
     page.press("#model", "n")
     assert (settled(page).inner_text("#counter"), page.input_value("#model")) == ("2 of 3", "0")
-    page.get_by_label("Close this scan").dblclick(delay=100)
+    page.get_by_label("Close this scan").dblclick(delay=100 if is_chromium(page) else None)
     assert settled(page).locator("#rows button").all_inner_texts() == ["a", "c"]
 
 
@@ -184,12 +224,15 @@ def test_ct_opens_in_its_own_windows_after_any_other_scan(view, picture, tmp_pat
     assert (settled(page).input_value("#window"), page.inner_text("#width-text")) == ("Soft tissue", "400")
 
 
-def test_the_list_sorts_by_doubt(view, make_run, three):
+def test_the_list_sorts_by_uncertainty(view, make_run, three):
     (three / "d.png").write_text("no picture")
     page = view(make_run(), three)
-    page.get_by_label("Sort by doubt").check()
+    page.get_by_label("Sort by uncertainty").check()
     rows = [row.split("\n") for row in settled(page).locator("#rows button").all_inner_texts()]
     assert [name for name, _ in rows[:2]] == ["d", "b"] and rows[0][1] == "no mask"
     assert float(rows[1][1]) > float(rows[2][1]) >= float(rows[3][1])
     page.locator("#rows button").nth(1).click()
-    assert settled(page).inner_text("#counter") == "2 of 4" and page.inner_text("#doubt-text") == rows[1][1]
+    assert (
+        settled(page).inner_text("#counter") == "2 of 4"
+        and page.inner_text("#uncertainty-text") == rows[1][1]
+    )

@@ -60,7 +60,7 @@ def numbers(client, address, kind):
         ("/t/session", {"Origin": "http://localhost:9000"}, 403),
         ("/t/session", {"Origin": "null"}, 403),
         ("/t/static/../app.py", {}, 404),
-        ("/t/cases/2", {}, 404),
+        ("/t/cases/2", {}, 410),
         ("/t/cases/1/image?plane=0&slice=1&channel=0", {}, 404),
         ("/t/cases/1/image?plane=0&slice=-1&channel=0", {}, 400),
         ("/t/cases/1/mask?model=99", {}, 404),

@@ -8,11 +8,14 @@ from flask import Blueprint, Response, abort, current_app, request
 
 from nestseg.errors import InputError
 from nestseg.labels import MaskClass
-from nestseg.labels.classes import CLASS_COLOURS
+from nestseg.labels.classes import class_colours
+from nestseg.labels.segmentation import Segmentation
+from nestseg.measuring.objects import ObjectMeasurement
 from nestseg.viewer.display import Display
 
 T = TypeVar("T")
 Json = dict[str, Any]
+COLUMNS = ("class_value", "object", "area", "volume", "diameter", "mean_intensity", "unit", "frame", *"xyz")
 
 
 class Served(Protocol):
@@ -55,13 +58,21 @@ def as_bytes(array: np.ndarray, kind: str) -> Response:
     return Response(array.astype(kind).tobytes(), mimetype="application/octet-stream")
 
 
-def as_codes(labels: np.ndarray, objects: np.ndarray | None) -> Response:
-    """The class in each pixel's lowest byte, and above it the object's number where there is one."""
-    return as_bytes(labels if objects is None else labels | objects.astype(np.uint32) << 8, "<u4")
+def as_codes(mask: Segmentation, display: Display, axis: int, index: int) -> Response:
+    """A slice of each layer: the class in a pixel's lowest byte, and above it any object's number."""
+    planes = np.stack([display.slice_of(layer, axis, index) for layer in mask.layers])
+    return as_bytes(
+        mask.classes_in(planes) | planes.astype("<u4") << 8 if mask.has_objects else planes, "<u4"
+    )
+
+
+def findings(mask: Segmentation, objects: Sequence[ObjectMeasurement], display: Display) -> Json:
+    rows = [
+        {name: getattr(row, name) for name in COLUMNS} | {"place": display.place_of(row)} for row in objects
+    ]
+    return {"classes": legend(mask.classes), "objects": rows, "profiles": display.profiles(mask.labels)}
 
 
 def legend(classes: Sequence[MaskClass]) -> list[Json]:
-    return [
-        {"key": each.key, "name": each.name, "colour": CLASS_COLOURS[index % len(CLASS_COLOURS)]}
-        for index, each in enumerate(classes[1:])
-    ]
+    coloured = zip(classes, class_colours(classes), strict=True)
+    return [{"key": each.key, "name": each.name, "colour": colour} for each, colour in coloured][1:]

@@ -1,16 +1,18 @@
 """How a scan's grid lies on the screen."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from nestseg.errors import InputError
 from nestseg.measuring.objects import MICROSCOPIC_PIXEL, ObjectMeasurement
 from nestseg.metrics.geometry import steps_of
 from nestseg.model.intensities import in_hounsfield_units
 from nestseg.model.resampling import resample_labels, resize_plane
-from nestseg.painting.guesses import slice_box
-from nestseg.painting.run_lengths import Box
+from nestseg.painting.predictions import slice_box
+from nestseg.project_folder import Box
 from nestseg.scans import Scan, to_canonical
 from nestseg.scans.units import MILLIMETRES
 
@@ -32,6 +34,9 @@ class Display:
     any of them is as radiologists view it. Pictures and stacks stay as they are."""
 
     def __init__(self, scan: Scan) -> None:
+        if len(scan.shape) > 3:
+            remedy = "`nestseg predict` takes it. To look at it here, save one time point"
+            raise InputError(scan.source or "The scan", f"is a series of {scan.shape[3]} volumes", remedy)
         self.scan = scan
         self.is_anatomical = scan.is_volume and not scan.is_stack
         self.is_colour = scan.channels == 3 and not self.is_anatomical
@@ -63,12 +68,43 @@ class Display:
         return slice_box(self.scan.shape, own, indices[index])
 
     def slice_at(self, box: Box) -> dict[str, int] | None:
-        """The inverse of `box`, or None for a slice that the page has no plane for."""
-        for axis in self.axes:
+        """The inverse of `box`, or None for a box that is no slice in any of the page's planes."""
+        for axis in self.axes if box and self.scan.is_volume else ():
             own, indices = self.own_axis(axis)
             if box[own].stop == box[own].start + 1:
                 return {"plane": axis, "slice": indices.index(box[own].start)}
         return None
+
+    def first_slice(self, box: Box, plane: int | None) -> dict[str, int]:
+        """The slice in `box`, unless the user works in another `plane`. Then, or without one, the middle."""
+        found, plane = self.slice_at(box), plane if plane in self.axes else None
+        if found and plane in (None, found["plane"]):
+            return found
+        plane = self._first_plane() if plane is None else plane
+        return {"plane": plane, "slice": self.shape[plane] // 2}
+
+    def slice_to_see(self, box: Box, plane: int, index: int) -> dict[str, int] | None:
+        """Where to go to see a change within `box`, or None if this slice shows it."""
+        if not self.scan.is_volume:
+            return None
+        own, indices = self.own_axis(plane)
+        inside = indices[box[own]]  # a flip is its own inverse
+        if len(inside) == 1 or not (flat := self.slice_at(box)):
+            return None if index in inside else {"plane": plane, "slice": inside[len(inside) // 2]}
+        return flat
+
+    def point_at(self, plane: int, index: int, shares: np.ndarray) -> tuple[int, ...]:
+        """The scan's voxel that is nearest to a point of a slice, given as shares of its height and width."""
+        sides = np.delete(self.shape, plane)
+        place = np.insert(np.floor(shares * sides).clip(0, sides - 1).astype(int), plane, index)
+        grids = np.indices(self.scan.shape, sparse=True)
+        return tuple(int(np.broadcast_to(self.upright(grid), self.shape)[tuple(place)]) for grid in grids)
+
+    def place_at(self, point: Sequence[int]) -> list[int]:
+        """A voxel of the scan, as upright indices."""
+        if not self.scan.is_volume:
+            return [0, *point]
+        return [indices.index(point[own]) for own, indices in map(self.own_axis, range(3))]
 
     def own_axis(self, axis: int) -> tuple[int, list[int]]:
         """The scan's axis that an upright one runs along, and its indices in upright order."""
@@ -85,12 +121,12 @@ class Display:
         """An object's centroid as upright indices."""
         per_millimetre = 1 / MILLIMETRES.get(found.unit, 1)
         x, y = found.x / per_millimetre, found.y / per_millimetre
-        z = (found.z or 0) / (per_millimetre if found.volume else 1)  # in one picture of a stack, its index
+        z = (found.z or 0) / per_millimetre
         if self.is_anatomical:
             indices = np.linalg.solve(np.asarray(to_canonical(self.scan).affine), np.array([x, y, z, 1]))
             return (np.array(self.shape) - 1 - indices[2::-1]).tolist()
         depth, down, across = (1, 1, 1) if found.unit == "px" else self._spacing()
-        return [z / (depth if found.volume else 1), y / down, x / across]
+        return [z / depth if found.frame is None else found.frame, y / down, x / across]
 
     def describe(self) -> dict[str, Any]:
         """All that the page is told of a scan. Of its header, only the geometry is among it."""
@@ -99,7 +135,6 @@ class Display:
         planes = ANATOMICAL_PLANES if self.is_anatomical else (("Pictures", ""),)
         channels = 1 if self.is_colour else self.scan.channels
         sample = self.image[tuple(slice(None, None, 1 + length // SAMPLED_SIDE) for length in self.shape)]
-        has_thick_slices = self.is_anatomical and max(spacing) > 2 * min(spacing)
         return {
             "shape": self.shape,
             "spacing": [length / MILLIMETRES.get(unit, 1) for length in spacing],
@@ -110,9 +145,14 @@ class Display:
                 {"name": name, "sides": sides, "shown": self._shown_shape(axis)}
                 for axis, (name, sides) in enumerate(planes)
             ],
-            "firstPlane": int(np.argmax(spacing)) if has_thick_slices else 0,
+            "firstPlane": self._first_plane(),
             "windows": [self._windows(sample, channel) for channel in range(channels)],
         }
+
+    def _first_plane(self) -> int:
+        spacing = self._spacing()
+        has_thick_slices = self.is_anatomical and max(spacing) > 2 * min(spacing)
+        return int(np.argmax(spacing)) if has_thick_slices else 0
 
     def _spacing(self) -> tuple[float, ...]:
         spacing = (to_canonical(self.scan) if self.is_anatomical else self.scan).spacing or (1.0, 1.0)

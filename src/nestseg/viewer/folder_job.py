@@ -19,24 +19,23 @@ class StoppedError(Exception):
 class FolderJob:
     def __init__(self, project: Project, live: LiveLearning) -> None:
         self.project, self.live = project, live
-        self.status: dict[str, Any] | None = None
+        self._status: dict[str, Any] = {"isRunning": False}
         self._starting, self._is_stopped = threading.Lock(), False
         self._thread: threading.Thread | None = None
+        self._ended_at: object = None
+
+    def status(self, format: str) -> dict[str, Any] | None:
+        """What went wrong is told only until something changes that might have fixed it."""
+        return self._status if self._status["isRunning"] or self._ended_at == self._state(format) else None
 
     def start(self, format: str) -> None:
         folder = masks_folder(self.project, format)
         with self._starting:
-            if self.status and self.status["isRunning"]:
+            if self._status["isRunning"]:
                 raise InputError(folder.parent, "is being written", "Wait for that, or stop it")
             total, self._is_stopped = len(self.project.images.sources), False
-            self.status = {
-                "isRunning": True,
-                "folder": str(folder),
-                "done": 0,
-                "total": total,
-                "problems": [],
-            }
-            self._thread = threading.Thread(target=self._run, args=[format, self.status], daemon=True)
+            self._status = {"isRunning": True, "done": 0, "total": total, "problems": []}
+            self._thread = threading.Thread(target=self._run, args=[format, self._status], daemon=True)
             self._thread.start()
 
     def stop(self) -> None:
@@ -61,4 +60,8 @@ class FolderJob:
         except Exception:
             logger.exception("Predicting has stopped.")
             status["problems"] = ["nestseg met a fault of its own. The terminal has the details."]
-        status["isRunning"] = False
+        self._ended_at, status["isRunning"] = self._state(format), False
+
+    def _state(self, format: str) -> object:
+        revisions = {each.revision for each in self.project.history.records().values()}
+        return format, revisions, self.project.classes, self.project.version is None

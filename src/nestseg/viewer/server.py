@@ -4,8 +4,9 @@ import logging
 import secrets
 import socket
 import tempfile
+import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,6 +27,7 @@ from nestseg.viewer.uploads import MOST_BYTES
 from nestseg.viewer.viewing import Viewing
 
 THREADS = 8  # more than the connections that a browser opens, so that slices pass a long prediction
+USUAL_PORTS = range(20_000, 30_000)  # below those that systems hand out
 
 
 @dataclass(frozen=True)
@@ -50,14 +52,14 @@ def open_painter(out: Path, open_project: Callable[[], Project], port: int = 0) 
     if find_spec("torch") is None:
         raise ModuleNotFoundError(name="torch")
     with ExitStack() as stack:
-        listener = stack.enter_context(_listening(port))
+        listener = stack.enter_context(_listening(port, usual=_usual_port(out)))
         # A second `label` is refused before it can change a setting.
         if existed := ProjectFolder(out).exists():
             stack.enter_context(_alone_in(out))
         project = open_project()
         if not existed:
             stack.enter_context(_alone_in(out))
-        session = Labelling(project, stack.enter_context(LiveLearning(project.teacher)))
+        session = Labelling(project, stack.enter_context(LiveLearning(project.model)))
         stack.callback(session.job.stop)
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="nestseg-label-"))
         yield _serving(session, listener, Path(folder))
@@ -85,7 +87,15 @@ def _alone_in(project: Path) -> AbstractContextManager[object]:
             raise InputError(project, "is open in another `nestseg label`", remedy) from error
 
 
-def _listening(port: int) -> socket.socket:
+def _usual_port(project: Path) -> int:
+    """Browsers keep their storage by port, and with it the strokes that were made while nestseg was down."""
+    return USUAL_PORTS[zlib.crc32(bytes(project.resolve())) % len(USUAL_PORTS)]
+
+
+def _listening(port: int, usual: int = 0) -> socket.socket:
+    if not port:
+        with suppress(OSError):
+            return socket.create_server((LOOPBACK, usual))
     try:
         return socket.create_server((LOOPBACK, port))
     except OSError as error:

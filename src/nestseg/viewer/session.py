@@ -1,5 +1,6 @@
 """The scans and models that the page may ask for, and the last few results."""
 
+import io
 import tempfile
 import threading
 from collections.abc import Sequence
@@ -7,15 +8,15 @@ from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from itertools import count
 from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 
 from nestseg.errors import InputError
 from nestseg.formats import ScanSource, find_scans
 from nestseg.inference.gate_maps import Gates, open_gates
-from nestseg.inference.predictor import Prediction
+from nestseg.inference.prediction import Prediction
 from nestseg.inference.thresholds import at_threshold
-from nestseg.measuring.objects import ObjectMeasurement, measure_objects
 from nestseg.measuring.tables import OBJECTS
 from nestseg.viewer.display import Display
 from nestseg.viewer.uploads import Uploads, scans_in
@@ -41,7 +42,7 @@ class Session:
         self.cases: dict[int, OpenScan] = {}
         self._numbers = count(1)
         self._network = threading.Lock()
-        self._doubts: dict[tuple[OpenScan, Path], tuple[float, bool]] = {}
+        self._uncertainties: dict[tuple[OpenScan, Path], tuple[float, bool]] = {}
 
         self.model = cache(load)
         self.gates = cache(lambda path: open_gates(path, self.model(path).description))
@@ -72,19 +73,14 @@ class Session:
         if all(case.upload != upload for case in list(self.cases.values())):
             self.uploads.discard(upload)
 
-    def doubt(self, case: OpenScan, model: Path) -> tuple[float, bool]:
+    def uncertainty(self, case: OpenScan, model: Path) -> tuple[float, bool]:
         """And whether the scan is unlike the training data. The scan on the screen stays in memory."""
-        if (case, model) not in self._doubts:
+        if (case, model) not in self._uncertainties:
             scan = case.source.read()
             with self._network:
                 prediction = self.model(model).analyse(scan)
-            self._doubts[case, model] = prediction.doubt, bool(prediction.differences)
-        return self._doubts[case, model]
-
-    def measured(self, case: OpenScan, model: Path, threshold: float) -> list[ObjectMeasurement]:
-        found, scan = self.thresholded(case, model, threshold), self.display(case).scan
-        description = self.model(model).description
-        return measure_objects(scan, found.labels, description.classes, found.objects, found.is_by_frame)
+            self._uncertainties[case, model] = prediction.doubt, bool(prediction.differences)
+        return self._uncertainties[case, model]
 
     def download(self, case: OpenScan, model: Path, threshold: float, table: bool) -> tuple[str, bytes]:
         """The name and content of the mask or the table, written by the code that `predict` writes with."""
@@ -92,8 +88,10 @@ class Session:
         writer, scan = CaseWriter(self.model(model).description), self.display(case).scan
         with tempfile.TemporaryDirectory(dir=self.folder) as out:
             if not table:
-                mask = writer.write(Path(out), case.source, scan, prediction).paths[-1]
-                return mask.name, mask.read_bytes()
+                files = writer.write(Path(out), case.source, scan, prediction).paths
+                if len(files) > 1:  # overlaps, or objects of several classes
+                    return f"{case.source.name}.zip", _zipped(files, Path(out))
+                return files[0].name, files[0].read_bytes()
             OBJECTS.write(Path(out, OBJECTS.name), writer.rows(case.source.name, scan, prediction)[0])
             return f"{case.source.name}-{OBJECTS.name}", Path(out, OBJECTS.name).read_bytes()
 
@@ -115,3 +113,10 @@ class Session:
     def _gate_map(self, case: OpenScan, gates: Gates, gate: int) -> np.ndarray:
         with self._network:
             return gates.map(self.display(case).scan, gate)
+
+
+def _zipped(files: Sequence[Path], folder: Path) -> bytes:
+    with ZipFile(content := io.BytesIO(), "w", ZIP_DEFLATED) as archive:
+        for file in files:
+            archive.write(file, file.relative_to(folder))
+    return content.getvalue()

@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import IO
 
 from nestseg.errors import InputError
-from nestseg.formats import ScanSource, find_scans, is_dicom_folder, is_scan_file
-from nestseg.formats.names import entries, format_module, format_of
+from nestseg.formats import ScanSource, find_scans, is_dicom_folder, is_scan_file, itk
+from nestseg.formats.names import entries, format_of, unread_refusal
+from nestseg.formats.reading import KNOWN_FORMATS
 from nestseg.scans.damage import refusing_damage
 
 MOST_BYTES = 4 * 2**30
 MOST_FILES = 20_000
+NAMED = 5
 LOOSE, FOLDERS = "scan", "folders"
 """An upload's two parts. The first is also the name of a DICOM series that came without its folder."""
 
@@ -89,8 +91,7 @@ def scans_in(upload: Upload, channels: int) -> tuple[list[ScanSource], list[Inpu
     problems = []
     for file in sorted(upload.folder.rglob("*")):
         try:
-            if file.is_file() and format_of(file) == "itk" and file.stat().st_size:
-                _refuse_outside_data(file)
+            _refuse_outside_data(file)
         except InputError as error:
             problems.append(error)
             file.unlink()
@@ -102,10 +103,34 @@ def scans_in(upload: Upload, channels: int) -> tuple[list[ScanSource], list[Inpu
     sources = []
     for path in dropped:
         try:
-            sources += _with_namesakes(path, channels)
+            sources += (found := _with_namesakes(path, channels))
+            problems += _left_out(path, found, is_loose=path.name == LOOSE and path.parent == upload.folder)
         except InputError as error:
             problems.append(error)
     return sources, problems
+
+
+def _left_out(folder: Path, sources: list[ScanSource], is_loose: bool) -> list[InputError]:
+    """What the search passes over in silence. In a folder, a file without an ending is taken for a note."""
+    used = {path for source in sources for path in source.paths}
+    used |= {path.with_name(name) for path in used if (name := _data_file(path))}
+    files = [file for file in sorted(folder.rglob("*")) if file.is_file() and (is_loose or file.suffix)]
+    unused = [
+        file
+        for file in files
+        if file not in used and not (file.parent in used and format_of(file) == "dicom")
+    ]
+    errors = [
+        InputError(file, "looks like a mask, and was left out", "Drop it alone to see it")
+        if is_scan_file(file)
+        else unread_refusal(file)
+        or InputError(file, "is in no format that nestseg reads", f"Drop {KNOWN_FORMATS} files")
+        for file in unused[:NAMED]
+    ]
+    more = InputError(
+        folder, f"holds {len(unused) - NAMED:,} more files that were left out", "Drop one to see why"
+    )
+    return [*errors, more] if unused[NAMED:] else errors
 
 
 def _with_namesakes(path: Path, channels: int) -> list[ScanSource]:
@@ -128,10 +153,16 @@ def _with_namesakes(path: Path, channels: int) -> list[ScanSource]:
         return sources
 
 
+def _data_file(header: Path) -> str | None:
+    if not (header.is_file() and format_of(header) == "itk" and header.stat().st_size):
+        return None
+    with refusing_damage(header):
+        return itk.data_file(header)
+
+
 def _refuse_outside_data(header: Path) -> None:
     """A NRRD or MetaImage header may name any file on the machine as its voxels."""
-    with refusing_damage(header):
-        name = format_module("itk").data_file(header)
+    name = _data_file(header)
     if name is not None and name not in {entry.name for entry in header.parent.iterdir()}:
         raise InputError(
             header,

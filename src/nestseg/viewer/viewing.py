@@ -9,7 +9,8 @@ from flask import Blueprint, Response, abort, request
 
 from nestseg.errors import InputError
 from nestseg.inference.thresholds import own_threshold
-from nestseg.viewer.arguments import Json, as_bytes, as_codes, asked_slice, legend, one_of, served, whole
+from nestseg.measuring.objects import measure_objects
+from nestseg.viewer.arguments import Json, as_bytes, as_codes, asked_slice, findings, one_of, served, whole
 from nestseg.viewer.display import Display
 from nestseg.viewer.session import OpenScan, Session
 
@@ -62,36 +63,42 @@ def close(number: int) -> Json:
     return {}
 
 
+@routes.get("/cases/<int:number>/check")
+def check(number: int) -> Json:
+    """Reads the scan, and leaves the one on the screen in memory."""
+    _case(number).source.read()
+    return {}
+
+
 @routes.get("/cases/<int:number>/result")
 def result(number: int) -> Json:
     session, case, model = _session(), _case(number), _model()
     description, display = session.model(model).description, session.display(case)
     prediction = session.thresholded(case, model, _threshold())
-    found = session.measured(case, model, _threshold())
-    return {
+    mask = prediction.segmentation
+    return findings(mask, measure_objects(display.scan, mask, prediction.is_by_frame), display) | {
         "threshold": _threshold(),
         "ownThreshold": own_threshold(description),
-        "doubt": prediction.doubt,
+        "uncertainty": prediction.doubt,
         "unlike": prediction.differences,
-        "classes": legend(description.classes),
-        "objects": [row._asdict() | {"place": display.place_of(row)} for row in found],
-        "profiles": display.profiles(prediction.labels),
         "gates": session.gates(model).titles,
         "noGates": session.gates(model).absence,
     }
 
 
-@routes.get("/cases/<int:number>/doubt")
-def doubt(number: int) -> Json:
-    found, is_unlike = _session().doubt(_case(number), _model())
-    return {"doubt": found, "isUnlike": is_unlike}
+@routes.get("/cases/<int:number>/uncertainty")
+def uncertainty(number: int) -> Json:
+    found, is_unlike = _session().uncertainty(_case(number), _model())
+    return {"uncertainty": found, "isUnlike": is_unlike}
 
 
 @routes.get("/cases/<int:number>/labels")
 def labels(number: int) -> Response:
-    found = _session().thresholded(_case(number), _model(), _threshold())
-    objects = None if found.objects is None else _slice_of(found.objects, number)
-    return as_codes(_slice_of(found.labels, number), objects)
+    display, found = (
+        _session().displayed(number),
+        _session().thresholded(_case(number), _model(), _threshold()),
+    )
+    return as_codes(found.segmentation, display, *asked_slice(display))
 
 
 @routes.get("/cases/<int:number>/probability/<int:index>")
@@ -120,7 +127,7 @@ def _session() -> Viewing:
 
 def _case(number: int) -> OpenScan:
     if not (case := _session().cases.get(number)):
-        abort(404, "That scan has been closed, perhaps in another tab.")
+        abort(410, "That scan has been closed, perhaps in another tab.")
     return case
 
 

@@ -1,46 +1,70 @@
-// The classes to paint with, which can be added and renamed.
+// The classes to paint with, which can be added, renamed, recoloured and removed.
 
 import { BACKGROUND } from "./layers.js";
 import { $, busy, complain, element, recall, remember, swatch } from "./page.js";
 import { address, ask } from "./server.js";
 
-/** `chosen` is given the { value, colour } to paint, and `changed` is called after a class has been named. */
-export function showClasses(classes, chosen, changed) {
+const hex = (colour) => `#${colour.map((byte) => byte.toString(16).padStart(2, "0")).join("")}`;
+
+/** `chosen` is given the class to paint, and `change` each request that changes the classes. */
+export function showClasses(classes, chosen, change) {
   const all = [{ name: "Background", colour: BACKGROUND }, ...classes];
-  const choose = (value) => {
-    remember("class", value);
-    chosen({ value, colour: all[value].colour });
+  const choose = (value, { name, colour } = all[value]) => {
+    remember("class", { value, name });
+    chosen({ value, name, colour, classes: Math.max(value, classes.length) });
   };
-  /** A field in place of `button`. Class 0 stands for a new one. */
-  const askName = (button, value) => {
+  const request = (method, value, query) =>
+    busy("", () => {
+      complain("");
+      return change(() => ask(method, address(`classes/${value}`, query)));
+    });
+  /** A field in place of `row`. Class 0 stands for a new one. */
+  const askName = (row, value) => {
     const field = element("input", { type: "text", value: value ? all[value].name : "", placeholder: "Name", ariaLabel: "The class's name", maxLength: 64 });
-    const row = value ? button.parentNode : button;
     field.onkeydown = ({ key }) => {
       if (key === "Escape") field.value = "";
       if (key === "Enter" || key === "Escape") field.blur();
     };
-    field.onblur = () =>
-      busy("", async () => {
-        field.onblur = null;
-        field.replaceWith(row);
-        if (!field.value.trim() || (value && field.value === all[value].name)) return;
-        complain("");
-        await ask("POST", address("classes", { class: value, name: field.value }));
-        if (!value) remember("class", all.length);
-        await changed();
-      });
+    field.onblur = () => {
+      const name = field.value.trim();
+      field.onblur = null;
+      field.replaceWith(row);
+      if (!name || (value && name === all[value].name)) return;
+      // At once, as the next stroke may come before the answer.
+      if (!value) choose(all.length, { name, colour: [255, 255, 255] });
+      request("POST", value, { name });
+    };
     row.replaceWith(field);
     field.select();
   };
-  const current = Math.min(recall("class") ?? 1, classes.length);
+  const last = recall("class") ?? { value: 1 };
+  const namesake = last.value && all.findLastIndex(({ name }) => name === last.name);
+  const current = namesake < 0 ? Math.min(last.value, classes.length) : namesake;
   const rows = all.map(({ name, colour }, value) => {
-    const input = element("input", { type: "radio", name: "class", checked: value === current, onchange: () => choose(value) });
-    if (value < 10) input.dataset.keys = value;
-    const label = element("label", {}, input, swatch(colour), element("span", {}, name), element("kbd", { ariaHidden: true }, value < 10 ? value : ""));
-    const rename = element("button", { className: "link", ariaLabel: `Rename ${name}`, onclick: () => askName(rename, value) }, "Rename");
-    return element("div", { className: "row" }, label, ...(value ? [rename] : []));
+    const input = element("input", { type: "radio", name: "class", ariaLabel: name, checked: value === current, onchange: () => choose(value) });
+    if (value < 10) input.dataset.keys = String(value);
+    const words = element("span", {}, name, ...(value ? [element("small", { className: "total" })] : []));
+    const label = element("label", {}, input, swatch(colour), words, element("kbd", { ariaHidden: "true" }, value < 10 ? value : ""));
+    const row = element("div", { className: "row" }, label);
+    if (!value) return row;
+    const titled = (title) => ({ title, ariaLabel: title });
+    const picker = element("input", { type: "color", value: hex(colour), ...titled(`Recolour ${name}`) });
+    picker.onchange = () => request("POST", value, { colour: picker.value });
+    const remove = () => confirm(`Remove “${name}”, with its labels on every scan?`) && request("DELETE", value, { name });
+    row.append(
+      picker,
+      element("button", { className: "link", onclick: () => askName(row, value), ...titled(`Rename ${name}`) }, "✎"),
+      element("button", { className: "link", onclick: remove, disabled: classes.length < 2, ...titled(`Remove ${name}`) }, "×"),
+    );
+    return row;
   });
-  const add = element("button", { className: "link", onclick: () => askName(add, 0) }, "+ Add a class");
-  $("classes").replaceChildren(...rows, add);
+  $("classes").replaceChildren(...rows);
+  $("add-class").onclick = () => askName($("add-class"), 0);
+  $("classes").scrollTop = rows[current].offsetTop - $("classes").clientHeight / 2;
   choose(current);
+}
+
+/** A line under each class's name. */
+export function showTotals(texts) {
+  $("classes").querySelectorAll(".total").forEach((line, index) => (line.textContent = texts[index] ?? ""));
 }

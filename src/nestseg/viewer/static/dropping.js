@@ -10,10 +10,10 @@ export function acceptFiles(opened) {
   const take = (listing) =>
     busy("Copying…", async (say) => {
       complain("");
-      await opened(await upload(await listing, say));
+      await opened(await upload(await listing, say), say);
     });
 
-  for (const kind of ["files", "folder"]) {
+  for (const kind of /** @type {const} */ (["files", "folder"])) {
     $(`pick-${kind}`).onclick = () => $(kind).click();
     $(kind).onchange = () => {
       take([...$(kind).files].map((file) => ({ file, name: file.webkitRelativePath || file.name })));

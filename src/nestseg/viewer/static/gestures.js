@@ -51,12 +51,16 @@ export function listen(stage, actions) {
   const steps = { ArrowUp: -1, ArrowDown: 1, ArrowLeft: -1, ArrowRight: 1, PageUp: -10, PageDown: 10 };
   const moves = { ArrowUp: [0, 1], ArrowDown: [0, -1], ArrowLeft: [1, 0], ArrowRight: [-1, 0] };
   document.onkeydown = (event) => {
-    const { key, target } = event;
+    const [key, target] = [event.key, /** @type {HTMLElement} */ (event.target)];
     if (event.altKey || target.matches("[type=text]")) return;
     const isCommand = event.ctrlKey || event.metaKey;
     const chord = (isCommand ? `ctrl+${event.shiftKey ? "shift+" : ""}` : "") + key.toLowerCase();
     // The last wins, so that a mode can take over a key.
-    const control = [...document.querySelectorAll("[data-keys]")].findLast(({ dataset }) => dataset.keys.split(" ").includes(chord));
+    const controls = /** @type {HTMLElement[]} */ ([...document.querySelectorAll("[data-keys]")]);
+    const control = controls.findLast(({ dataset }) => dataset.keys.split(" ").includes(chord));
+    // A letter that is typed into a menu, or held down, accepts nothing.
+    if (control?.matches("[data-deliberate]") && (event.repeat || target.matches("select"))) return;
+    if (target === $("plane") && !isCommand && [...$("plane").options].some(({ text }) => text[0].toLowerCase() === chord)) return;
     const onScan = stage.slice && !isCommand && !target.matches("[type=range], select");
     if (control) control.click();
     else if (onScan && event.shiftKey && moves[key]) stage.moveBy(...moves[key].map((way) => way * KEY_MOVE));

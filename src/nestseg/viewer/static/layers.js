@@ -50,8 +50,15 @@ export function heat(shares, shape, low, high) {
   });
 }
 
+/** A mask has more than one layer where its classes or objects overlap. A later one lies on top. */
+export function layersOf(codes, [rows, columns]) {
+  const size = rows * columns;
+  return Array.from({ length: codes.length / size }, (_, layer) => codes.subarray(layer * size, (layer + 1) * size));
+}
+
 export function filled(codes, shape, classes) {
-  return coloured(codes, shape, (index) => (classes[index - 1] ? [...classes[index - 1].colour, 255] : [0, 0, 0, 0]));
+  const colourOf = (index) => (classes[index - 1] ? [...classes[index - 1].colour, 255] : [0, 0, 0, 0]);
+  return layersOf(codes, shape).map((layer) => coloured(layer, shape, colourOf));
 }
 
 export function stroked(strokes, shape, classes) {
@@ -71,16 +78,18 @@ export function outlines(codes, [rows, columns], classes) {
     path?.lineTo(x + across, y + down);
   };
   const nothing = new Uint32Array(columns);
-  const row = (y) => (y < 0 || y === rows ? nothing : codes.subarray(y * columns, (y + 1) * columns));
-  for (let y = 0; y <= rows; y++) {
-    const [above, here] = [row(y - 1), row(y)];
-    let left = 0;
-    for (let x = 0; x < columns; left = here[x++]) {
-      if (here[x] !== left) edge(here[x], left, x, y, 0, 1);
-      if (here[x] !== above[x]) edge(here[x], above[x], x, y, 1, 0);
+  for (const layer of layersOf(codes, [rows, columns])) {
+    const row = (y) => (y < 0 || y === rows ? nothing : layer.subarray(y * columns, (y + 1) * columns));
+    for (let y = 0; y <= rows; y++) {
+      const [above, here] = [row(y - 1), row(y)];
+      let left = 0;
+      for (let x = 0; x < columns; left = here[x++]) {
+        if (here[x] !== left) edge(here[x], left, x, y, 0, 1);
+        if (here[x] !== above[x]) edge(here[x], above[x], x, y, 1, 0);
+      }
+      if (left) edge(left, 0, columns, y, 0, 1);
+      if (edges > MOST_EDGES) return null;
     }
-    if (left) edge(left, 0, columns, y, 0, 1);
-    if (edges > MOST_EDGES) return null;
   }
   return paths;
 }

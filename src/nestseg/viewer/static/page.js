@@ -1,7 +1,16 @@
 // Small parts of the page. Text always goes in as text, never as markup.
 
-export const $ = (id) => document.getElementById(id);
+/** @typedef {Record<"case" | "channel" | "format" | "map" | "model" | "plane" | "window", HTMLSelectElement>
+ *    & Record<"by-uncertainty" | "files" | "folder" | "outline" | "show-strokes" | "show-table", HTMLInputElement>
+ *    & Record<"level" | "opacity" | "size" | "slice" | "threshold" | "width", HTMLInputElement>
+ *    & Record<"next" | "own-threshold" | "previous", HTMLButtonElement>
+ *    & Record<"canvas" | "ink" | "profile", HTMLCanvasElement>
+ *    & { uncertainty: HTMLMeterElement, "object-header": HTMLTableRowElement, "object-rows": HTMLTableSectionElement }} Parts */
 
+/** @type {<Id extends string>(id: Id) => Id extends keyof Parts ? Parts[Id] : HTMLElement} */
+export const $ = (id) => /** @type {any} */ (document.getElementById(id));
+
+/** @type {<Tag extends keyof HTMLElementTagNameMap>(tag: Tag, properties: Partial<HTMLElementTagNameMap[Tag]>, ...children: any[]) => HTMLElementTagNameMap[Tag]} */
 export function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
@@ -36,6 +45,15 @@ export function figure(value) {
 export const remember = (name, value) => sessionStorage.setItem(location.pathname + name, JSON.stringify(value));
 export const recall = (name) => JSON.parse(sessionStorage.getItem(location.pathname + name));
 
+/** Have these controls keep their settings over a reload. */
+export function keep(...controls) {
+  for (const control of controls) {
+    const [setting, kept] = [control.type === "checkbox" ? "checked" : "value", recall(control.id)];
+    if (kept !== null) control[setting] = kept;
+    control.addEventListener("change", () => remember(control.id, control[setting]));
+  }
+}
+
 export function complain(message) {
   $("problem").hidden = !message;
   $("problem-text").textContent = message;
@@ -54,7 +72,7 @@ export async function busy(text, task) {
   doing.add(job);
   show();
   try {
-    return await task((update) => show((job.text = update)));
+    return await task((update) => ((job.text = update), show()));
   } catch (error) {
     complain(error.message);
   } finally {

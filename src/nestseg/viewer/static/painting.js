@@ -1,51 +1,66 @@
-// The mode of `nestseg label`: the strokes, and the mask that follows them.
+// The mode of `nestseg label`: clicks and strokes, and what is done with the mask that follows them.
 
-import { annotate, cases, choose } from "./cases.js";
+import { annotate, cases, choose, currentCase, listCases } from "./cases.js";
 import { showClasses } from "./classes.js";
-import { Edits } from "./edits.js";
-import { Ink } from "./ink.js";
-import { $, busy, complain, figure, offer } from "./page.js";
+import { Edits, TAB } from "./edits.js";
+import { selectedSlice, showRing } from "./findings.js";
+import { Ink, isPrompt } from "./ink.js";
+import { Masks, isVolume } from "./masks.js";
+import { $, busy, complain, figure, keep, offer } from "./page.js";
 import { advice, showJob, showLearning } from "./progress.js";
-import { address, ask, layer, oneAtATime, pause } from "./server.js";
-import { goTo, hasSlices, isPlaced, keepPlace, openCase, plane, scan, showProfile, showSlice, sliceIndex, stage } from "./slices.js";
+import { address, ask, oneAtATime, pause } from "./server.js";
+import { chosenPlane, goTo, isPlaced, keepPlace, openCase, place, plane, scan, showPlane, showProfile, showSlice, stage } from "./slices.js";
 
 const [BUSY_PAUSE, RESTING_PAUSE] = [150, 1500];
-const TAB = crypto.randomUUID();
+/** Someone who stays on a slice for this long may click on it. */
+const SETTLING_PAUSE = 250;
 
 let progress = null;
+let [asked, heardLast] = [0, 0];
 /** What the server last said of the open scan's labels. */
 let record = null;
-let profiles = [];
-/** The slice and the model's version of the last guess. Each guess makes the mask worth fetching again. */
-let [guessed, guesses] = [null, 0];
-const [fetchCodes, fetchStrokes] = [layer(Uint32Array), layer(Uint8Array)];
+/** For each plane, which slices have labels. */
+let marks = [];
+/** The promise of where Next leads from the open scan. */
+let upcoming = null;
+let [prepared, clickProblem] = [null, null];
 const edits = new Edits(edited);
-const ink = new Ink($("ink"), stage, (gesture, where) => edits.add("gesture", target(where), gesture));
+const masks = new Masks(() => ({ record, progress }), planeShown);
+const ink = new Ink($("ink"), stage, (gesture, where) => edit("gesture", where, gesture), prepare);
 
-const place = () => ({ plane: plane(), slice: sliceIndex() });
-const target = (where = place()) => ({ path: scan.path, query: { ...where, image: record.image } });
+function edit(action, where = place(), gesture = undefined) {
+  if ($("saved").className !== "failed") complain("");
+  const query = { ...where, image: record.image, shown: masks.onScreen()?.shown ?? "" };
+  edits.add(action, cases.find(({ number }) => String(number) === scan.number), query, gesture);
+}
 
-export async function start({ project, formats }) {
+export async function start({ project, formats, startedAs }) {
   document.title = `${project} – nestseg label`;
   $("project").textContent = project;
   offer($("format"), formats);
+  keep($("format"), $("size"), $("show-table"));
   $("overlay").hidden = false;
+  $("objects").hidden = !$("show-table").checked;
   await hear();
+  await edits.takeOver(startedAs);
   keepListening();
+  const layers = async (where) => ({ saved: ink.saved(), ...(await masks.layers(where)) });
   return { closed, opened, layers, shown, planeShown, tool: (event) => ink.press(event) };
 }
 
 function closed() {
-  [record, guessed, profiles, ink.isReady] = [null, null, [], false];
+  [record, marks, upcoming, ink.isReady] = [null, [], null, false];
+  masks.reset();
   ink.reset();
 }
 
 const opened = () =>
   busy("", async () => {
     await askRecord();
-    $("accept-slice").hidden = !scan || scan.shape.includes(1);
-    $("accept").firstChild.textContent = $("accept-slice").hidden ? "Accept" : "Accept all";
-    await Promise.all([askProfiles(), hear()]);
+    if (!scan) return;
+    $("accept-slice").hidden = !isVolume();
+    $("accept").textContent = isVolume() ? "Accept all" : "Accept";
+    await Promise.all([askMarks(), hear()]);
     const fullest = planeShown();
     if (scan && !isPlaced() && !ink.hasBegun && fullest !== null) goTo(fullest);
   });
@@ -64,95 +79,124 @@ function setRecord(answer) {
   ink.isReady = !record.hasChanged;
   $("changed").hidden = !record.hasChanged;
   $("keep-strokes").hidden = !record.fits;
-  $("undo").ariaDisabled = !record.canUndo;
-  $("redo").ariaDisabled = !record.canRedo;
+  $("undo").ariaDisabled = String(!record.canUndo);
+  $("redo").ariaDisabled = String(!record.canRedo);
   $("origin").textContent = record.origin ? `Labels here: ${record.origin}.` : "";
   $("clear").hidden = record.state === "untouched";
   showSlice();
 }
 
-const askProfiles = oneAtATime(async () => {
+const askMarks = oneAtATime(async () => {
   const of = scan;
-  const hasAny = of && !of.shape.includes(1) && record && record.state !== "untouched" && !record.hasChanged;
-  const answer = hasAny ? (await ask("GET", `${of.path}/profile`)).profiles : [];
-  if (scan === of) profiles = answer;
+  const hasAny = of && isVolume() && record && record.state !== "untouched" && !record.hasChanged;
+  const answer = hasAny ? (await ask("GET", `${of.path}/marks`)).marks : [];
+  if (scan === of) marks = answer;
   planeShown();
 });
 
 function planeShown() {
-  const counts = profiles[plane()] ?? [];
-  showProfile(counts.map(Math.sign));
-  return counts.some(Boolean) ? counts.indexOf(Math.max(...counts)) : null;
-}
-
-async function layers(where) {
-  if (!record || record.hasChanged) return {};
-  const [{ path }, query, saved] = [scan, { ...where, revision: record.revision }, ink.saved()];
-  const [codes, strokes] = await Promise.all([
-    fetchCodes(address(`${path}/labels`, { ...query, guesses })),
-    fetchStrokes(address(`${path}/strokes`, query)),
-  ]);
-  return { codes, strokes, saved, classes: progress.classes };
+  const counts = marks[plane()] ?? [];
+  showProfile(masks.whole?.profiles[plane()] ?? [], counts);
+  return selectedSlice() ?? (counts.some(Boolean) ? counts.indexOf(Math.max(...counts)) : null);
 }
 
 function shown() {
-  ink.forget(stage.slice.saved ?? []);
-  follow();
+  ink.forget(stage.slice.saved);
+  showRing();
+  showAccepting();
+  masks.follow();
+  prepare();
 }
 
-/** Have the newest model guess the slice on the screen. Strokes do not wait for this. */
-const follow = oneAtATime(async () => {
-  if (!scan || !record || record.hasChanged || progress.version === null || document.hidden) return;
-  const [of, where] = [scan, address(`${scan.path}/guess`, place())];
-  const wanted = `${where} ${progress.version} ${record.state}`;
-  if (wanted === guessed) return;
-  guessed = wanted;
-  await ask("POST", where).catch((error) => scan === of && complain(error.message));
-  guesses++;
-  await showSlice();
+/** Encode the slice for clicks, and then get the next scan ready. */
+function prepare() {
+  if (progress) prepareNow().catch(() => {}); // the poll says when nestseg has gone
+}
+
+const prepareNow = oneAtATime(async () => {
+  if (!scan || !record) return;
+  const [of, where] = [scan, address(`${scan.path}/encoding`, place())];
+  if (isPrompt(ink.tool) && where !== prepared) {
+    if (isVolume()) await pause(SETTLING_PAUSE);
+    if (scan !== of || where !== address(`${of.path}/encoding`, place())) return;
+    $("stage").classList.add("preparing");
+    const { problem } = await ask("POST", where).finally(() => $("stage").classList.remove("preparing"));
+    const isRetry = Boolean(clickProblem);
+    [prepared, clickProblem] = problem ? [null, `Clicks and boxes are not available, but the brush is. ${problem}`] : [where, null];
+    if (problem && isPrompt(ink.tool)) ink.fallBack();
+    if (problem && isRetry) complain(clickProblem);
+    showProgress();
+  }
+  if (scan === of && masks.onScreen()) upcoming ??= askUpcoming().catch(() => null);
 });
+
+function askUpcoming() {
+  const wishes = { ...(isPrompt(ink.tool) && { clicks: 1 }), ...(chosenPlane() !== null && { wanted: chosenPlane() }) };
+  return ask("POST", address("suggestion", scan ? { case: scan.number, ...place(), ...wishes } : {}));
+}
 
 /** Called once an edit has been saved, or refused for good. */
 async function edited({ path, gesture }, answer) {
   if (gesture) gesture.isSaved = true;
   if (scan?.path === path) {
+    if (answer?.place) {
+      showPlane(answer.place.plane, answer.place.slice);
+      keepPlace();
+    }
     if (answer) setRecord(answer);
-    else await askRecord();
-    askProfiles().catch(() => {});
+    else {
+      masks.reset();
+      await askRecord();
+    }
+    askMarks().catch(() => {});
   }
   await hear();
 }
 
 async function hear() {
-  const before = edits.made;
-  const heard = await ask("GET", address("progress", { tab: TAB }));
+  const [before, turn] = [edits.made, ++asked];
+  const heard = await ask("GET", address("progress", { tab: TAB, format: $("format").value }));
+  if (turn < heardLast) return; // a later answer has overtaken it
+  heardLast = turn;
   const isSame = (name) => JSON.stringify(heard[name]) === JSON.stringify(progress?.[name]);
-  const [hasNewClasses, hasNewStates] = [!isSame("classes"), !isSame("cases")];
+  const [hasNewClasses, hasNewStates, hasNewScans] = [!isSame("classes"), !isSame("cases"), progress && !isSame("scans")];
   progress = { ...heard, classes: hasNewClasses ? heard.classes : progress.classes };
-  if (hasNewClasses) {
-    showClasses(progress.classes, (chosen) => ink.choose(chosen), hear);
-    showSlice();
-  }
-  if (hasNewStates) showStates();
-  showLearning(progress);
-  showJob(progress.job);
-  $("accept").disabled = $("accept-slice").disabled = progress.version === null && record?.state === "untouched";
-  $("advice").textContent = advice(progress, record, hasSlices());
+  if (hasNewClasses) classesChanged();
+  if (hasNewScans) await listCases();
+  if (hasNewScans && scan?.number !== currentCase()) openCase();
+  if (hasNewStates || hasNewScans) showStates();
+  showProgress();
   const isOwn = edits.isWaiting || before !== edits.made;
   if (record && !isOwn && (progress.cases[scan.number]?.[1] ?? "") !== record.revision) await askRecord();
-  follow();
+  masks.follow();
+}
+
+function classesChanged() {
+  const change = (request) => edits.inTurn(request).then(hear, (error) => (classesChanged(), Promise.reject(error)));
+  showClasses(progress.classes, (chosen) => ink.choose(chosen), change);
+  masks.reset();
+  showSlice();
+}
+
+function showProgress() {
+  showLearning(progress, clickProblem);
+  showJob(progress);
+  showAccepting();
+  $("advice").textContent = advice(progress, record, scan && isVolume(), isPrompt(ink.tool));
 }
 
 function showStates() {
   const counts = {};
   for (const each of cases) {
-    const state = progress.cases[each.number]?.[0] ?? "untouched";
+    const state = stateOf(each.number);
     counts[state] = (counts[state] ?? 0) + 1;
     if (each.state !== state) annotate(each, (each.state = state), state);
   }
   const states = ["accepted", "painted", "imported", "untouched"].filter((state) => counts[state]);
   $("tally").textContent = states.map((state) => `${figure(counts[state])} ${state}`).join(", ");
 }
+
+const stateOf = (number) => progress.cases[number]?.[0] ?? "untouched";
 
 async function keepListening() {
   for (let heardAt = performance.now(); ; ) {
@@ -164,15 +208,45 @@ async function keepListening() {
   }
 }
 
-for (const action of ["undo", "redo", "accept", "accept-slice", "clear", "keep-strokes", "set-aside"]) {
-  $(action).onclick = () => record && !$(action).hidden && edits.add(action, target());
+/** Why the mask cannot be accepted now, if so. */
+function unseen() {
+  if (progress.version === null && record?.state === "untouched") return "There is no mask to accept yet.";
+  if (!$("outline").checked) return "The mask is hidden, so it was not accepted. M shows it.";
+  return edits.isWaiting || !masks.onScreen() ? "The mask was not on the screen yet, so it was not accepted." : null;
 }
+
+function showAccepting() {
+  $("accept").ariaDisabled = $("accept-slice").ariaDisabled = String(Boolean(unseen()));
+}
+
+async function accept(action) {
+  if (!record || $(action).hidden) return;
+  if (unseen()) return complain(unseen());
+  if (action === "accept" && !masks.onScreen().isWhole) {
+    if (await masks.pin()) complain("Not accepted yet: this is the whole volume's mask. Look through it, and press Accept all again.");
+    return;
+  }
+  const isBare = progress.version === null && record.hasOnlyStrokes;
+  if (!isBare || confirm("No model has filled in this mask yet. Accept just what you painted, with all the rest as background?")) edit(action);
+}
+
+for (const action of ["accept", "accept-slice"]) $(action).onclick = () => accept(action);
+for (const action of ["undo", "redo", "clear", "keep-strokes", "set-aside"]) {
+  $(action).onclick = () => record && !$(action).hidden && edit(action);
+}
+for (const way of ["back", "forward"]) $(`model-${way}`).onclick = () => busy("", () => ask("POST", `model/${way}`).then(hear));
+$("measure").onclick = () => masks.pin();
+$("show-table").addEventListener("change", () => ($("objects").hidden = !$("show-table").checked));
+$("format").addEventListener("change", () => busy("", hear));
 $("suggest").onclick = () =>
   busy("Looking for what the model is least sure of…", async () => {
     await edits.done();
-    const found = await ask("POST", address("suggestion", scan ? { case: scan.number, ...place() } : {}));
+    let found = await upcoming;
+    // It was chosen before the edits here.
+    const isDone = (number) => (String(number) === scan?.number ? record?.state : stateOf(number)) === "accepted";
+    if (found?.case === undefined || isDone(found.case)) found = await askUpcoming();
     if (found.case === undefined) return complain("Every scan is accepted. “Predict all” writes their masks and tables.");
-    if (found.place) keepPlace(found.case, found.place);
+    if (found.place && [null, found.place.plane].includes(chosenPlane())) keepPlace(String(found.case), found.place);
     choose(found.case);
   });
 $("predict-all").onclick = () =>

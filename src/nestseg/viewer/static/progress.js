@@ -12,23 +12,30 @@ const LEARNING = {
 };
 const MOST_PROBLEMS = 5;
 
-export function showLearning({ learning, problem, unused, tabs }) {
-  Object.assign($("learning"), { textContent: LEARNING[learning] ?? "Waiting for strokes", className: learning });
+export function showLearning({ learning, problem, notes, tabs, model }, clickProblem = null) {
+  Object.assign($("learning"), { textContent: LEARNING[learning] ?? "Waiting for labels", className: learning });
   const twice = tabs > 1 && "This project is open in another tab too. The strokes of both are kept.";
-  list($("notices"), [problem, twice, ...unused].filter(Boolean));
+  list($("notices"), [problem, clickProblem, twice, ...notes].filter(Boolean));
+  say($("model-shown"), model.words ? `Showing ${model.words}.` : "No network yet.");
+  $("model-back").hidden = !model.canGoBack;
+  $("model-forward").hidden = !model.canGoForward;
 }
 
-export function showJob(job) {
-  $("predict-all").textContent = job?.isRunning ? "Stop" : "Predict all";
-  $("job").hidden = !job;
-  if (!job) return;
-  const { isRunning, done, total, folder, problems } = job;
-  Object.assign($("job-bar"), { max: total, value: done, hidden: !isRunning });
-  const written = Math.max(done - problems.length, 0);
-  const count = `${figure(isRunning ? done : written)} of ${figure(total)}`;
-  const text = isRunning ? count : written ? `Wrote ${count} masks, and their tables, to ${folder}` : "";
-  if ($("job-text").textContent !== text) $("job-text").textContent = text;
+export function showJob({ job, written, scans }) {
+  const { isRunning, done, total, problems = [] } = job ?? {};
+  $("predict-all").textContent = isRunning ? "Stop" : "Predict all";
+  $("job-bar").hidden = !isRunning;
+  if (isRunning) Object.assign($("job-bar"), { max: total, value: done });
+  const isOutOfDate = !isRunning && Boolean(written?.isOutOfDate);
+  $("job-text").classList.toggle("warning", isOutOfDate);
+  if (isRunning) say($("job-text"), `${figure(done)} of ${figure(total)}`);
+  else if (isOutOfDate) say($("job-text"), `The files in ${written.folder} are out of date.`);
+  else say($("job-text"), written ? `Wrote ${figure(written.masks)} of ${figure(scans[0])} masks, and their tables, to ${written.folder}` : "");
   list($("job-problems"), problems);
+}
+
+function say(part, text) {
+  if (part.textContent !== text) part.textContent = text;
 }
 
 /** Left alone while it says the same, so that its text can be selected. */
@@ -38,13 +45,18 @@ function list(parent, texts) {
   if (parent.textContent !== lines.join("")) parent.replaceChildren(...lines.map((line) => element("p", {}, line)));
 }
 
-export function advice({ learning, version, classes, cases }, record, isVolume) {
+export function advice({ learning, version, classes, cases }, record, isVolume, isClicking) {
   const thing = classes.length > 1 ? "each class" : "what you want to find";
   const accept = isVolume ? "accept the slice or the whole scan" : "press Accept";
   if (record?.state === "accepted") return "Accepted. Press Next for the scan that will teach the model most, or Predict all when the masks are good enough.";
+  const isBlank = version === null && record?.state !== "imported";
+  if (isClicking && !record?.hasOnlyStrokes) {
+    if (isBlank && !record?.clicks.length) return `Start here: click on ${thing}. Or paint strokes with the brush.`;
+    return `Click what is missing, and right-click what does not belong. When the mask is right, ${accept}: the model learns from it.`;
+  }
   if (learning === "background") return "Now choose Background (key 0), and paint a stroke on what is around it.";
   if (learning === "class") return `Now choose a class (key 1), and paint a stroke on ${thing}.`;
-  if (version === null && record?.state !== "imported") {
+  if (isBlank) {
     const hasBegun = Object.values(cases).some(([state]) => state !== "untouched");
     return hasBegun ? "Paint a class and the background. The mask appears in a few seconds." : `Start here: paint a stroke on ${thing}, and then one with Background.`;
   }

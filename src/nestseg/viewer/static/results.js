@@ -1,21 +1,19 @@
 // The mode of `nestseg view`: a model's mask at a threshold, its maps and its downloads.
 
-import { choose, currentCase, listCases } from "./cases.js";
-import { startDoubts, surveyDoubts } from "./doubts.js";
+import { annotate, cases, choose, currentCase, listCases } from "./cases.js";
 import { acceptFiles } from "./dropping.js";
-import { showObjects, showSummary } from "./findings.js";
+import { selectedSlice, showObjects, showRing, totals } from "./findings.js";
 import { RAMP, extremes } from "./layers.js";
-import { $, busy, className, complain, numbered, offer, recall, remember } from "./page.js";
+import { $, busy, className, complain, element, numbered, offer, recall, remember, swatch } from "./page.js";
 import { address, ask, download, layer, oneAtATime } from "./server.js";
-import { forgetClosed, goTo, inPlane, isPlaced, openCase, plane, scan, showProfile, showSlice, sliceIndex, stage } from "./slices.js";
+import { goTo, isPlaced, openCase, plane, scan, showProfile, showSlice, sliceIndex } from "./slices.js";
+import { startSurvey, surveyUncertainty } from "./uncertainty.js";
 
-const MOST_TRIED = 20;
 const GATE_HINT = "How much of a skip connection this gate lets through. It does not explain the mask.";
 
 let result = null;
 /** Null stands for the model's own. */
 let threshold = recall("threshold");
-let selected = null;
 const fetchCodes = layer(Uint32Array);
 const fetchShares = layer(Uint8Array);
 
@@ -23,22 +21,28 @@ export function start({ models, hasModel }) {
   offer($("model"), [["None: just look", ""], ...numbered(models)]);
   $("model").value = recall("model") ?? (hasModel ? 0 : "");
   $("ramp").querySelector("i").style.background = `linear-gradient(to right, ${RAMP.map((colour) => `rgb(${colour})`)})`;
-  startDoubts();
-  acceptFiles(async ({ cases, problems }) => {
-    await listCases();
-    // Damage past a file's header shows only when it is read.
-    for (const number of cases.slice(0, MOST_TRIED)) {
-      const failure = await ask("GET", `cases/${number}`).then(() => null, (error) => error.message);
-      if (!failure) {
-        choose(number);
-        break;
-      }
-      problems.push(failure);
-    }
+  startSurvey();
+  acceptFiles(openDropped);
+  return { closed: () => setResult(null), opened: analyse, layers, shown: showRing, planeShown };
+}
+
+/** Damage past a file's header shows only when it is read, so each is read. The first sound one opens. */
+async function openDropped({ cases: numbers, problems }, say) {
+  await listCases();
+  let isOpen = false;
+  complain(problems.join("\n"));
+  for (const [done, number] of numbers.entries()) {
+    say(`Checking ${done + 1} of ${numbers.length}…`);
+    const failure = await ask("GET", `cases/${number}${isOpen ? "/check" : ""}`).then(() => null, (error) => error);
+    if (failure?.status === 422) {
+      problems.push(failure.message);
+      for (const each of cases) if (each.number === number) annotate(each, "unreadable", "flagged");
+    } else if (failure || isOpen) continue;
+    else choose(number);
+    isOpen ||= !failure;
     complain(problems.join("\n"));
-    surveyDoubts();
-  });
-  return { closed: () => setResult(null), opened: analyse, layers, shown, planeShown };
+  }
+  if ($("by-uncertainty").checked) surveyUncertainty();
 }
 
 /** What the controls say now, though the result on the screen may still be an earlier one. */
@@ -62,10 +66,11 @@ async function layers(place) {
   if (!result) return {};
   const [{ model, threshold, classes }, map, { path }] = [result, $("map").value, scan];
   const fetchMap = async () => fetchShares(address(`${path}/${map}`, { ...place, model }));
-  const [codes, shares] = await Promise.all([
+  const [labels, drawn] = await Promise.all([
     fetchCodes(address(`${path}/labels`, { ...place, model, threshold })),
     map ? busy("Making the map…", fetchMap) : null,
   ]);
+  const [codes, shares] = [labels.numbers, drawn?.numbers];
   if (map && !shares) {
     $("map").value = "";
     describeMap();
@@ -76,28 +81,21 @@ async function layers(place) {
   return { codes, shares, ramp, classes };
 }
 
-function shown() {
-  const onItsSlice = selected && Math.round(selected.place[plane()]) === sliceIndex();
-  stage.look.ring = onItsSlice && { centre: centreOf(selected), diameter: selected.diameter };
-}
-
 function planeShown() {
   const counts = result?.profiles[plane()] ?? [];
   showProfile(counts);
-  if (selected) return Math.round(selected.place[plane()]);
-  return counts.some(Boolean) ? counts.indexOf(Math.max(...counts)) : null;
+  return selectedSlice() ?? (counts.some(Boolean) ? counts.indexOf(Math.max(...counts)) : null);
 }
 
 function setResult(found) {
   const isFirst = !result;
   result = found;
-  selected = null;
   for (const id of ["result", "overlay", "objects"]) $(id).hidden = !found;
   $("no-model").hidden = Boolean($("model").value);
+  showObjects(found, "The model found nothing at this threshold.");
   const fullest = planeShown();
   if (found) {
     showSummary(found);
-    showObjects(found, select);
     offer($("map"), [
       ["None", ""],
       ...found.classes.map((each, index) => [`Probability: ${className(each)}`, `probability/${index}`]),
@@ -110,14 +108,16 @@ function setResult(found) {
   showSlice();
 }
 
-function select(object) {
-  selected = object;
-  if (object && stage.zoom > 1) stage.centre = centreOf(object);
-  if (object) $("stage").scrollIntoView({ block: "nearest" });
-  goTo(object ? Math.round(object.place[plane()]) : sliceIndex());
+function showSummary(found) {
+  const { classes, uncertainty, unlike } = found;
+  const line = (total, index) => element("li", {}, swatch(classes[index].colour), className(classes[index]), element("span", { className: "value" }, total));
+  $("legend").replaceChildren(...totals(found).map(line));
+  $("uncertainty").value = uncertainty;
+  $("uncertainty-text").textContent = uncertainty.toFixed(2);
+  $("uncertainty-hint").textContent = `The model expects a Dice of ${(1 - uncertainty).toFixed(2)} at its own threshold. It can be sure and still wrong.`;
+  $("unlike").hidden = !unlike.length;
+  $("reasons").replaceChildren(...unlike.map((reason) => element("li", {}, reason)));
 }
-
-const centreOf = ({ place }) => inPlane(place.map((index, axis) => (index + 0.5) / scan.shape[axis])).reverse();
 
 function showThreshold() {
   const value = threshold ?? result.ownThreshold;
@@ -143,19 +143,19 @@ function describeMap() {
 $("close").onclick = ({ detail: clicks }) =>
   clicks > 1 ||
   busy("", async () => {
-    const [option] = $("case").selectedOptions;
+    const { options, selectedIndex } = $("case");
     await ask("DELETE", `cases/${currentCase()}`);
-    await listCases((option.nextSibling ?? option.previousSibling)?.value);
+    await listCases((options[selectedIndex + 1] ?? options[selectedIndex - 1])?.value);
     complain("");
     openCase();
-    surveyDoubts();
+    surveyUncertainty();
   });
 $("model").onchange = () => {
   remember("model", $("model").value);
   complain("");
   setResult(null);
   setThreshold(null);
-  surveyDoubts();
+  surveyUncertainty();
 };
 $("threshold").oninput = () => setThreshold($("threshold").valueAsNumber);
 $("own-threshold").onclick = () => setThreshold(null);
@@ -164,11 +164,5 @@ $("map").onchange = () => {
   showSlice();
 };
 for (const what of ["mask", "table"]) {
-  $(what).onclick = () =>
-    busy("Writing…", () =>
-      download(address(`${scan.path}/${what}`, asked())).catch(async (error) => {
-        if (error.status === 404) await forgetClosed();
-        throw error;
-      }),
-    );
+  $(what).onclick = () => busy("Writing…", () => download(address(`${scan.path}/${what}`, asked())));
 }

@@ -1,9 +1,18 @@
 // Requests. Addresses are relative, so each carries the token that is in the page's own.
 
+const CLOSED = 410;
+let closed = () => {};
+
+/** `listener` is called whenever a request finds that its scan has been closed. */
+export function whenClosed(listener) {
+  closed = listener;
+}
+
 export async function send(method, address, body) {
   const response = await fetch(address, { method, body }).catch(() => {
     throw new Error("nestseg does not answer. If it has stopped, run it again and open the new address.");
   });
+  if (response.status === CLOSED) closed();
   if (!response.ok) throw Object.assign(new Error(await response.text()), { status: response.status });
   return response;
 }
@@ -22,12 +31,13 @@ export async function download(where) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-/** Fetches typed arrays, and remembers the last one. */
+/** Fetches typed arrays as { numbers, headers }, and remembers the last one. */
 export function layer(Type) {
   let last = {};
   return async (where) => {
-    if (where !== last.where) last = { where, numbers: new Type(await (await send("GET", where)).arrayBuffer()) };
-    return last.numbers;
+    if (where === last.where) return last;
+    const response = await send("GET", where);
+    return (last = { where, numbers: new Type(await response.arrayBuffer()), headers: response.headers });
   };
 }
 

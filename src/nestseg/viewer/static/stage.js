@@ -1,13 +1,13 @@
 // The canvas: one slice in its true proportions, which can be zoomed and moved.
 
-import { STROKE_OPACITY, filled, heat, outlines, stroked, windowed } from "./layers.js";
+import { BACKGROUND, STROKE_OPACITY, filled, heat, outlines, stroked, windowed } from "./layers.js";
 import { figure } from "./page.js";
 
 const MARGIN = 22;
 const MOST_ZOOM = 40;
 
 export class Stage {
-  /** { shape, grid, steps, unit, values, codes, classes, shares, ramp, strokes }. `shape` is that of the arrays,
+  /** { shape, grid, steps, unit, values, codes, classes, shares, ramp, strokes, clicks }. `shape` is that of the arrays,
    *  which is smaller than the slice's `grid` for a huge picture. Pairs are rows first. */
   slice = null;
   /** { window, opacity, showMask, ring } */
@@ -81,7 +81,7 @@ export class Stage {
       const paths = this.#once(outlines, slice.codes, slice.shape, slice.classes);
       // A fill would falsify the map's colours.
       context.globalAlpha = !paths ? Math.max(look.opacity, 0.5) : slice.shares ? 0 : look.opacity;
-      paint(this.#once(filled, slice.codes, slice.shape, slice.classes));
+      this.#once(filled, slice.codes, slice.shape, slice.classes).forEach(paint);
       context.globalAlpha = 1;
       if (paths) this.#outline(context, paths, box);
     }
@@ -89,6 +89,7 @@ export class Stage {
       Object.assign(context, { imageSmoothingEnabled: false, globalAlpha: STROKE_OPACITY });
       paint(this.#once(stroked, slice.strokes, slice.shape, slice.classes));
       context.globalAlpha = 1;
+      this.#clicks(context, box);
     }
     if (look.ring) this.#ring(context, box);
     this.#scaleBar(context, box);
@@ -113,6 +114,17 @@ export class Stage {
     });
   }
 
+  #clicks(context, { x, y, width, height }) {
+    const { clicks, classes, grid, place } = this.slice;
+    for (const click of clicks) {
+      const [row, column] = click.place.toSpliced(place.plane, 1);
+      context.beginPath();
+      context.arc(x + ((column + 0.5) / grid[1]) * width, y + ((row + 0.5) / grid[0]) * height, 4, 0, 2 * Math.PI);
+      Object.assign(context, { fillStyle: `rgb(${classes[click.label - 1]?.colour ?? BACKGROUND})` }).fill();
+      Object.assign(context, { lineWidth: 1.5, strokeStyle: "black" }).stroke();
+    }
+  }
+
   #ring(context, { x, y, width, height, scale }) {
     const { centre, diameter } = this.look.ring;
     context.beginPath();
@@ -125,8 +137,11 @@ export class Stage {
     const decade = 10 ** Math.floor(Math.log10(100 / scale));
     const length = [5, 2, 1].map((step) => step * decade).find((each) => each * scale <= 100) ?? decade;
     const bottom = this.canvas.clientHeight - 8;
-    Object.assign(context, { fillStyle: "#cdd6e1", font: "12px system-ui, sans-serif", shadowColor: "black", shadowBlur: 3 });
+    const words = `${figure(length)} ${this.slice.unit}`;
+    Object.assign(context, { fillStyle: "#000000b8", font: "12px system-ui, sans-serif" });
+    context.fillRect(6, bottom - 21, Math.max(length * scale, context.measureText(words).width) + 8, 25);
+    context.fillStyle = "#e7ebf0";
     context.fillRect(10, bottom - 2, length * scale, 2);
-    context.fillText(`${figure(length)} ${this.slice.unit}`, 10, bottom - 7);
+    context.fillText(words, 10, bottom - 7);
   }
 }

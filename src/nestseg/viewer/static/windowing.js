@@ -1,8 +1,11 @@
 // The controls for the range of values between black and white.
 
-import { $, figure, offer } from "./page.js";
+import { $, figure, offer, recall, remember } from "./page.js";
 
 export class Windowing {
+  level = 0;
+  width = 1;
+
   /** `changed` is given each new { low, high }. */
   constructor(changed) {
     this.changed = changed;
@@ -11,18 +14,20 @@ export class Windowing {
     $("width").oninput = () => this.#set(this.level, Math.exp($("width").valueAsNumber));
   }
 
-  /** Take a scan's named windows. The choice stays only if the last scan had the same ones. */
-  offer(presets) {
-    const names = (windows) => windows?.map(({ name }) => name).join();
-    if (names(presets) !== names(this.presets) || $("window").value === "Custom") $("window").selectedIndex = -1;
+  /** Take an image's named windows. The choice stays if the last had the same ones, and a custom one on the same image. */
+  offer(presets, image) {
+    const last = recall("window");
     this.presets = presets;
+    this.of = { image, names: presets.map(({ name }) => name).join() };
     const low = Math.min(...presets.map((preset) => preset.low));
     const high = Math.max(...presets.map((preset) => preset.high));
     const narrowest = Math.min(...presets.map((preset) => preset.high - preset.low));
     Object.assign($("level"), { min: low, max: high });
     Object.assign($("width"), { min: Math.log(narrowest / 20), max: Math.log(2 * (high - low)) });
     offer($("window"), [...presets.map(({ name }) => [name, name]), ["Custom", "Custom"]]);
-    $("window").lastChild.hidden = true;
+    $("window").options[presets.length].hidden = true;
+    if (last?.name === "Custom" && last.image === image) return this.#set(last.level, last.width);
+    $("window").value = last?.names === this.of.names && last.name !== "Custom" ? last.name : presets[0].name;
     this.#choose();
   }
 
@@ -41,7 +46,8 @@ export class Windowing {
     Object.assign(this, { level, width });
     $("window").value = name;
     $("level").value = level;
-    $("width").value = Math.log(width);
+    $("width").valueAsNumber = Math.log(width);
+    remember("window", { ...this.of, name, level, width });
     for (const id of ["level", "width"]) $(`${id}-text`).textContent = $(id).ariaValueText = figure(this[id]);
     this.changed({ low: level - width / 2, high: level + width / 2 });
   }
