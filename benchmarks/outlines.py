@@ -21,7 +21,7 @@ from skimage.segmentation import expand_labels
 
 import nestseg
 from nestseg.formats import ScanSource, mask_format, read
-from nestseg.labels import MaskClass
+from nestseg.labels import MaskClass, Segmentation
 from nestseg.outlines.tracing import trace
 
 PITCH = 20
@@ -93,8 +93,9 @@ def seconds(clock, source, name, labels, classes, objects):
         if name in READ_ONLY:
             save_as_annotated(masks, name, objects)
         else:
-            scan, form, began = read(source), mask_format(name), clock()
-            form.write(form.path(masks, ScanSource("case", (source,))), labels, scan, classes, objects)
+            made, form = Segmentation.from_labels(read(source), classes, labels, objects), mask_format(name)
+            began = clock()
+            form.write(form.path(masks, ScanSource("case", (source,))), made)
             writing = clock() - began
         began = clock()
         nestseg.measure(source.parent, masks, out, **({"instances": True} if objects is not None else {}))

@@ -208,7 +208,7 @@ def test_rois_keep_groups_colours_and_slices(tmp_path):
         tmp_path,
         box_roi(group=2, position=3, stroke_color=b"\xff\x01\x02\x03"),
         box_roi(c_position=2, z_position=2, t_position=1),
-        box_roi(c_position=1, z_position=1, t_position=4),
+        box_roi(c_position=1, z_position=4, t_position=1),
         box_roi("0002-0005-0007"),
         box_roi(),
         box_roi("scale", subtype=ROI_SUBTYPE.TEXT),
@@ -224,6 +224,11 @@ def test_rois_keep_groups_colours_and_slices(tmp_path):
     assert read_outlines(path)[0].left_out == ("scale (text)", "width (line)")
     with pytest.raises(InputError, match="outlines on slice 4"):
         drawn(path, from_frames(np.zeros((3, 40, 50)), None, None))
+
+
+def test_rois_lie_on_their_frames(tmp_path):
+    path = roi_set(tmp_path, box_roi(c_position=1, z_position=1, t_position=4))
+    assert drawn(path, from_frames(np.zeros((4, 40, 50)), None, None))[0].box[2] == slice(3, 4)
 
 
 def test_rois_past_the_last_frame_serve_a_movie_but_not_a_volume(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from outlines.masks import drawn, listed, picture, whole
 from outlines.synthetic_structures import contour, structure_set
-from scans.synthetic_dicom import ct_slice, save
+from scans.synthetic_dicom import AXIAL, ct_slice, save
 
 from nestseg.errors import InputError
 from nestseg.formats import is_outline_file, read, read_outlines
@@ -120,3 +120,59 @@ def test_too_many_points_are_refused(tmp_path, monkeypatch):
     monkeypatch.setitem(limits.LIMITS, "points", 30)
     with pytest.raises(InputError, match="limit of 30 points"):
         read_outlines(structure_set(tmp_path, GTV=[contour(2, 3, 12, 8)] * 10))
+
+
+def test_a_stray_contour_is_named_and_the_rest_is_read(tmp_path, ct, caplog):
+    organ, couch = [contour(2, 3, 12, 8, k) for k in range(5)], [contour(0, 0, 2, 2, k) for k in (6, 6.5)]
+    segments = drawn(structure_set(tmp_path, Organ=organ, Couch=couch), ct)
+    assert [each.inside.sum() for each in segments] == [250, 4]
+    assert "1 stray contour(s) of Couch" in caplog.text
+
+
+def other_series(folder, heights, spacing, orientation=AXIAL, corner=(10, -20, 30)):
+    for k, height in enumerate(heights):
+        place = corner + height * np.cross(orientation[:3], orientation[3:])
+        made = ct_slice(np.zeros((24, 24), np.int16), place, orientation, PixelSpacing=[spacing] * 2)
+        made.SeriesInstanceUID = "1.2.4"
+        save(made, folder / f"{k}.dcm")
+    return read(folder)
+
+
+@pytest.mark.parametrize("has_uids", [True, False])
+@pytest.mark.parametrize(
+    ("step", "orientation"),
+    [(4, AXIAL), (3.27, AXIAL), (1, AXIAL), (0.7, (0, 1, 0, 0, 0, 1)), (1.3, (1, 0, 0, 0, 0.96, 0.28))],
+    ids=["coarser", "out of step", "finer", "sagittal", "tilted"],
+)
+def test_the_contours_of_another_series_of_the_patient_are_resampled(
+    tmp_path, caplog, step, orientation, has_uids
+):
+    """A box from (11.125, -18.75, 31) to (18.625, -12.75, 43)."""
+    path = structure_set(tmp_path, GTV=[contour(2, 3, 12, 15, k) for k in range(1, 7)])
+    scan = other_series(tmp_path / "pet", np.arange(-2, 16, step) + 0.1, 0.7, orientation, (10, -20, 29.7))
+    (segment,) = drawn(path, scan if has_uids else replace(scan, source=None))
+    centres = (np.moveaxis(np.indices(scan.shape), 0, -1) @ scan.affine[:3, :3].T + scan.affine[:3, 3]) * (
+        -1,
+        -1,
+        1,
+    )
+    depth = np.minimum(centres - (11.125, -18.75, 31), (18.625, -12.75, 43) - centres).min(axis=-1)
+    is_clear = np.abs(depth) > (0.01 if orientation is AXIAL else 0.5)
+    assert (depth > 0.5).sum() > 100 and np.array_equal(whole(segment, scan)[is_clear], depth[is_clear] > 0)
+    assert "is resampled" in caplog.text
+
+
+def test_slices_half_a_step_away_need_a_shared_frame_of_reference(tmp_path):
+    path = structure_set(tmp_path, GTV=[contour(2, 3, 12, 15, k) for k in range(1, 7)])
+    scan = other_series(tmp_path / "mr", np.arange(9) * 2 + 0.9, 1)
+    assert drawn(path, scan)[0].inside.any(axis=(0, 1)).sum() == 6
+    with pytest.raises(InputError, match="between the slices"):
+        drawn(path, replace(scan, source=None))
+
+
+def test_contours_at_uneven_steps_are_not_resampled(tmp_path):
+    path = structure_set(
+        tmp_path, GTV=[contour(2, 3, 12, 15, k) for k in (0, 0.5, 1, 1.5, 2, 3.25, 4.5, 5.75, 7)]
+    )
+    with pytest.raises(InputError, match="uneven"):
+        drawn(path, other_series(tmp_path / "pet", np.arange(5) * 4, 1))

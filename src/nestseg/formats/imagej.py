@@ -47,7 +47,7 @@ def read(path: Path) -> list[Outlines]:
                 of_file = json.loads(archive.comment.removeprefix(COMMENT))
             elif LONG_NOTE in archive.namelist():
                 of_file = json.loads(archive.read(LONG_NOTE))
-    if any(roi.z_position > 1 and roi.t_position > 1 for roi in rois):
+    if any(roi.z_position > 1 for roi in rois) and any(roi.t_position > 1 for roi in rois):
         raise InputError(path, "has outlines on several slices and at several times", "Save each time alone")
     outlines, others, points = [], [], 0
     names = [None if AUTOMATIC_NAME.fullmatch(roi.name) else name_of(roi.name) for roi in rois]

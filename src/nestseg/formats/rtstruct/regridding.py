@@ -24,6 +24,7 @@ class ContourGrid(NamedTuple):
     to_scan: np.ndarray
     """Its indices to the scan's, 4×4."""
     is_finer_or_coarser: bool
+    is_even: bool
 
 
 def contour_grid(structures: Sequence[Sequence[np.ndarray]], scan: Scan) -> ContourGrid | None:
@@ -50,10 +51,11 @@ def contour_grid(structures: Sequence[Sequence[np.ndarray]], scan: Scan) -> Cont
     low, high = np.floor(reached.min(axis=1)) - (1, 1, 1, 0), np.ceil(reached.max(axis=1)) + 1
     own[:, 3] = own @ [*low[:3], 1]
     blank = np.broadcast_to(np.uint8(0), (high - low + 1)[:3].astype(int))
-    # Contours on every other slice of this very grid are told from those of a coarser one only by UIDs.
+    # A structure may have gaps. Slices whose step changes give several of one other length.
+    is_even = np.count_nonzero(np.abs(gaps - usual) >= usual / 20) <= len(gaps) / 4
     differs = abs(step / abs(rises[through]) - 1) > 0.05
     return ContourGrid(
-        Scan(blank, LPS_TO_RAS @ own, source=scan.source), np.linalg.solve(affine, own), differs
+        Scan(blank, LPS_TO_RAS @ own, source=scan.source), np.linalg.solve(affine, own), differs, is_even
     )
 
 

@@ -49,12 +49,15 @@ class StructureSet(Outlines):
         is_own, shares_space = self._kinship(scan)
         to_grid = np.linalg.inv(self._affine(scan)) @ LPS_TO_RAS
         rings = [ring @ to_grid[:3, :3].T + to_grid[:3, 3] for each in self.contours for ring in each]
+        is_off = _strays(scan, rings)[-1].sum() > MOST_STRAYS * len(rings)
+        is_own |= scan.slice_positions is not None and not is_off  # no other series has just these slices
         own = None if is_own or not scan.is_volume else contour_grid(self.contours, scan)
         # Without UIDs, contours that are one slice apart and miss the slices are merely shifted.
-        is_off = shares_space and _strays(scan, rings)[-1].sum() > MOST_STRAYS * len(rings)
-        if own is None or not (is_off or own.is_finer_or_coarser):
+        if own is None or not (own.is_finer_or_coarser or (is_off and shares_space)):
             yield from self._on_slices(scan, rings, shares_space)
             return
+        if not own.is_even:
+            raise self.mismatch(scan, "its contours were drawn on other slices, at uneven steps")
         centres = np.array([ring.mean(axis=0) for ring in rings])
         is_outside = ((centres < -0.5) | (centres > np.array(scan.shape) - 0.5)).any(axis=1)
         if is_outside.mean() >= (1 if shares_space else 0.5):
@@ -65,7 +68,10 @@ class StructureSet(Outlines):
         to_own = np.linalg.inv(own.to_scan)
         rings = [ring @ to_own[:3, :3].T + to_own[:3, 3] for ring in rings]
         for part in self._on_slices(own.grid, rings, shares_space=True):
-            yield resampled(part, own.to_scan, scan.shape)
+            if (moved := resampled(part, own.to_scan, scan.shape)).inside.any():
+                yield moved
+            else:
+                log.warning("%s: %s covers no voxel of the scan.", self.path, self.outlines[part.at].label.name)
 
     def _on_slices(self, scan: Scan, rings: list[np.ndarray], shares_space: bool) -> Iterator[Part]:
         """`rings` are the contours in the scan's indices."""
