@@ -6,7 +6,7 @@ import SimpleITK
 from scipy.spatial.transform import Rotation
 
 from nestseg import InputError, read
-from nestseg.formats import write_array
+from nestseg.formats import read_labels, write_array
 
 VALUES = np.arange(60, dtype=np.int16).reshape(5, 4, 3)
 
@@ -88,7 +88,7 @@ def test_segments_keep_their_accents_and_time_is_refused(tmp_path):
     start = "NRRD0004\ntype: uchar\nencoding: raw\n"
     names = "Segment0_LabelValue:=1\nSegment0_Name:=Lésion"
     (tmp_path / "x.nrrd").write_bytes(f"{start}dimension: 3\nsizes: 2 2 2\n{names}\n\n".encode() + bytes(8))
-    assert read(tmp_path / "x.nrrd").label_names == {1: "Lésion"}
+    assert read_labels(tmp_path / "x.nrrd").classes[1].name == "Lésion"
     kinds = "kinds: time domain domain domain"
     (tmp_path / "x.nrrd").write_bytes(
         f"{start}dimension: 4\nsizes: 2 2 2 2\n{kinds}\n\n".encode() + bytes(16)

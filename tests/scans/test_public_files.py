@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import SimpleITK
 
-from nestseg.formats import is_scan_file, read, read_mask
+from nestseg.formats import is_scan_file, read, read_labels, read_mask
 from nestseg.scans import align
 
 TIME_SERIES = {"example4d.nii.gz", "example_nifti2.nii.gz", "functional.nii"}
@@ -39,7 +39,7 @@ def test_the_dcmqi_seg_equals_its_nrrd(formats):
     seg, nrrd = read_mask(formats / "dcmqi/liver.dcm"), read_mask(formats / "dcmqi/liver_seg.nrrd")
     np.testing.assert_array_equal(align(seg, image), align(nrrd, image))
     np.testing.assert_array_equal(align(nrrd, seg), seg.array)
-    assert seg.label_names == {1: "Liver"}
+    assert [(each.value, each.name) for each in read_labels(seg.source).classes[1:]] == [(1, "Liver")]
 
 
 def test_a_jpeg_2000_series_agrees_with_itk_and_its_labels_fit(formats):

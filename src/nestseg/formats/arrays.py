@@ -14,7 +14,6 @@ from nestseg.errors import InputError
 from nestseg.formats.affixes import IMAGE_WORDS, MASK_WORDS
 from nestseg.formats.format import Codec, ScanFormat
 from nestseg.formats.hyperstack import NARROWEST_PICTURE, as_frames, ends_in_channels, frame_count
-from nestseg.labels.segments import from_one_hot
 from nestseg.scans.damage import refusing_damage
 from nestseg.scans.scan import Scan, from_frames
 from nestseg.scans.values import describe, true_values
@@ -29,8 +28,7 @@ def read(path: Path, as_mask: bool) -> Scan:
         axes, _ = _layout(stream, path, as_mask)
         stream.seek(0)
         frames = true_values(as_frames(npy.read_array(stream, allow_pickle=False), axes))
-    scan = from_frames(frames if frames.shape[-1] > 1 else frames[..., 0], None, None)
-    return from_one_hot(scan, may_be_colour=True) if as_mask else scan
+    return from_frames(frames if frames.shape[-1] > 1 else frames[..., 0], None, None)
 
 
 def mask_ending(path: Path) -> str:

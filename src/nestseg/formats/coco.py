@@ -158,7 +158,5 @@ def _unpack(text: str) -> np.ndarray:
     return numbers
 
 
-SIGNATURE = re.compile(
-    rb'"annotations"\s*:\s*\[\s*[{\]]|"images"\s*:\s*\[\s*\{[^}]*"file_name"'
-)
+SIGNATURE = re.compile(rb'"annotations"\s*:\s*\[\s*[{\]]|"images"\s*:\s*\[\s*\{[^}]*"file_name"')
 FORMATS = (OutlineFormat("COCO", read, ".json", SIGNATURE),)

@@ -76,7 +76,7 @@ class MaskFormat:
     name: str
     title: str
     ending: str
-    writer: Callable[[Path, Segmentation], None]
+    writer: Callable[[Path, Segmentation], object]
     lacks: tuple[Loss, ...] = ()
     holds_volumes_in_time: bool = False
     check: Callable[[Path | None], None] = lambda _path: None
@@ -87,10 +87,8 @@ class MaskFormat:
         self.check(source.paths[0])
         return folder / f"{source.name}{self.ending}"
 
-    def write(self, target: Path, segmentation: Segmentation, *old) -> Path:  # type: ignore[no-untyped-def]
+    def write(self, target: Path, segmentation: Segmentation) -> Path:
         """Write all of it that the format can hold, and return the path."""
-        if old:
-            segmentation = Segmentation.from_labels(old[0], old[1], segmentation, *old[2:])  # type: ignore[arg-type]
         if len(segmentation.shape) > 3 and not self.holds_volumes_in_time:
             cause = f"is a volume in time, which --format {self.name} cannot hold"
             raise InputError(segmentation.grid.source or "the scan", cause, "Use --format tiff")

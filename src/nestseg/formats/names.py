@@ -15,7 +15,6 @@ from nestseg.formats.itk.slicer import ENDING as SLICER_ENDING  # noqa: F401
 from nestseg.formats.registry import OUTLINE_FORMATS, SCAN_ENDINGS, SCAN_FORMATS, UNREAD
 from nestseg.scans.damage import refusing_damage
 
-FORMATS = {ending: each.name for ending, each in SCAN_ENDINGS.items()}
 UNREAD_ENDINGS = tuple(UNREAD)
 OUTLINE_ENDINGS = (*(ending for each in OUTLINE_FORMATS for ending in each.endings), ".json", ".zip")
 SIGNATURE_WITHIN = {".json": 2**20, ".zip": 2**14, ".dcm": 2**11}

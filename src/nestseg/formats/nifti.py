@@ -14,7 +14,7 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from nestseg.errors import InputError
 from nestseg.formats.names import format_of, is_in_nnunet_folder
-from nestseg.labels.segments import from_one_hot
+from nestseg.labels.label_maps import as_one_hot
 from nestseg.scans.damage import DamageError
 from nestseg.scans.orientation import is_sheared, without_shear
 from nestseg.scans.planes import as_picture, as_saved
@@ -59,8 +59,8 @@ def read(path: Path, as_mask: bool) -> Scan:
     if scan.has_time:
         interval = float(header["pixdim"][4]) * SECONDS.get(int(header["xyzt_units"]) & TIME_BITS, 0)
         scan = replace(scan, frame_interval=interval if interval > 0 else None)
-    if as_mask:
-        scan = from_one_hot(scan, is_colour)
+    if as_mask and not is_colour:
+        scan = as_one_hot(scan)
     if 1 not in space:
         return scan
     scan = as_picture(scan, rows_first=_is_bare_array(header), is_flat=len(image.shape) == 2)

@@ -13,7 +13,7 @@ from nestseg.formats.json_files import read_json
 from nestseg.formats.names import format_of, outline_format, sequence_names, unread_refusal
 from nestseg.formats.registry import KNOWN_FORMATS, OUTLINE_FORMATS, SCAN_FORMATS
 from nestseg.labels import Segmentation
-from nestseg.labels.label_maps import in_values
+from nestseg.labels.label_maps import in_values, on_grid
 from nestseg.outlines import Outlines
 from nestseg.outlines.limits import check_limit
 from nestseg.scans.alignment import align
@@ -77,29 +77,7 @@ def read_mask(path: str | PathLike[str]) -> Scan:
     found = read_labels(path)
     if isinstance(found, Scan):
         return found
-    mask = (
-        in_values(found, found.labels) if found.objects is None else replace(found.grid, array=found.objects)
-    )
-    return _with_names(mask, found)
-
-
-def _with_names(mask: Scan, found: Segmentation) -> Scan:
-    from nestseg.labels.legend import class_labels
-
-    labels, table = class_labels(found), found.object_classes
-    of = {each.value or 0: each for each in labels[1:]}
-    if table is not None:
-        of = {number: labels[index] for number, index in enumerate(table.tolist()) if index}
-    layers = (
-        found.layers if table is not None else tuple(in_values(found, each).array for each in found.layers)
-    )
-    is_named = mask.is_partial or any(each.name for each in found.classes)
-    return replace(
-        mask,
-        layers=layers if len(layers) > 1 else (),
-        label_names={value: str(each.name) for value, each in of.items() if is_named},
-        label_colours={value: each.colour for value, each in of.items() if each.colour},
-    )
+    return in_values(found, found.labels) if found.objects is None else on_grid(found.objects, found.grid)
 
 
 def read_outlines(path: str | PathLike[str]) -> tuple[Outlines, ...]:

@@ -25,21 +25,8 @@ class BareMask(MaskFormat):
     def path(self, folder: Path, source: ScanSource) -> Path:
         return folder / f"{source.name}{mask_ending(source)}"
 
-    def write(self, target: Path, segmentation: Segmentation, *old) -> Path:  # type: ignore[no-untyped-def]
-        """The ending chooses the format. Values that a PNG cannot hold go to a TIFF."""
-        if old:
-            return write_mask(target, segmentation, *old)  # type: ignore[arg-type]
-        grid, classes = segmentation.grid, segmentation.classes
-        if segmentation.objects is not None and len(classes) == 2:
-            return write_array(target, segmentation.objects, grid)
-        if ending(target) != ".png":
-            return _write(target, in_values(segmentation, segmentation.labels))
-        mask = on_grid(segmentation.values, grid)
-        if _has_palette(classes):
-            palette = np.zeros((256, 3), np.uint8)
-            palette[[entry.value for entry in classes]] = class_colours(classes)
-            mask = replace(mask, palette=tuple((red, green, blue) for red, green, blue in palette.tolist()))
-        return _write(target, mask)
+    def write(self, target: Path, segmentation: Segmentation) -> Path:
+        return _write_bare(target, segmentation)
 
     def _lacks(self, segmentation: Segmentation, target: Path | None) -> Sequence[Loss]:
         classes, is_png = (
@@ -53,6 +40,20 @@ class BareMask(MaskFormat):
             "colours": not is_numbered and is_png and _has_palette(classes),
         }
         return [loss for loss in LOSSES if not holds.get(loss)]
+
+
+def _write_bare(target: Path, segmentation: Segmentation) -> Path:
+    """The ending chooses the format. Values that a PNG cannot hold go to a TIFF."""
+    grid, classes = segmentation.grid, segmentation.classes
+    if segmentation.objects is not None and len(classes) == 2:
+        return write_array(target, segmentation.objects, grid)
+    if ending(target) != ".png":
+        return _write(target, in_values(segmentation, segmentation.labels))
+    mask = on_grid(segmentation.values, grid)
+    if _has_palette(classes):
+        colours = dict(zip((entry.value for entry in classes), class_colours(classes), strict=True))
+        mask = replace(mask, palette=tuple(colours.get(value, (0, 0, 0)) for value in range(256)))
+    return _write(target, mask)
 
 
 def _has_palette(classes: Sequence[MaskClass]) -> bool:
@@ -88,7 +89,7 @@ def _write(target: Path, mask: Scan) -> Path:
 WRITTEN_ENDINGS = (".png", ".tif", ".nii", ".nii.gz", ".nrrd", ".mha", ".npy")
 MASK_FORMATS = {
     each.name: each
-    for each in (BareMask("as-input", "Mask in the scan's own format", "", lambda *_: None), *EVERY_FORMAT)
+    for each in (BareMask("as-input", "Mask in the scan's own format", "", _write_bare), *EVERY_FORMAT)
     if isinstance(each, MaskFormat)
 }
 

@@ -3,17 +3,13 @@
 from nestseg.labels.assembling import aligned
 from nestseg.labels.classes import UNLABELLED, MaskClass, class_colours, default_colour
 from nestseg.labels.segmentation import Region, Segmentation
-from nestseg.labels.segments import Segment, paint_segments, segments_of
 
 __all__ = [
     "UNLABELLED",
     "MaskClass",
     "Region",
-    "Segment",
     "Segmentation",
     "aligned",
     "class_colours",
     "default_colour",
-    "paint_segments",
-    "segments_of",
 ]

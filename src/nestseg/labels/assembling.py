@@ -82,24 +82,26 @@ def from_label_maps(
 ) -> Segmentation:
     """Each segment is a layer, a value in it and a label. Names that repeat show that they are objects."""
     layers = [_whole_numbers(layer) for layer in layers]
-    boxes = {(at, value): box for at, layer in enumerate(layers) for value, box in boxes_in(layer).items()}
     described = {(at, value) for at, value, _ in segments}
+    places = ((at, value) for at, layer in enumerate(layers) for value in _values_in(layer))
+    others = [place for place in places if place not in described]
     legend = Legend.of([label for *_, label in segments], background)
     names = [label.name for *_, label in segments if label.name]
     has_objects = legend.has_objects or len(set(names)) < len(names)
     # What was painted since in another program. Where 0 is a class, the background has a value too.
     blank = legend.classes[0].value if (0, 0) in described else 0
-    if others := [place for place in boxes if place not in described and place[1] != blank]:
+    if others := [place for place in others if place[1] != blank]:
         segments = [
             *segments,
             *((*place, Label(None, value=None if has_objects else place[1])) for place in others),
         ]
         legend = Legend.of([label for *_, label in segments], background)
     if len(layers) > 1 or any(legend.numbers):
+        boxes = list(map(boxes_in, layers))
         parts = (
             Part(at, box, layers[layer][box] == value, legend.numbers[at] or value)
             for at, (layer, value, _) in enumerate(segments)
-            if (box := boxes.get((layer, value)))
+            if layer < len(layers) and (box := boxes[layer].get(value))
         )
         return from_parts(grid, legend, parts, has_objects)
     (layer,), values = layers, np.array([value for _, value, _ in segments], np.int64)
@@ -109,7 +111,8 @@ def from_label_maps(
     ignored = [values[at] for at, role in legend.roles.items() if role == IGNORED]
     made = Segmentation(grid, legend.classes, (layer,), None, np.isin(layer, ignored) if ignored else None)
     if not has_objects:
-        return replace(made, layers=(table[layer],), undrawn=legend.undrawn)
+        is_same = table.dtype == layer.dtype and np.array_equal(table, np.arange(len(table)))
+        return replace(made, layers=(layer if is_same else table[layer],), undrawn=legend.undrawn)
     layer = layer * (table > 0)[layer] if legend.roles else layer
     return replace(made, layers=(layer,), object_classes=table, undrawn=legend.undrawn)
 
@@ -121,6 +124,12 @@ def _whole_numbers(layer: np.ndarray) -> np.ndarray:
     return (np.rint(layer) if layer.dtype.kind == "f" else layer).astype(
         np.min_scalar_type(int(high)), copy=False
     )
+
+
+def _values_in(layer: np.ndarray) -> list[int]:
+    is_present = np.zeros(int(layer.max()) + 1, bool)
+    is_present[layer.ravel("K")] = True
+    return (np.flatnonzero(is_present[1:]) + 1).tolist()
 
 
 def boxes_in(labels: np.ndarray) -> dict[int, tuple[slice, ...]]:

@@ -30,3 +30,10 @@ def in_values(segmentation: Segmentation, labels: np.ndarray, values: list[int] 
     for j in range(labels.shape[1]):
         array[:, j] = table.take(labels[:, j])
     return on_grid(array, segmentation.grid)
+
+
+def as_one_hot(mask: Scan) -> Scan:
+    """For channels that a file says are no colours. Three that are 0 or 255 would be taken for them."""
+    if mask.channels == 3 and np.isin(mask.array, (0, mask.array.max())).all():
+        return replace(mask, array=(mask.array > 0).view(np.uint8))
+    return mask

@@ -27,6 +27,7 @@ LABELLED = "Region*"
 NO_CLASS = (IGNORED, BACKGROUND, LABELLED)
 UNNAMED = re.compile(r"Class (\d{1,9})|(?:Class )?(#[\da-f]{6})")
 """What a class without a name is called in formats that must name it."""
+OBJECT = re.compile(r"&object=(\d+)")
 
 Value = TypeVar("Value", int, int | Colour)
 Note = Mapping[str, str]
@@ -66,7 +67,8 @@ class Legend:
     @classmethod
     def of(cls, labels: Sequence[Label], background: int | Colour = 0) -> Self:
         parse = cache(lambda text: dict(parse_qsl(text)))
-        notes = [parse(label.note or "") for label in labels]
+        numbered = [OBJECT.split(label.note or "", 1) for label in labels]
+        notes = [parse("".join(parts[::2])) for parts in numbered]  # so a class's objects share one
         known = {note["class"]: note for note in notes if note and note["class"] not in NO_CLASS}
         background = next((_value(n["background"]) for n in known.values() if "background" in n), background)
         firsts: dict[tuple[str | None, object], tuple[int, Label]] = {}
@@ -89,7 +91,7 @@ class Legend:
             MaskClass(value=value, name=name, colour=label.colour, code=label.code)
             for value, (name, _), (_, label) in zip(values[1:], named, firsts.values(), strict=True)
         ]
-        numbers = [int(note["object"]) if "object" in note else None for note in notes]
+        numbers = [int(parts[1]) if parts[1:] else None for parts in numbered]
         undrawn = tuple(index for index in range(1, len(values)) if index not in drawn)
         return cls((MaskClass(value=background), *classes), indices, roles, numbers, undrawn, bool(known))
 
@@ -101,7 +103,7 @@ class Legend:
 def _class_of(label: Label, note: Note, known: Mapping[str, Note]) -> tuple[str | None, str | int | None]:
     """Its title and any value. An added shape is of the class that it is named for, or the only one."""
     name = label.numbered_name or label.name
-    if note and name in (shown := note.get("shown", note["class"]), name_of(shown)):
+    if note and (name == (shown := note.get("shown", note["class"])) or name == name_of(shown)):
         return note["class"], note["value"]
     if name is None and (label.value is not None or len(known) != 1):
         return None, label.value

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from nestseg.errors import InputError
-from nestseg.labels import Segment, Segmentation
+from nestseg.labels import Segmentation
 from nestseg.labels.assembling import Part, from_parts
-from nestseg.labels.legend import IGNORED, Legend
+from nestseg.labels.legend import Legend
 from nestseg.outlines.limits import check_limit
 from nestseg.outlines.outline import Outline
 from nestseg.outlines.rasterising import ON_EDGE, Polygon, fill
@@ -91,23 +91,6 @@ class Outlines:
             )
         with refusing_damage(self.path):
             return from_parts(scan, self.legend, self._parts(scan), self.are_objects)
-
-    def draw(self, scan: Scan) -> list[Segment]:
-        made, found = self.segmentation(scan), []
-        regions = sorted(made.regions(), key=lambda each: each.number or each.class_index)
-        absent = set(range(1, len(made.classes))) - {each.class_index for each in regions}
-        nowhere = (slice(0, 0),) * len(scan.shape), np.zeros([0] * len(scan.shape), bool)
-        for index, box, inside, *_ in [*regions, *((index, *nowhere) for index in sorted(absent))]:
-            entry = made.classes[index]
-            name, value = (
-                (entry.name, entry.value)
-                if isinstance(entry.value, int)
-                else (entry.name or entry.key, index)
-            )
-            found.append(Segment(name, box, inside, entry.colour, value if self.states_values else None))
-        if made.unlabelled is not None:
-            found.append(Segment(IGNORED, tuple(slice(0, n) for n in scan.shape), made.unlabelled))
-        return found
 
     def _parts(self, scan: Scan) -> Iterator[Part]:
         size = size_of(scan)

@@ -194,5 +194,5 @@ def shared_grid(reference: Scan, prediction: Scan) -> Scan:
     affine = np.column_stack([large.affine[:, :3], large.affine @ low])
     shape = (high - low + 1)[:3].astype(int).tolist()
     check_size(prediction.source or Path("the prediction"), shape)
-    union = replace(large, array=np.zeros(shape, np.uint8), affine=affine, layers=(), slice_positions=None)
+    union = replace(large, array=np.zeros(shape, np.uint8), affine=affine, slice_positions=None)
     return as_picture(union) if 1 in shape else union

@@ -43,11 +43,6 @@ class Scan:
     """DICOM's UID for the coordinates. Scans that share it lie in one patient, in one position."""
     palette: tuple[tuple[int, int, int], ...] | None = field(default=None, repr=False)
     """The colour of each index, for a mask saved as a palette picture."""
-    label_names: dict[int, str] = field(default_factory=dict)
-    """What the file calls each value of a mask."""
-    label_colours: dict[int, tuple[int, int, int]] = field(default_factory=dict)
-    layers: tuple[np.ndarray, ...] = field(default=(), repr=False)
-    """Where a mask's segments overlap: label maps that hold each whole. In `array` the smaller wins."""
     lossy: bool = False
     """The file was compressed as JPEG is, so a mask's edges may ring."""
     is_stack: bool = False
@@ -119,8 +114,8 @@ class Scan:
         return 2 if self.pixel_spacing else 0
 
     def mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> "Scan":
-        """The scan with one change made to its array and to each of its layers."""
-        return replace(self, array=change(self.array), layers=tuple(map(change, self.layers)))
+        """The scan with one change made to its array."""
+        return replace(self, array=change(self.array))
 
     def frame(self, k: int) -> "Scan":
         """One step along the grid's last axis: a time point, or else a picture of a stack."""

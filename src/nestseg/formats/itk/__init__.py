@@ -11,7 +11,7 @@ from nestseg.formats.format import Codec, MaskFormat, ScanFormat
 from nestseg.formats.itk import metaimage, nrrd, slicer
 from nestseg.formats.itk.grid import Grid
 from nestseg.labels import Segmentation
-from nestseg.labels.segments import from_one_hot
+from nestseg.labels.label_maps import as_one_hot
 from nestseg.scans.planes import as_picture, as_saved
 from nestseg.scans.scan import LPS_TO_RAS, Scan, placed
 from nestseg.scans.units import millimetres
@@ -29,8 +29,8 @@ def read(path: Path, as_mask: bool) -> Scan:
     scan = placed(slices.swapaxes(0, 2), LPS_TO_RAS @ affine, _known_sizes(grid, 1 in array.shape[:3]))
     if path.name.lower().endswith(slicer.ENDING) or "Segment0" in fields:
         scan = replace(scan, is_partial=True)
-    elif as_mask:
-        scan = from_one_hot(scan, may_be_colour="list" not in fields.get("kinds", ()))
+    elif as_mask and "list" in fields.get("kinds", ()):
+        scan = as_one_hot(scan)
     return as_picture(scan, is_flat=True) if axes == 2 else scan
 
 

@@ -71,7 +71,9 @@ class StructureSet(Outlines):
             if (moved := resampled(part, own.to_scan, scan.shape)).inside.any():
                 yield moved
             else:
-                log.warning("%s: %s covers no voxel of the scan.", self.path, self.outlines[part.at].label.name)
+                log.warning(
+                    "%s: %s covers no voxel of the scan.", self.path, self.outlines[part.at].label.name
+                )
 
     def _on_slices(self, scan: Scan, rings: list[np.ndarray], shares_space: bool) -> Iterator[Part]:
         """`rings` are the contours in the scan's indices."""

@@ -23,7 +23,7 @@ from nestseg.formats.hyperstack import (
 from nestseg.formats.tiff.labels import restored, write
 from nestseg.formats.tiff.metadata import describe, imagej_values, is_ome
 from nestseg.formats.tiff.ome import main_file, opened
-from nestseg.labels.segments import from_one_hot
+from nestseg.labels.label_maps import as_one_hot
 from nestseg.scans.damage import DamageError
 from nestseg.scans.orientation import EXIF_TURNS, upright
 from nestseg.scans.scan import Scan
@@ -67,7 +67,7 @@ def read(path: Path, as_mask: bool, image: int | None = None) -> Scan:
         calibration = calibration._replace(across=calibration.down, down=calibration.across)
     scan = restored(calibrated(shown, dict(zip(axes, shape, strict=True)), calibration, names), info)
     scan = replace(scan, palette=palette, lossy=lossy, exif_orientation=turn)
-    return from_one_hot(scan, may_be_colour=page.samplesperpixel > 1) if as_mask and not lossy else scan
+    return as_one_hot(scan) if as_mask and page.samplesperpixel == 1 else scan
 
 
 def is_volume(path: Path, image: int | None = None) -> bool:

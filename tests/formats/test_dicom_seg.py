@@ -2,11 +2,12 @@ import highdicom
 import numpy as np
 import pydicom
 import pytest
+from mask_files import write_mask
 from scans.synthetic_dicom import AXIAL, cine, enhanced, radiograph, series
 
 from nestseg.errors import InputError
-from nestseg.formats import read, read_mask, write_mask
-from nestseg.labels import MaskClass, segments_of
+from nestseg.formats import read, read_labels, read_mask
+from nestseg.labels import MaskClass
 from nestseg.scans import align
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -44,7 +45,7 @@ def test_another_reader_finds_the_labels_on_their_source_slices(tmp_path, orient
     mask = read_mask(tmp_path / "seg.dcm")
     np.testing.assert_array_equal(mask.array, expected)
     np.testing.assert_allclose(mask.affine, scan.affine, atol=1e-4)
-    assert mask.label_names == {255: "Läsion", 7: "Class 7"}
+    assert [each.name for each in read_labels(mask.source).classes] == [None, "Läsion", None]
 
     slices = sorted(map(pydicom.dcmread, source.iterdir()), key=lambda header: -header.InstanceNumber)
     seg = highdicom.seg.segread(tmp_path / "seg.dcm")
@@ -106,7 +107,7 @@ def test_a_seg_of_some_slices_is_placed(tmp_path, drawn, kind):
     planes[drawn, 1:3, 2:4] = (1, 2)
     mask = foreign_seg(source, tmp_path / "seg.dcm", planes, kind)
     np.testing.assert_array_equal(align(mask, read(source)), planes.T)
-    assert mask.label_names == {1: "part 1", 2: "part 2"}
+    assert [each.name for each in read_labels(mask.source).classes] == [None, "part 1", "part 2"]
 
 
 def test_the_smaller_of_overlapping_segments_wins(tmp_path):
@@ -114,7 +115,7 @@ def test_the_smaller_of_overlapping_segments_wins(tmp_path):
     planes[0, 2, 2, 0] = planes[..., 1] = 1
     mask = foreign_seg(series(tmp_path / "ct", [0, 1]), tmp_path / "seg.dcm", planes, "BINARY")
     np.testing.assert_array_equal(mask.array.T, 2 - planes[..., 0])
-    assert [each.inside.sum() for each in segments_of(mask)] == [1, 70]
+    assert [read_labels(mask.source).mask(index).sum() for index in (1, 2)] == [1, 70]
 
 
 def test_only_frames_with_labels_are_written_yet_the_grid_and_the_colours_come_back(tmp_path):
@@ -127,7 +128,7 @@ def test_only_frames_with_labels_are_written_yet_the_grid_and_the_colours_come_b
         np.testing.assert_array_equal(mask.array, labels)
         np.testing.assert_allclose(mask.affine, scan.affine)
         labels[1, 2, 3], labels[2, 2, 5] = 40, 100
-    assert mask.label_colours == {each.value: each.colour for each in classes[1:]}
+    assert list(read_labels(mask.source).classes[1:]) == classes[1:]
 
 
 def test_a_white_background_comes_back(tmp_path):

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 import SimpleITK
 import tifffile
+from mask_files import write_mask
 from PIL import Image, ImageSequence
 from scipy.spatial.transform import Rotation
 
 from nestseg.errors import InputError
-from nestseg.formats import read, read_mask, write_mask
-from nestseg.labels import MaskClass, paint_segments, segments_of
+from nestseg.formats import read, read_labels, read_mask
+from nestseg.labels import MaskClass, aligned
 from nestseg.scans import Scan, align, shared_grid
 from nestseg.scans.scan import LPS_TO_RAS, from_frames
 
@@ -62,8 +63,7 @@ def test_any_mask_comes_back_with_its_names_colours_and_calibration(tmp_path, en
         expected = np.array([0, 255, 7])[labels]
         mask = read_mask(write_mask(tmp_path / f"x.{ending}", labels, scan, CLASSES))
         np.testing.assert_array_equal(align(mask, scan), expected)
-        assert mask.label_names == {each.value: each.name for each in CLASSES[1:]}
-        assert mask.label_colours == {each.value: each.colour for each in CLASSES[1:]}
+        assert list(read_labels(mask.source).classes) == CLASSES
         assert mask.spacing == (scan.spacing and pytest.approx(scan.spacing, rel=1e-6, abs=0))
         voxels, sizes = opened_elsewhere(mask.source)
         np.testing.assert_array_equal(voxels, expected.T if scan.is_volume else expected[None])
@@ -79,7 +79,7 @@ def test_touching_objects_keep_their_numbers_and_classes(tmp_path, ending, side)
     mask = read_mask(write_mask(tmp_path / f"x.{ending}", labels, Scan(labels), CLASSES, objects))
     np.testing.assert_array_equal(mask.array, objects)
     np.testing.assert_array_equal(opened_elsewhere(mask.source)[0][0], objects)
-    assert mask.label_names == {n: CLASSES[1 + n % 2].name for n in range(1, objects.size)}
+    np.testing.assert_array_equal(read_labels(mask.source).labels, labels)
 
 
 def test_slicer_gets_0_for_a_white_background_and_nestseg_gets_it_back(tmp_path):
@@ -103,22 +103,16 @@ def slicer(path, voxels, segments, origin=(0, 0, 0)):
     return read_mask(path)
 
 
-def assert_whole(mask, image=IMAGE):
-    segments = segments_of(mask, image)
-    np.testing.assert_array_equal([paint_segments([each], [1], image.shape) for each in segments], REGIONS)
-    np.testing.assert_array_equal(
-        align(mask, image), np.select([VEIN > 0, TUMOUR > 0], [3, 2], ORGAN.astype(int))
-    )
-    return segments
-
-
 @pytest.mark.parametrize("is_old", [False, True])
 def test_cropped_layers_are_whole_segments(tmp_path, is_old):
     described = [
         {"Name": name} | ({} if is_old else {"Layer": n, "LabelValue": 1}) for n, name in enumerate("abc")
     ]
     mask = slicer(tmp_path / "x.seg.nrrd", REGIONS[:, 1:7, 1:, 1:5], described, (1, 1, 2))
-    assert [segment.name for segment in assert_whole(mask)] == ["a", "b", "c"]
+    found = aligned(read_labels(mask.source), IMAGE)
+    assert [each.name for each in found.classes[1:]] == ["a", "b", "c"]
+    np.testing.assert_array_equal([found.mask(index) for index in (1, 2, 3)], REGIONS)
+    np.testing.assert_array_equal(found.values, np.select([VEIN > 0, TUMOUR > 0], [3, 2], ORGAN.astype(int)))
 
 
 def test_crops_of_one_slice_or_one_voxel_are_placed_and_strays_are_refused(tmp_path):
@@ -140,24 +134,54 @@ def test_two_crops_share_a_grid_that_holds_both(tmp_path):
 
 @pytest.mark.parametrize("on", [1, 255])
 @pytest.mark.parametrize("has_background", [False, True])
-def test_one_hot_channels_are_segments_and_not_colours(tmp_path, on, has_background):
+def test_one_hot_channels_cannot_be_taken_for_colours(tmp_path, on, has_background):
     channels = np.stack([~REGIONS.any(axis=0)] * has_background + [*REGIONS], -1) * np.uint8(on)
     nibabel.Nifti1Image(channels, IMAGE.affine).to_filename(tmp_path / "x.nii")
-    assert_whole(read_mask(tmp_path / "x.nii"))
     tifffile.imwrite(
         tmp_path / "x.tif", channels.transpose(2, 3, 1, 0), imagej=True, metadata={"axes": "ZCYX"}
     )
-    assert_whole(read_mask(tmp_path / "x.tif"))
+    for name in ("x.nii", "x.tif"):
+        np.testing.assert_array_equal(
+            read_labels(tmp_path / name).array, channels if has_background else channels > 0
+        )
 
 
 def test_more_one_hot_channels_than_an_image_may_have(tmp_path):
     labels = np.arange(60).reshape(3, 4, 5) % 30
     nibabel.Nifti1Image(np.eye(30, dtype=np.float32)[labels], np.eye(4)).to_filename(tmp_path / "x.nii")
-    np.testing.assert_array_equal(read_mask(tmp_path / "x.nii").array, labels)
+    np.testing.assert_array_equal(read_mask(tmp_path / "x.nii").array.argmax(-1), labels)
 
 
-def test_huge_values_are_segments_too():
-    assert [each.value for each in segments_of(Scan(np.array([[0, 2_000_000_000, 5]], np.int32)))] == [5, 2e9]
+def test_a_segment_that_was_added_or_renamed_in_slicer_counts(tmp_path):
+    path = write_mask(
+        tmp_path / "x.seg.nrrd", ORGAN + TUMOUR, IMAGE, [MaskClass(value=0), MaskClass(value=4), CLASSES[2]]
+    )
+    voxels, header = nrrd.read(str(path))
+    header |= {"Segment1_Name": "artery", "Segment2_Name": "duct", "Segment2_LabelValue": 9}
+    voxels[0, 0, 0] = 9
+    nrrd.write(str(path), voxels, header)
+    found = read_labels(path)
+    assert [(each.value, each.name) for each in found.classes[1:]] == [(4, None), (7, "artery"), (9, "duct")]
+    np.testing.assert_array_equal(found.values, voxels)
+
+
+def test_a_huge_value_is_refused_before_a_table_is_made_for_it(tmp_path):
+    with pytest.raises(InputError, match="values from 0 to 2,000,000,000"):
+        slicer(tmp_path / "x.seg.nrrd", ORGAN * np.int32(2e9), [])
+
+
+def test_the_label_table_in_a_nifti_names_its_values(tmp_path):
+    image = nibabel.Nifti1Image(ORGAN * 5, IMAGE.affine)
+    entries = "".join(
+        f'<Label Key="{key}" Red="1.0" Green="0.5" Blue="0" Alpha="1"><![CDATA[{name}]]></Label>'
+        for key, name in ((0, "???"), (1, "spleen"), (5, "liver & duct"))
+    )
+    table = f"<CaretExtension><LabelTable>{entries}</LabelTable></CaretExtension>"
+    image.header.extensions.append(nibabel.nifti1.Nifti1Extension(0, table.encode()))
+    image.to_filename(tmp_path / "x.nii.gz")
+    found = read_labels(tmp_path / "x.nii.gz")
+    assert [each.name for each in found.classes] == [None, "spleen", "liver & duct"]
+    assert found.classes[2].colour == (255, 128, 0) and np.array_equal(found.values, ORGAN * 5)
 
 
 def test_slicers_own_layers_agree_with_itk(real_data):
@@ -167,14 +191,12 @@ def test_slicers_own_layers_agree_with_itk(real_data):
         SimpleITK.ReadImage(folder / "SegmentationOverlapping.seg.nrrd"),
     )
     layers = SimpleITK.GetArrayFromImage(itk).T
-    found = {
-        each.name: each for each in segments_of(read_mask(folder / "SegmentationOverlapping.seg.nrrd"), image)
-    }
-    assert len(found) == 8 and found["ribs"].colour == (253, 232, 158)
+    found = aligned(read_labels(folder / "SegmentationOverlapping.seg.nrrd"), image)
+    index_of = {each.name: index for index, each in enumerate(found.classes) if index}
+    ribs = found.classes[index_of["ribs"]]
+    assert len(index_of) == 8 and ribs.colour == (253, 232, 158) and "SCT^113197003^Rib" in ribs.code
     for number in range(8):
         name, layer, value = (
             itk.GetMetaData(f"Segment{number}_{key}") for key in ("Name", "Layer", "LabelValue")
         )
-        np.testing.assert_array_equal(
-            paint_segments([found[name]], [1], image.shape), layers[int(layer)] == int(value)
-        )
+        np.testing.assert_array_equal(found.mask(index_of[name]), layers[int(layer)] == int(value))
