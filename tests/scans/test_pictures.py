@@ -7,10 +7,11 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+from mask_files import write_mask
 from PIL import Image, ImageOps
 
 from nestseg.errors import InputError
-from nestseg.formats import read, read_mask, write_array, write_mask
+from nestseg.formats import read, read_mask, write_array
 from nestseg.labels import MaskClass
 from nestseg.scans import Scan, align
 

@@ -5,11 +5,12 @@ import nibabel
 import numpy as np
 import pytest
 import SimpleITK
+from mask_files import write_mask
 from nibabel.affines import from_matvec
 from scipy.spatial.transform import Rotation
 
 from nestseg.errors import InputError
-from nestseg.formats import read, read_channels, read_mask, write_mask
+from nestseg.formats import read, read_channels, read_mask
 from nestseg.labels import MaskClass
 from nestseg.scans import Scan, align, from_canonical, to_canonical
 from nestseg.scans.scan import stack_affine
