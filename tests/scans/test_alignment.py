@@ -129,7 +129,7 @@ def test_an_array_fits_a_volume_in_either_order_and_is_asked_about_where_both_do
 @pytest.mark.parametrize("axis", [0, -1])
 def test_a_one_hot_array_may_have_its_channels_first_or_last(tmp_path, axis):
     np.save(tmp_path / "x.npy", np.stack([value == SQUARE for value in range(4)], axis))
-    np.testing.assert_array_equal(read_mask(tmp_path / "x.npy").array, SQUARE)
+    np.testing.assert_array_equal(read_mask(tmp_path / "x.npy").array.argmax(-1), SQUARE)
 
 
 def test_arrays_that_are_no_images_are_clutter_and_nothing_is_unpickled(tmp_path):
