@@ -12,7 +12,7 @@ from measuring import print_table
 from PIL import Image
 
 import nestseg
-from nestseg.datasets import DataOptions, open_dataset
+from nestseg.datasets import DataOptions, copies, open_dataset
 from nestseg.files import replacing, write_csv
 from nestseg.metrics.overlap import Counts, count_classes
 from nestseg.scans import Scan, to_canonical
@@ -22,8 +22,8 @@ def axial_slices(folder):
     """For each patient, the volume's slices as 8-bit pictures, and their tumour masks."""
     dataset = open_dataset(folder, DataOptions(labels="2"))
     for case in dataset.cases:
-        scan, labels = dataset.load(case)
-        image, labels = (to_canonical(Scan(array, scan.affine)).array.T for array in (scan.array, labels))
+        scan, mask = dataset.read(case)
+        image, labels = (to_canonical(Scan(each, scan.affine)).array.T for each in (scan.array, mask.labels))
         if image.min() < -64:  # Hounsfield units
             image = np.interp(image, (-200, 250), (0, 255))
         yield image.clip(0, 255).round().astype(np.uint8), labels
@@ -48,6 +48,7 @@ def dice(counts):
 
 
 def protocol(data, out, budget):
+    copies.LEAST_CORRELATION = np.inf  # or nestseg would know neighbouring slices, and close the leak
     slices = write_leaky_slices(data / "liver" / "train", out / "slices")
     recipe = {"network": "seu2net", "loss": "0.7ce+0.3dice", "window": (0, 255)}
     model = nestseg.load(nestseg.train(slices, out / "run", resume=True, **recipe, **budget))

@@ -83,7 +83,7 @@ def counts_of(task, out, fields):
             "test": on_own_grid(model, test, test.cases),
         }
         if run.plan.size:
-            counts["working"] = {case.name: on_working_grid(model, *test.load(case)) for case in test.cases}
+            counts["working"] = {case.name: on_working_grid(model, *test.read(case)) for case in test.cases}
             for level in 1, 2, 3:
                 counts[f"level {level}"] = on_own_grid(nestseg.load(run, level=level), test, test.cases)
         write_text(record, json.dumps(counts))
@@ -91,14 +91,14 @@ def counts_of(task, out, fields):
 
 
 def on_own_grid(model, dataset, cases):
-    loaded = zip(cases, map(dataset.load, cases), strict=True)
-    return {case.name: counted(model.analyse(scan).labels, labels) for case, (scan, labels) in loaded}
+    loaded = zip(cases, map(dataset.read, cases), strict=True)
+    return {case.name: counted(model.analyse(scan).labels, mask.labels) for case, (scan, mask) in loaded}
 
 
-def on_working_grid(model, scan, labels):
+def on_working_grid(model, scan, mask):
     recipe = model.description.preprocessing
     (logits,) = logit_planes(working_image(scan, recipe), model.predictors[0], model.description)
-    return counted(logits.argmax(0), working_labels(labels, scan, recipe)[0])
+    return counted(logits.argmax(0), working_labels(mask.labels, scan, recipe)[0])
 
 
 def counted(predicted, labels):

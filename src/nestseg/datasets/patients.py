@@ -11,7 +11,7 @@ import numpy as np
 from nestseg.datasets.copies import connected, find_copies
 from nestseg.datasets.layouts.listing import CaseFiles, Listing, some
 from nestseg.datasets.options import folded
-from nestseg.datasets.patient_names import guess_patients, patient_key, patients_in, stated_in
+from nestseg.datasets.patient_names import FEW, guess_patients, patient_key, patients_in, stated_in
 from nestseg.errors import InputError
 
 Ties = dict[str, Hashable]
@@ -23,6 +23,7 @@ SOURCES = {
     "guess": "as the names suggest",
 }
 """The ties that tell of patients, the surest first."""
+MOST_NAMED = 50
 
 
 @dataclass(frozen=True)
@@ -100,14 +101,17 @@ def group_cases(
     cases, one_header = listing.cases, len(set(headers)) == 1
     named = stated_in([case.name for case in cases])
     guesses, question = _guesses(cases, len(set(filter(None, headers))) > 1)
+    # A guess never contradicts a stated split.
     guessed = {at: (patient_key(patient), cases[at].split) for at, patient in guesses.items()}
     uses = Counter(guessed.values())
     copies = connected(len(cases), find_copies(thumbnails))
+    sizes = Counter(copies)
     ties: list[Ties] = []
     for at, case in enumerate(cases):
         found = {
             "image": digests[at] if digests else None,
-            "copy": copies[at] + 1,
+            # Where most images match, they may only share a background, and the user's word must count.
+            "copy": None if case.patient and 2 * sizes[copies[at]] > len(cases) > FEW else copies[at] + 1,
             # A list may give one mask to several images of a patient, but one COCO file serves everyone.
             "mask": None if any(mask.suffix.lower() == ".json" for mask in case.masks) else case.masks,
             "patient": case.patient and folded(case.patient),
@@ -154,24 +158,45 @@ def check_stated_splits(listing: Listing, grouping: Grouping) -> None:
                 "Put both in one split or, if the patients differ, say so with --group",
             )
     apart = [
-        " = ".join(f"{cases[at].name} ({cases[at].split})" for at in own if cases[at].split)
+        " = ".join(
+            f"{name} ({side})"
+            for side, name in {cases[at].split: cases[at].name for at in own}.items()
+            if side
+        )
         for own in grouping.copies
         if len({cases[at].split for at in own} - {None}) > 1
     ]
+    held = {
+        group for case, group in zip(cases, grouping.groups, strict=True) if case.split not in (None, "train")
+    }
     if apart:
-        listing.notes.append(
-            "The stated split has copies of an image on both sides, so their patients are not trained on: "
-            f"{'; '.join(apart)}."
+        lost = sum(
+            c.split == "train" and group in held for c, group in zip(cases, grouping.groups, strict=True)
         )
+        listing.notes.append(
+            f"The stated split has copies of an image on both sides, so {lost:,} training case(s) of their "
+            f"patients are left out: {some(apart, MOST_NAMED, '; ')}."
+        )
+    sides: dict[str, CaseFiles] = {}
+    for case, ties, patient in zip(cases, grouping.ties, grouping.patients, strict=True):
+        if "guess" in ties and patient and (other := sides.setdefault(patient, case)).split != case.split:
+            listing.notes.append(
+                f"The names suggest that {other.name} and {case.name} are of one patient, but the stated "
+                "split puts them apart. If they are, the scores are too high."
+            )
+            break
 
 
 def _guesses(cases: Sequence[CaseFiles], has_headers: bool) -> tuple[dict[int, str], InputError | None]:
-    """By position. Each stated split is guessed by itself, so that a guess never contradicts it."""
+    """By position. Where the stated splits each count from 1, each is guessed by itself."""
     guessed, question = {}, None
     named = patients_in([case.name for case in cases])
     unnamed = [at for at, case in enumerate(cases) if not (case.patient or named[at])]
-    for split in dict.fromkeys(case.split for case in cases):
-        own = [at for at in unnamed if cases[at].split == split]
+    lots: dict[str | None, list[int]] = {None: unnamed}
+    if guess_patients([cases[at].name for at in unnamed]).kinds:
+        splits = dict.fromkeys(case.split for case in cases)
+        lots = {split: [at for at in unnamed if cases[at].split == split] for split in splits}
+    for split, own in lots.items():
         guess = guess_patients([cases[at].name for at in own])
         if not guess.kinds:
             guessed |= {at: patient for at, patient in zip(own, guess.patients, strict=True) if patient}

@@ -93,11 +93,8 @@ class Comparison:
     failures: Sequence[str] = ()
     notes: Sequence[str] = ()
     rank_by: str | None = None
-
-    @property
-    def has_objects(self) -> bool:
-        """Whether the references tell objects apart."""
-        return any(case.has_true_objects for case in self.cases)
+    has_objects: bool = False
+    """Whether the models tell objects apart, as the references do."""
 
     @property
     def metric(self) -> str:

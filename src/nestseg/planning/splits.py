@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from nestseg.datasets import Case, Dataset, Split, split_cases, split_folds
 from nestseg.datasets.earlier_groups import earlier_groups
@@ -29,7 +30,7 @@ def choose_splits(dataset: Dataset, plan: Plan) -> tuple[list[Split], DataRecord
         validate=not (folds or plan.all_cases),
     )
     record = DataRecord(
-        path=dataset.path and dataset.path.resolve(),
+        **_paths(dataset),
         fingerprint=dataset.fingerprint,
         **{side: _names(cases) for side, cases in whole._asdict().items()},
         folds=tuple(folds),
@@ -64,7 +65,7 @@ def recorded_splits(run: RunFolder, dataset: Dataset, plan: Plan) -> tuple[list[
         Split(*(tuple(cases[name] for name in names) for names in (fit.train, fit.validation, record.test)))
         for fit in fits
     ]
-    return splits, record.model_copy(update={"path": dataset.path and dataset.path.resolve()})
+    return splits, record.model_copy(update=_paths(dataset))
 
 
 def is_same_data(record: DataRecord, dataset: Dataset) -> bool:
@@ -81,6 +82,11 @@ def _learned_by(run: RunFolder) -> tuple[str, ...]:
     is_spent = run.scores.exists() and run.plan.exists() and read_plan(run.plan).learn_validation
     is_spent = is_spent and not run.held_out_weights.exists()
     return (record.learned or record.train) + record.validation * is_spent
+
+
+def _paths(dataset: Dataset) -> dict[str, Any]:
+    paths = tuple(path.resolve() for path in dataset.paths)
+    return {"path": next(iter(paths), None), "more_paths": paths[1:]}
 
 
 def _names(cases: Iterable[Case]) -> tuple[str, ...]:

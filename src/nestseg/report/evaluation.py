@@ -1,6 +1,7 @@
 """The sections of a report that say how good a set of masks is."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from nestseg.labels import MaskClass, Segmentation
@@ -11,7 +12,14 @@ from nestseg.metrics.summary import Evaluation
 from nestseg.report.error_maps import error_key, error_pictures
 from nestseg.report.overlays import REFERENCE_COLOUR, UNLABELLED_COLOUR, class_key, transitional
 from nestseg.report.page import write_report
-from nestseg.report.plain_words import headline_objects, in_plain_words, ranked_cases, score_name, scored_cases
+from nestseg.report.plain_words import (
+    headline_objects,
+    in_plain_words,
+    median_rank,
+    ranked_cases,
+    score_name,
+    scored_cases,
+)
 from nestseg.report.score_tables import case_counts, case_table, class_tables, object_tables
 from nestseg.report.sections import Cell, ColourKey, Details, Figure, Gallery, Paragraph, Section
 from nestseg.scans import Scan
@@ -22,18 +30,20 @@ LoadCase = Callable[[str], tuple[Scan, Segmentation, Segmentation]]
 
 WORST_DISTANCE = " and its HD95 was the grid's diagonal"
 ABOUT_SCORES = (
-    "Means are over cases, and never take in the background. Their 95% intervals go by patient, and allow for "
-    "a failure that these patients did not happen to show, so few patients give a wide one. Pooled scores add "
-    "up the voxels, lesions or objects of all cases first."
+    "Means are over cases, and never take in the background. Their 95% intervals go by patient, and allow "
+    "for a failure that these patients did not happen to show, so few patients give a wide one. Pooled "
+    "scores add up the voxels, lesions or objects of all cases first."
 )
 
 
 def write_evaluation_report(
     target: Path, about: Mapping[str, Cell], evaluation: Evaluation, load: LoadCase
 ) -> None:
+    notes = " ".join(evaluation.notes)
     sections = [
-        Details("", in_plain_words(evaluation)),
-        *evaluation_sections(evaluation, load),
+        # Some notes, such as that the model has learned these cases, overturn the score.
+        Details("", in_plain_words(evaluation) | ({"Bear in mind": notes} if notes else {})),
+        *evaluation_sections(replace(evaluation, notes=()), load),
         Details("Folders", about),
         Paragraph("Methods", scoring_methods(evaluation)),
     ]
@@ -65,9 +75,9 @@ def scoring_methods(evaluation: Evaluation, kind: str = "") -> str:
         "centreline Dice. Objects were the connected components, or the numbered ones where a mask had "
         f"numbers. A lesion counted as found at an IoU of at least {FOUND_IOU:g}, and object F1 matched "
         f"objects one to one at an IoU above {MATCH_IOU:g}.": has_shapes,
-        "The same matches gave average precision, TP / (TP + FP + FN), and panoptic quality (Kirillov et al., "
-        "2019). The count error was a case's absolute error in the number of objects, as a share of the true "
-        "number.": evaluation.objects,
+        "The same matches gave average precision, TP / (TP + FP + FN), and panoptic quality (Kirillov et "
+        "al., 2019). The count error was a case's absolute error in the number of objects, as a share of the "
+        "true number.": evaluation.objects,
         "Unlabelled pixels counted in no score.": evaluation.unlabelled_share,
         "A structure was not scored in cases where it had not been outlined.": any(
             each.empty == "unlabelled" for each in scores
@@ -94,9 +104,12 @@ def interval_methods(cases: int, patients: int, knows_patients: bool) -> str:
 def _examples(evaluation: Evaluation, load: LoadCase) -> list[Section]:
     if not (ranked := ranked_cases(evaluation)):
         return []
-    ranks = {len(ranked) // 2: "Median", len(ranked) - 1: "Best", 0: "Worst" if ranked[1:] else "Only"}
+    ranks = {median_rank(ranked): "Median", len(ranked) - 1: "Best", 0: "Worst" if ranked[1:] else "Only"}
     classes = [MaskClass(value=0), *(summary.mask_class for summary in evaluation.classes.values())]
-    key, by_objects = {"Reference": REFERENCE_COLOUR, **class_key(classes)}, bool(headline_objects(evaluation))
+    key, by_objects = (
+        {"Reference": REFERENCE_COLOUR, **class_key(classes)},
+        bool(headline_objects(evaluation)),
+    )
     outlines, errors, has_images = [], [], False
     for rank in sorted(ranks, reverse=True):
         score, case = ranked[rank]

@@ -27,7 +27,7 @@ def headlines(scores: Scores, kind: str = "") -> list[str]:
             f1, dice = (cell_text(own[name]["mean"]) for name in ("object_f1", "dice"))
             lines.append(f"Class {title}: object F1 {f1}; {_object_scores(own)}; Dice {dice}")
         else:
-            lines.append(f"Class {title}, with all its objects as one area: Dice {headline(scores, key, kind)}")
+            lines.append(f"Class {title}, with its objects as one area: Dice {headline(scores, key, kind)}")
     return lines
 
 

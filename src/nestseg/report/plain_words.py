@@ -1,6 +1,6 @@
 """What a report opens with: how good the masks are, how sure that is, and which cases are worst."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from statistics import median
 
 from nestseg.metrics.case import CaseScores
@@ -28,8 +28,17 @@ def ranked_cases(evaluation: Evaluation) -> list[tuple[float, CaseScores]]:
     return sorted(((score, c) for score, c in scored if score is not None), key=lambda e: (e[0], e[1].name))
 
 
+def median_rank(ranked: Sized) -> int:
+    """Of two in the middle, the worse."""
+    return (len(ranked) - 1) // 2
+
+
+def called(summary: ClassSummary) -> str:
+    return summary.mask_class.name or f"class {summary.mask_class.key}"
+
+
 def ranked_classes(evaluation: Evaluation) -> list[tuple[Estimate, ClassSummary]]:
-    """Likewise."""
+    """By the main score, the weakest first."""
     key = "object_f1" if headline_objects(evaluation) else "dice"
     scored = [(each.metrics[key], each) for each in evaluation.classes.values()]
     return sorted((each for each in scored if each[0].mean is not None), key=lambda each: each[0].mean or 0)
@@ -41,12 +50,13 @@ def in_plain_words(evaluation: Evaluation, kind: str = "", remark: str = "") -> 
         return {"How good": "There is no score, as neither the predictions nor the references hold anything."}
     objects = headline_objects(evaluation)
     good = _of_objects(objects) if objects else _of_areas(evaluation)
-    worst = [f"{case.name} ({score:.3f}{_fault(case, bool(objects))})" for score, case in ranked[:MOST_NAMED]]
-    middle = f"The median case has {score_name(evaluation)} {ranked[len(ranked) // 2][0]:.3f}. "
+    lowest = ranked[: min(MOST_NAMED, median_rank(ranked)) or 1]
+    worst = [f"{case.name} ({score:.3f}{_fault(case, bool(objects))})" for score, case in lowest]
+    middle = f"The median case has {score_name(evaluation)} {ranked[median_rank(ranked)][0]:.3f}. "
     return {
         "How good": " ".join([*good, *_of_classes(evaluation)]),
         "How sure": f"{_how_sure(evaluation, kind)} {remark}".strip(),
-        "Worst cases": f"{middle * (len(ranked) > MOST_NAMED)}The lowest: {listed(worst)}.",
+        "Worst cases": f"{middle * bool(median_rank(ranked))}The lowest: {listed(worst)}.",
     }
 
 
@@ -58,8 +68,8 @@ def _of_objects(objects: ObjectSummary) -> Iterator[str]:
     means, total = {key: score.mean or 0 for key, score in objects.metrics.items()}, objects.pooled
     yield (
         f"The predicted objects match the references {_grade(means['object_f1'])}: object F1 is "
-        f"{means['object_f1']:.3f}, where 1 is perfect. The count is off by {means['count_error']:.0%} in the "
-        f"average case. Of {counted(total.reference, 'true object')}, {total.found:,} were found, "
+        f"{means['object_f1']:.3f}, where 1 is perfect. The count is off by {means['count_error']:.0%} in "
+        f"the average case. Of {counted(total.reference, 'true object')}, {total.found:,} were found, "
         f"{total.merged:,} merged with a neighbour, {total.split:,} split and {total.missed:,} missed, and "
         f"{total.false:,} false ones were added. Average precision is {means['average_precision']:.3f}, and "
         f"panoptic quality {means['panoptic_quality']:.3f}."
@@ -79,29 +89,31 @@ def _of_areas(evaluation: Evaluation) -> Iterator[str]:
         error = median(abs(each.extra - each.missed) / (each.hits + each.missed) for each in counts)
         yield f"A measured area or volume is typically off by {error:.0%}."
     for _, own in classes[:1]:
-        name = own.mask_class.title if len(classes) > 1 else "The structure"
+        name = f"The weakest class, {called(own)}," if len(classes) > 1 else "The structure"
         if missed := own.empty["prediction"]:
             holding = counted(missed + own.empty["neither"], "case")
             yield f"{name} was missed altogether in {missed:,} of the {holding} with it."
         if false := own.empty["reference"]:
-            yield f"{name} was marked in {false:,} of the {counted(false + own.empty['both'], 'case')} without it."
+            lacking = counted(false + own.empty["both"], "case")
+            yield f"{name} was marked in {false:,} of the {lacking} without it."
 
 
 def _of_classes(evaluation: Evaluation) -> Iterator[str]:
-    scores = [f"{own.mask_class.title} {score.mean:.3f}" for score, own in ranked_classes(evaluation)]
+    scores = [f"{score.mean:.3f} for {called(own)}" for score, own in ranked_classes(evaluation)]
+    name = f"By class, {score_name(evaluation)}"
     if len(scores) > 2 * MOST_NAMED:
-        yield f"The weakest classes are {listed(scores[:MOST_NAMED])}, and the best is {scores[-1]}."
+        yield f"{name} is lowest at {listed(scores[:MOST_NAMED])}, and highest at {scores[-1]}."
     elif len(scores) > 1:
-        yield f"By class, the weakest first: {listed(scores)}."
+        yield f"{name} is {listed(scores)}."
 
 
 def _how_sure(evaluation: Evaluation, kind: str) -> str:
     basis = f"This rests on {scored_cases(evaluation, kind)}"
     objects, classes = headline_objects(evaluation), ranked_classes(evaluation)
     score = objects.metrics["object_f1"] if objects else classes[0][0]
-    whose = f" of {classes[0][1].mask_class.title}, the weakest class," * (not objects and len(classes) > 1)
+    whose = f" of {called(classes[0][1])}, the weakest," * (not objects and len(classes) > 1)
     if score.low is None:
-        return f"{basis}. Too few patients show it to say how the {score_name(evaluation)}{whose} would hold."
+        return f"{basis}. That is too little to say whether the {score_name(evaluation)}{whose} will hold."
     return (
         f"{basis}. For new cases of the same source, the mean {score_name(evaluation)}{whose} probably lies "
         f"between {score.low:.3f} and {score.high:.3f} (95% interval)."
@@ -119,7 +131,9 @@ def _fault(case: CaseScores, by_objects: bool) -> str:
         errors = {"merged": own.merged, "split": own.split, "missed": own.missed, "false": own.false}
         name = max(errors, key=errors.__getitem__)
         return f", with {errors[name]:,} {name}" * bool(errors[name])
-    hits, missed, extra = (sum(getattr(c.counts, name) for c in case.classes) for name in ("hits", "missed", "extra"))
+    hits, missed, extra = (
+        sum(getattr(c.counts, name) for c in case.classes) for name in ("hits", "missed", "extra")
+    )
     faults = {
         ", nothing found": not hits + extra,
         ", a false alarm": not hits + missed,

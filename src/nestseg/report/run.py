@@ -11,11 +11,18 @@ from nestseg.metrics.summary import Evaluation
 from nestseg.report.charts import line_chart
 from nestseg.report.evaluation import LoadCase, evaluation_sections, interval_methods, scoring_methods
 from nestseg.report.page import write_report
-from nestseg.report.plain_words import in_plain_words, ranked_cases, ranked_classes, scored_cases
+from nestseg.report.plain_words import (
+    called,
+    in_plain_words,
+    median_rank,
+    ranked_cases,
+    ranked_classes,
+    scored_cases,
+)
 from nestseg.report.sections import Cell, Details, Figure, Gallery, Paragraph, Section, Table, counted
 
 ABOUT_LATE = (
-    " The saved model went on to learn from these cases too, so its own masks of them would flatter it."
+    "The saved model went on to learn from these cases too, so its own masks of them would flatter it."
 )
 NO_SCORE = "Nobody knows, as no case was held out of training. Add --folds 5 for a cross-validated score."
 FEW_STEPS, FEW_TO_LEARN, FEW_TO_SCORE = 100, 20, 10
@@ -51,6 +58,7 @@ def write_run_report(
         sections += [
             Details("Validation cases" * bool(sections), answers),
             *evaluation_sections(evaluation, load),
+            *[Paragraph("", ABOUT_LATE)] * (kind == "validation" and run.has_learned_validation),
         ]
     if not scored:
         sections += [
@@ -74,8 +82,8 @@ def write_run_report(
 def _held_out(run: RunSummary, kind: str) -> str:
     basis = split_basis(run.dataset, is_stated=kind == "test" or run.is_stated_split)
     return (
-        f"Each case was held out of training, {basis}. Other scanners, "
-        f"stains or hospitals may score lower.{ABOUT_LATE * (kind != 'test' and run.has_learned_validation)}"
+        f"No case was scored by weights that had learned it, and the split was {basis}. Other scanners, "
+        "stains or hospitals may score lower."
     )
 
 
@@ -84,7 +92,7 @@ def _advice(run: RunSummary, evaluation: Evaluation, kind: str) -> Iterator[str]
     if not (scores := ranked_cases(evaluation)):
         yield "Score cases that hold the structure: --folds 5 scores every case."
         return
-    (worst, case), middle = scores[0], scores[len(scores) // 2][0]
+    (worst, case), middle = scores[0], scores[median_rank(scores)][0]
     learned = {case for split in run.splits for case in split.train}
     patients, steps = len({case.group for case in learned}), run.steps // len(run.splits)
     unit = "patient" if run.dataset.knows_patients else "independent case"
@@ -101,15 +109,15 @@ def _advice(run: RunSummary, evaluation: Evaluation, kind: str) -> Iterator[str]
     (weakest, summary), best = ranked_classes(evaluation)[0], ranked_classes(evaluation)[-1][0]
     if (best.mean or 0) - (weakest.mean or 0) > OUTLYING / 2:
         showing = sum(bool(c.class_counts[run.dataset.classes.index(summary.mask_class)]) for c in learned)
-        yield f"Label more of {summary.mask_class.title}, which is in {counted(showing, 'training case')}."
+        yield f"Label more of {called(summary)}, which is in {counted(showing, 'training case')}."
     if patients < FEW_TO_LEARN and middle < GOOD:
         yield f"Label more: the model learned from only {counted(patients, unit)}."
     if evaluation.patient_count < FEW_TO_SCORE and kind == "validation" and len(run.splits) == 1:
         yield "For a surer score, train with --folds 5, which scores every case."
     elif middle >= GOOD:
         yield "Before you rely on it, score it on cases from another source, with nestseg evaluate."
-    else:
-        yield "Label more cases like the worst ones, and try a longer --time."
+    elif middle - worst <= OUTLYING:
+        yield "Label more cases like the worst ones."
 
 
 def case_numbers(splits: Sequence[Split], test: int) -> dict[str, Cell]:

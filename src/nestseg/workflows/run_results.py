@@ -132,7 +132,11 @@ class _Scorer:
         return score_each(self.dataset, cases, predict)
 
     def summarise(self, scores: Sequence[CaseScores]) -> Evaluation | None:
-        return summarise_cases(self.dataset, scores) if scores else None
+        evaluation = summarise_cases(self.dataset, scores) if scores else None
+        if evaluation and evaluation.objects and not self.prepared.description.target.finds_objects:
+            # Outlines always tell objects apart, but this model was not asked to.
+            return replace(evaluation, objects=replace(evaluation.objects, is_headline=False))
+        return evaluation
 
     def shown(self, name: str) -> tuple[Scan, Segmentation, Segmentation]:
         case, predicted = self.predicted[name]

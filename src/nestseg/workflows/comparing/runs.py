@@ -99,6 +99,7 @@ class Runs:
                 finished[trial.variant].append(result)
             else:
                 failed.append(str(trial))
+        scored = [case for runs in finished.values() for run in runs for case in run.cases]
         return Comparison(
             runs={
                 name: runs for name, runs in finished.items() if {r.fold for r in runs} == data.splits.keys()
@@ -109,6 +110,7 @@ class Runs:
             failures=failed,
             notes=data.notes,
             rank_by=rank_by,
+            has_objects=data.training.has_instances and any(case.has_true_objects for case in scored),
         )
 
     def raise_failures(self, trials: Sequence[Trial]) -> None:

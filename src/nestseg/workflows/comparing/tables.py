@@ -66,7 +66,6 @@ class Tables:
             "Runs": len(names),
             "Device": comparison.first_run.device,
         }
-        self.outputs.clear()
         with self.outputs.together() as staging:
             contents = Contents(cases=data.scored_key, runs=names)
             write_text(staging / self.contents.name, contents.model_dump_json(indent=2))
