@@ -54,4 +54,5 @@ def test_the_micrographs_how_to(cli, commands, table):
     recounted = [(row["case"], int(row["count"])) for row in table("measured/cases.csv")]
     assert recounted == list((COUNTS | {"well-A3": 8, "well-A4": 1}).items())
     assert {float(row["mean_intensity_GFP"]) for row in table("measured/objects.csv")} == {700}
-    assert {path.stem for path in Path("own").glob("*.zip")} == set(COUNTS)
+    assert {path.stem for path in Path("cells").glob("*.png")} == set(COUNTS)
+    assert {row["case"] for row in table("cells/cases.csv")} == set(COUNTS)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from inference.toy_models import disc, save
+from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -40,9 +41,10 @@ def test_the_nested_how_to(cli, commands):
         save(Path(f"eyes/images/{number}.png"), picture)
         for name, mask in (("disc", whole), ("cup", cup)):
             save(Path(f"eyes/masks/{number}/{name}.png"), mask)
-    ratios = run(cli, commands, "how-to-nested.md", steps=60)["ratios"]
+    ratios = run(cli, commands, "how-to-nested.md", steps=150)["ratios"]
     assert ratios == pytest.approx({"6": 0.5, "7": 0.5}, abs=0.06)
-    assert Path("found/classes/6/disc.png").exists()
+    whole, cup = (np.array(Image.open(f"found/classes/6/{name}.png")) for name in ("disc", "cup"))
+    assert whole[cup > 0].all()
 
 
 def test_the_typed_nuclei_how_to(cli, commands, table):
@@ -51,7 +53,7 @@ def test_the_typed_nuclei_how_to(cli, commands, table):
         types = np.uint8([0, *random.permutation([1, 1, 1, 2])])[objects := nuclei(random)]
         for kind, array in {"images": noisy(90 * types, random), "masks": objects, "classes": types}.items():
             save(Path("test" if number > 5 else "tissue", kind, f"{number}.png"), array)
-    run(cli, commands, "how-to-typed-nuclei.md", steps=60)
+    run(cli, commands, "how-to-typed-nuclei.md", steps=150)
     for folder in ("found", "measured"):
         assert [int(row["count"]) for row in table(f"{folder}/cases.csv")] == [3, 1, 3, 1]
     scores = json.loads(Path("scores/scores.json").read_text())
