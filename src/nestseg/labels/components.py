@@ -40,9 +40,11 @@ def components(labels: np.ndarray, earlier: int = 0) -> tuple[np.ndarray, np.nda
     roots, lowest = _roots(firsts, lengths, values, array.shape), np.full(len(values), labels.size)
     np.minimum.at(lowest, roots, np.ravel_multi_index(tuple(firsts.T[back]), labels.shape))
     _, samples, numbers = np.unique(lowest[roots], return_index=True, return_inverse=True)
-    pieces = np.zeros(array.shape, np.min_scalar_type(earlier + len(samples)))
-    pieces[array != 0] = np.repeat((numbers + earlier + 1).astype(pieces.dtype), lengths)
-    return pieces.transpose(back), values[samples]
+    # Gaps and chords take turns.
+    runs = np.zeros(2 * len(numbers) + 1, np.min_scalar_type(earlier + len(samples)))
+    runs[1::2], starts = numbers + earlier + 1, np.ravel_multi_index(tuple(firsts.T), array.shape)
+    pieces = np.repeat(runs, np.diff(np.c_[starts, starts + lengths].ravel(), prepend=0, append=array.size))
+    return pieces.reshape(array.shape).transpose(back), values[samples]
 
 
 def _roots(firsts: np.ndarray, lengths: np.ndarray, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
