@@ -86,7 +86,7 @@ def test_objects_of_several_classes_keep_their_classes_in_a_plain_mask(tmp_path)
 
 
 def test_the_command_line_offers_every_format():
-    assert get_args(Format) == tuple(MASK_FORMATS)
+    assert set(get_args(Format)) == set(MASK_FORMATS)
 
 
 def test_pixel_size_calibrates_both_commands(cli, tmp_path):

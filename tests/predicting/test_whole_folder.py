@@ -163,6 +163,16 @@ def test_a_time_series_is_predicted_and_measured_frame_by_frame(tmp_path, film, 
     assert nestseg.evaluate(out, out, out=tmp_path / "scores", images=file.parent).mean_dice == 1
 
 
+@pytest.mark.parametrize("finds_objects", [False, True])
+def test_pages_that_say_nothing_of_themselves_are_measured_as_they_were_predicted(
+    tmp_path, film, out, finds_objects
+):
+    tifffile.imwrite(*film)
+    kind = {"lines": CORES_AND_RIMS, "separates_objects": True} if finds_objects else {}
+    nestseg.predict(toy_file(tmp_path / "m.onnx", **kind), film[0], out)
+    assert_measure_agrees(film[0], out)
+
+
 def test_outlines_are_written_at_their_times(tmp_path, film, out):
     file, frames = film
     tifffile.imwrite(file, frames, imagej=True, metadata={"axes": "TYX"})

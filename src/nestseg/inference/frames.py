@@ -96,7 +96,3 @@ def _sections(layer: np.ndarray) -> Sequence[np.ndarray]:
 def _thickened(scan: Scan) -> Scan:
     groups = (scan.array[:, :, k : k + MERGED_SLICES] for k in range(0, scan.shape[2], MERGED_SLICES))
     return replace(scan, array=np.stack([each.mean(2).astype(each.dtype) for each in groups], 2))
-
-
-def stack(pictures: Sequence[np.ndarray]) -> np.ndarray:  # TRANSITION
-    return np.asarray(pictures).swapaxes(0, 2)

@@ -9,6 +9,14 @@ def sizes_of(objects: np.ndarray) -> np.ndarray:
     return np.bincount(objects[objects > 0], minlength=1)
 
 
+def shared_pixels(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pair of numbers that lie on the same pixels, and on how many."""
+    both = (first > 0) & (second > 0)
+    keys = first[both].astype(np.uint64) << 32 | second[both].astype(np.uint64)
+    pairs, counts = np.unique(keys, return_counts=True)
+    return (pairs >> 32).astype(np.int64), (pairs & 0xFFFFFFFF).astype(np.int64), counts
+
+
 def usual_size(sizes: np.ndarray) -> float:
     """The median, with objects weighed by the logarithm of their size, so that specks do not sway it."""
     ranked = np.sort(sizes)

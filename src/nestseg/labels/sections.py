@@ -1,10 +1,10 @@
 """Objects in a volume, from their sections in each of its planes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from nestseg.labels.numbering import grown, renumbered, sizes_of, without_small
+from nestseg.labels.numbering import grown, renumbered, shared_pixels, sizes_of, without_small
 
 WAIST = 0.6
 """Sections that share less than this, of the lesser of the widest above and below, are of two objects."""
@@ -92,12 +92,10 @@ def stacking(objects: np.ndarray) -> float:
     return float(shares[2] - np.mean(shares[:2]))
 
 
-def _overlaps(upper: np.ndarray, lower: np.ndarray) -> Iterator[tuple[int, int, int]]:
+def _overlaps(upper: np.ndarray, lower: np.ndarray) -> list[list[int]]:
     """Pairs of sections with the pixels that they share, the most first."""
-    both = (upper > 0) & (lower > 0)
-    pairs, shared = np.unique(upper[both].astype(np.int64) << 32 | lower[both], return_counts=True)
-    for at in np.argsort(-shared, kind="stable"):
-        yield int(pairs[at] >> 32), int(pairs[at] & 0xFFFFFFFF), int(shared[at])
+    columns = np.array(shared_pixels(upper, lower))
+    return columns.T[np.argsort(-columns[2], kind="stable")].tolist()
 
 
 def _cut_at_waists(

@@ -1,24 +1,30 @@
 """Objects within objects: each nucleus's cell, and each cup's disc."""
 
-from itertools import permutations
+from itertools import combinations
 
 import numpy as np
 
 from nestseg.labels import Segmentation
+from nestseg.labels.components import find_chords, memory_order
+from nestseg.labels.numbering import shared_pixels
 from nestseg.measuring.chords import Chords
-from nestseg.metrics.matching import match_objects
 
 
 def covering_parents(objects: Segmentation) -> dict[int, int]:
     """By number, the smallest larger object of another class that shares more than half of its pixels."""
-    found: list[tuple[int, int, int]] = []
-    for inner, outer in permutations(objects.layers, 2):
-        pairs = match_objects([inner], [outer])
-        children, sizes = (column[pairs.guesses] for column in pairs.predicted)
-        parents, rooms = (column[pairs.truths] for column in pairs.reference)
+    if len(objects.layers) == 1:
+        return {}
+    axes, found = memory_order(objects.layers[0]), list[tuple[float, int, int]]()
+    layers = [layer.transpose(axes) for layer in objects.layers]
+    chords = [(layer, *find_chords(layer)) for layer in layers]
+    numbers = np.concatenate([layer[tuple(firsts.T)] for layer, firsts, _ in chords])
+    sizes = np.bincount(numbers, np.concatenate([lengths for *_, lengths in chords]))
+    for pair in combinations(layers, 2):
+        first, second, shared = shared_pixels(*pair)
+        children, parents = np.where(sizes[first] < sizes[second], (first, second), (second, first))
         differ = objects.classes_in(children) != objects.classes_in(parents)
-        inside = differ & (2 * pairs.shared > sizes) & (rooms > sizes)
-        found += zip(*(column[inside].tolist() for column in (rooms, children, parents)), strict=True)
+        inside = differ & (2 * shared > sizes[children]) & (sizes[parents] > sizes[children])
+        found += zip(*(each[inside].tolist() for each in (sizes[parents], children, parents)), strict=True)
     return {child: parent for _, child, parent in sorted(found, reverse=True)}
 
 

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import product, starmap
 from typing import NamedTuple
 
 import numpy as np
 
+from nestseg.labels.components import memory_order
+from nestseg.labels.numbering import shared_pixels
 from nestseg.metrics.overlap import ratio
 
 MATCH_IOU = 0.5
@@ -118,13 +120,10 @@ class Matching:
 
 def match_objects(predicted: Sequence[np.ndarray], reference: Sequence[np.ndarray]) -> Matching:
     """Each side is label maps of object numbers, such as a `Segmentation`'s layers."""
-    guessed, true = _objects(predicted), _objects(reference)
-    keys = []
-    for guess, truth in product(predicted, reference):
-        both = (guess > 0) & (truth > 0)
-        keys.append(truth[both].astype(np.uint64) << np.uint64(32) | guess[both].astype(np.uint64))
-    pairs, shared = np.unique(np.concatenate(keys), return_counts=True)
-    truths, guesses = np.divmod(pairs, np.uint64(1 << 32))
+    axes = memory_order(reference[0])
+    sides = [[layer.transpose(axes) for layer in side] for side in (predicted, reference)]
+    guessed, true = map(_objects, sides)
+    guesses, truths, shared = map(np.concatenate, zip(*starmap(shared_pixels, product(*sides)), strict=True))
     return Matching(
         guessed, true, guessed.numbers.searchsorted(guesses), true.numbers.searchsorted(truths), shared
     )

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, chain
 from os import PathLike
@@ -12,15 +13,17 @@ from typing import Any
 import numpy as np
 
 from nestseg.datasets import Cases, DataOptions, Dataset, open_masks
+from nestseg.errors import InputError
 from nestseg.formats import read
-from nestseg.labels.sections import are_sections
 from nestseg.labels import Segmentation
 from nestseg.labels.components import components
+from nestseg.labels.sections import are_sections
 from nestseg.labels.tracking import can_track, is_tracked, tracked
 from nestseg.measuring.tables import CASES, OBJECTS, Row, measured_rows
 from nestseg.outputs import OutputFolder
 from nestseg.scans import Scan
 from nestseg.store import ArrayStore
+from nestseg.workflows.case_files import UNLIKE
 
 logger = logging.getLogger(__name__)
 
@@ -63,12 +66,13 @@ def measure(
     dataset, found = _open(images, masks, options), Measurements([], [])
     for note in dataset.notes:
         logger.info("%s", note)
-    remarks = defaultdict[str, list[str]](list)
+    remarks, as_predicted = defaultdict[str, list[str]](list), _predicted_by_frame(masks)
     for done, case in enumerate(dataset.cases, start=1):
         image, mask = dataset.read(case)
         by_frame, is_film = bool(frames) and image.is_stack, image.has_time or (frames and image.is_stack)
         if frames is None and image.is_stack and image.has_nominal_spacing and not image.has_time:
-            remarks[BY_FRAME if (by_frame := _is_film(image, mask)) else AS_VOLUMES].append(case.name)
+            by_frame = as_predicted[case.name] if case.name in as_predicted else _is_film(image, mask)
+            remarks[BY_FRAME if by_frame else AS_VOLUMES].append(case.name)
         if is_film and _needs_tracking(mask, track):
             given, mask = mask, tracked(mask)
             if given.has_objects and not track and not np.array_equal(given.layers, mask.layers):
@@ -95,6 +99,16 @@ def _open(images: Any, masks: Any, options: DataOptions) -> Dataset:
     return open_masks(Cases([image], [masks]), None, options)
 
 
+def _predicted_by_frame(masks: object) -> dict[str, bool]:
+    """For each case of a folder that `predict` wrote, whether it measured areas."""
+    with suppress(InputError):
+        if isinstance(masks, str | PathLike):
+            return {
+                row["case"]: "area" in row for row in CASES.read(Path(masks, CASES.name)) if UNLIKE in row
+            }
+    return {}
+
+
 def _needs_tracking(mask: Segmentation, track: bool | None) -> bool:
     if not mask.has_objects:
         return True
@@ -112,4 +126,6 @@ def _is_film(stack: Scan, mask: Segmentation) -> bool:
         return all(region.inside.shape[2] == 1 for region in mask.regions())
     # A file that knows its pixels or its modality would know its step too, if it had one.
     is_described = bool(stack.pixel_spacing or stack.modality)
-    return is_described and not are_sections([components(plane > 0)[0].astype(np.int32) for plane in mask.labels.T])
+    return is_described and not are_sections(
+        [components(plane > 0)[0].astype(np.int32) for plane in mask.labels.T]
+    )

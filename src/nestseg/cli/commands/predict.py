@@ -10,7 +10,7 @@ from nestseg.distributed.ranks import Ranks
 from nestseg.errors import InputError
 
 Format = Literal["as-input", "dicom-seg", "rtstruct", "slicer", "tiff", "imagej", "geojson"]
-"""The names of `outlines.MASK_FORMATS`, which takes too long to import for --help."""
+"""The names of `formats.MASK_FORMATS`, which takes too long to import for --help."""
 
 
 def predict(
