@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from datasets.reading import labels_of, objects_of
 
-from nestseg.datasets import DataOptions, open_dataset, open_predictions, split_cases
+from nestseg.datasets import DataOptions, open_dataset, open_masks, open_predictions, split_cases
 from nestseg.errors import InputError
 from nestseg.labels import UNLABELLED
 from nestseg.painting.project import Project
@@ -118,3 +118,10 @@ def test_a_class_that_one_data_set_does_not_know_is_asked_about(put, tmp_path, l
     dataset = open_dataset(both, DataOptions(unlabelled="missing"))
     assert [(case.name, case.undrawn) for case in dataset.cases[1:3]] == [("2", ()), ("b_1", (1,))]
     assert np.array_equal(labels_of(dataset, dataset.cases[2]), 2 * (labels == 1))
+
+
+def test_a_project_is_the_masks_of_its_images(project, tmp_path, strokes):
+    dataset = open_masks(tmp_path / "images", tmp_path / "project")
+    assert [(case.name, case.class_counts[2]) for case in dataset.cases] == [("a", 200), ("b", 200)]
+    assert "2 scan(s) have no mask" in dataset.notes[0]
+    assert len(open_masks(tmp_path / "images/b.png", tmp_path / "project").cases) == 1

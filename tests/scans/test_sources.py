@@ -9,11 +9,11 @@ from scans.synthetic_dicom import cine, radiograph, series
 
 from nestseg.errors import InputError
 from nestseg.formats import (
-    check_referable,
     find_scans,
     is_dicom_folder,
     is_scan_file,
     mask_ending,
+    mask_format,
     read,
     scan_name,
 )
@@ -102,9 +102,9 @@ def test_each_kind_of_scan_has_its_kind_of_mask(tmp_path):
     sources = {source.name: source for source in find_scans([tmp_path])}
     found = " ".join(sorted(source.name + mask_ending(source) for source in sources.values()))
     assert found == "a.png b.nrrd c.mha damaged.nii.gz e.nii.gz f.nii.gz g.nii.gz h.png i.nii.gz"
-    check_referable(tmp_path / "g")
+    mask_format("dicom-seg").check(tmp_path / "g")
     with pytest.raises(InputError, match="not DICOM"):
-        check_referable(tmp_path / "a.jpg")
+        mask_format("dicom-seg").check(tmp_path / "a.jpg")
 
 
 def test_masks_beside_their_images_and_unread_formats_are_passed_over_aloud(tmp_path, caplog):
@@ -112,7 +112,7 @@ def test_masks_beside_their_images_and_unread_formats_are_passed_over_aloud(tmp_
     touch(tmp_path, "seg_2.png", "3.webp")
     with caplog.at_level("INFO", "nestseg"):
         assert names(tmp_path) == ["1", "seg_2", "volume-7"]
-    assert "3 mask(s)" in caplog.text and "3.webp" in caplog.text
+    assert "2 mask(s)" in caplog.text and "3.webp" in caplog.text
     assert names(tmp_path / "1.pgm", tmp_path / "1_gt.pgm") == ["1", "1_gt"]
 
 
@@ -126,9 +126,9 @@ def test_scans_in_subfolders_are_found_or_named_as_left_out(tmp_path, caplog):
     ):
         touch(tmp_path / folder, *files)
     (tmp_path / "a/up").symlink_to(tmp_path)
-    (tmp_path / "1/2/3/4").mkdir(parents=True)
-    touch(tmp_path / "1/2/3/4/5", "deep.png")
+    (tmp_path / "1/2/3/4/5").mkdir(parents=True)
+    touch(tmp_path / "1/2/3/4/5/6", "deep.png")
     with caplog.at_level("INFO", "nestseg"):
         assert names(tmp_path) == ["a_x", "b_ct", "top"]
-    for name in ("x_mask.png", "y.webp", "seg.nii.gz", "drawn.seg.nrrd", "ground_truth", "predicted", "4/5"):
+    for name in ("x_mask.png", "y.webp", "seg.nii.gz", "drawn.seg.nrrd", "ground_truth", "predicted", "5/6"):
         assert name in caplog.text

@@ -1,41 +1,38 @@
-"""From the files and folders that a user names to the scans in them."""
+"""The one search for scans and masks in the files and folders that a user names."""
 
 import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from nestseg.errors import InputError, raise_together
-from nestseg.formats.affixes import MASK_WORDS, companions
+from nestseg.formats.affixes import IMAGE_FOLDER, MASK_AFFIX, MASKS, SUPERPIXELS, companions, is_named_as_mask
 from nestseg.formats.names import (
     SLICER_ENDING,
-    UNREAD_ENDINGS,
-    dicom_files,
-    ending,
     entries,
-    format_module,
     format_of,
+    image_count,
     is_in_nnunet_folder,
+    is_outline_file,
     is_scan_file,
+    is_unread,
+    main_file,
     scan_name,
+    unread_refusal,
 )
 from nestseg.formats.reading import KNOWN_FORMATS, read, read_channels
-from nestseg.scans.damage import refusing_damage
 from nestseg.scans.scan import Scan
 
 log = logging.getLogger(__name__)
 
 CHANNEL_NAME = re.compile(r"(.+)_(\d{4})")
 SEQUENCE_NAME = re.compile(r"(?:(.*)[-_. ])?[^\W\d_][^\W_]*")
-MASKS = re.compile(rf"({MASK_WORDS}|labelled|ground|instances)(_dicom|tr|ts|val)?", re.IGNORECASE)
-OWN_FOLDER_MARKS = (".nestseg/outputs.json", "doubt.csv")
-"""Either lies in a folder that nestseg wrote."""
-SEVERAL_IMAGES = (".nd2", ".czi", ".lif", ".ome.tif", ".ome.tiff")
-MAX_DEPTH = 4  # patient, study and series, with one to spare
+OWN_FOLDER_MARKS = (".nestseg/outputs.json", ".nestseg/legend.json", "doubt.csv")
+MAX_DEPTH = 5  # as in BIDS: derivatives/labels/sub-01/ses-01/anat
 NAMED = 5
 MASK_FILES, OWN_FOLDERS = "mask(s) or folder(s) of masks", "folder(s) that nestseg wrote"
 
@@ -53,10 +50,112 @@ class ScanSource:
         return read_channels(self.paths, channels=channels, pixel_size=pixel_size, image=self.image)
 
 
+@dataclass(frozen=True, eq=False)
+class Folder:
+    """What a folder holds, without clutter. Each part is looked at once, when it is first asked for."""
+
+    path: Path
+    trail: tuple[str, ...] = ()
+    """The folders that lead here from where the search began."""
+
+    @cached_property
+    def name(self) -> str:
+        return scan_name(self.path)
+
+    @cached_property
+    def entries(self) -> list[Path]:
+        return entries(self.path)
+
+    @cached_property
+    def files(self) -> list[Path]:
+        """Those in a format of scans, be they images or masks."""
+        found = [path for path in self.entries if is_scan_file(path)]
+        return [path for path in found if f"{SUPERPIXELS}." not in path.name]
+
+    @cached_property
+    def others(self) -> list[Path]:
+        return sorted(set(self.entries) - set(self.files))
+
+    @cached_property
+    def subfolders(self) -> list["Folder"]:
+        found = [path for path in self.others if path.is_dir() and not is_unread(path)]
+        return [
+            Folder(path, (*self.trail, path.name))
+            for path in found
+            if len(self.trail) < MAX_DEPTH
+            and not (path.is_symlink() and self.path.resolve().is_relative_to(path.resolve()))
+        ]
+
+    @cached_property
+    def dicom_files(self) -> list[Path]:
+        return [path for path in self.files if format_of(path) == "dicom"]
+
+    @cached_property
+    def is_series(self) -> bool:
+        """Whether its own files are the slices of a DICOM volume, rather than separate images."""
+        if len(self.dicom_files) < 2:
+            return False
+        from nestseg.formats.dicom.series import holds_volume
+
+        return holds_volume(self.dicom_files)
+
+    @property
+    def is_ours(self) -> bool:
+        return any((self.path / mark).exists() for mark in OWN_FOLDER_MARKS)
+
+    @cached_property
+    def scans(self) -> list[Path]:
+        """Its files that are images, with the folder itself for a series. Some may be named like masks."""
+        names = {path: scan_name(path) for path in self.files}
+        masks = companions([*names.values(), *(each.name for each in self.subfolders)])
+        plain = [path for path, name in names.items() if not is_named_as_mask(name)]
+        if (self.trail and len(plain) == 1) or self.is_series:  # a case's own folder
+            names = {path: names[path] for path in plain}
+        no_scans = set(self.dicom_files if self.is_series else _without_images(self.dicom_files))
+        return [self.path] * self.is_series + [
+            path
+            for path, name in names.items()
+            if not (path in no_scans or name in masks or path.name.lower().endswith(SLICER_ENDING))
+            and not (self.trail and MASKS.fullmatch(name))
+        ]
+
+    @cached_property
+    def outlines(self) -> list[Path]:
+        """Those that are not among its `files`, as a DICOM structure set is."""
+        return list(filter(is_outline_file, self.others))
+
+    @cached_property
+    def mask_folders(self) -> list["Folder"]:
+        """The subfolders whose names say that they hold masks."""
+        names = [each.name for each in self.subfolders]
+        masks = {*companions([*map(scan_name, self.files), *names]), *filter(MASKS.fullmatch, names)}
+        if any(map(IMAGE_FOLDER.search, names)):
+            masks.update(name for name in names if MASK_AFFIX.search(name) and not IMAGE_FOLDER.search(name))
+        return [
+            each
+            for each in self.subfolders
+            if each.name in masks or (masks and each.name.lower() == "classes")
+        ]
+
+    @cached_property
+    def _dicom_scans(self) -> list[Path]:
+        return list({*self.scans} & {*self.dicom_files})
+
+    def below(self) -> Iterator["Folder"]:
+        """Itself and every folder in it, but those that nestseg wrote."""
+        yield self
+        for each in self.subfolders:
+            yield from () if each.is_ours else each.below()
+
+    def named(self, path: Path) -> ScanSource:
+        """One of its scans, under the name that it has in every table: that of the way to it."""
+        is_lone = path == self.path or (self.trail and self._dicom_scans == [path])
+        parts = self.trail if is_lone else (*self.trail, scan_name(path))
+        return ScanSource("_".join(parts) or self.name, (path,))
+
+
 def is_dicom_folder(path: Path) -> bool:
-    """Whether the folder's own files are the slices of a DICOM volume, rather than separate images."""
-    files = dicom_files(path) if path.is_dir() else []
-    return len(files) > 1 and format_module("dicom.series").holds_volume(files)
+    return path.is_dir() and Folder(path).is_series
 
 
 def find_scans(inputs: Sequence[Path], channels: int = 1) -> list[ScanSource]:
@@ -65,83 +164,81 @@ def find_scans(inputs: Sequence[Path], channels: int = 1) -> list[ScanSource]:
     errors = []
     for path in map(Path, inputs):
         left_out: dict[str, list[Path]] = defaultdict(list)
+        is_folder = path.is_dir() and not is_unread(path)
         sources = (
-            list(_in_folder(path, (), left_out)) if path.is_dir() else [ScanSource(scan_name(path), (path,))]
+            list(scans_below(Folder(path), left_out)) if is_folder else [ScanSource(scan_name(path), (path,))]
         )
         for reason, paths in left_out.items():
             level = logging.INFO if reason in (MASK_FILES, OWN_FOLDERS) else logging.WARNING
-            shown = ", ".join(str(each.relative_to(path)) for each in paths[:NAMED]) + (
-                ", …" if paths[NAMED:] else ""
+            shown = ", ".join(
+                [*(str(each.relative_to(path)) for each in paths[:NAMED]), *"…"[: len(paths[NAMED:])]]
             )
             log.log(level, "%s: left out %d %s: %s", path, len(paths), reason, shown)
         if not path.exists():
             errors.append(InputError(path, "does not exist", "Check the path"))
         elif not sources:
-            errors.append(InputError(path, "holds no scans", f"Name a folder of {KNOWN_FORMATS} files"))
-        else:
-            found |= {source.paths[0].absolute(): source for source in sources}
-    joined = list(_join_sequences(list(found.values()), channels))
-    scans = [scan for source in _join_channels(joined, channels) for scan in _images_in(source)]
+            unread = (
+                refusal for paths in left_out.values() for each in paths if (refusal := unread_refusal(each))
+            )
+            errors.append(
+                next(unread, InputError(path, "holds no scans", f"Name a folder of {KNOWN_FORMATS} files"))
+            )
+        found |= {source.paths[0].absolute(): source for source in sorted(sources, key=lambda s: s.paths)}
+    scans = list(images_in(with_channels_joined(list(found.values()), channels)))
     named: dict[str, ScanSource] = {}
     for scan in scans:
-        first = named.setdefault(scan.name.casefold(), scan)
-        if first is not scan:
+        if (first := named.setdefault(scan.name.casefold(), scan)) is not scan:
             cause = f"would get the same output name as {first.paths[0]}"
             errors.append(InputError(scan.paths[0], cause, "Rename one, or give them in separate runs"))
     raise_together(errors)
     return scans
 
 
-def _in_folder(folder: Path, trail: tuple[str, ...], left_out: dict[str, list[Path]]) -> Iterator[ScanSource]:
-    """Every scan in and below the folder, named for the `trail` of folders that leads there."""
-    sources = []
-    if is_dicom_folder(folder):
-        sources.append(ScanSource("_".join(trail) or scan_name(folder), (folder,)))
-    else:
-        images = [file for file in dicom_files(folder) if format_module("dicom.series").may_be_image(file)]
-        for file in images:
-            parts = trail if trail and len(images) == 1 else (*trail, scan_name(file))
-            sources.append(ScanSource("_".join(parts), (file,)))
-    found = entries(folder)
-    scans = {entry: scan_name(entry) for entry in found if is_scan_file(entry)}
-    masks = companions([*scans.values(), *(entry.name for entry in found if entry.is_dir())])
-    for source in sources:
-        if scans.get(source.paths[0]) in masks:
-            left_out[MASK_FILES].append(source.paths[0])
+def scans_below(folder: Folder, left_out: dict[str, list[Path]]) -> Iterator[ScanSource]:
+    """Every scan in and below the folder. What is `left_out` is listed by its reason."""
+    yield from map(folder.named, folder.scans)
+    subfolders = {each.path: each for each in folder.subfolders}
+    for path in sorted({*folder.files} - {*folder.scans, *folder.dicom_files}):
+        left_out[MASK_FILES].append(path)
+    for path in folder.others:
+        if is_unread(path):
+            left_out["file(s) in no format that nestseg reads"].append(path)
+        elif not (each := subfolders.get(path)):
+            if path.is_dir() and len(folder.trail) == MAX_DEPTH:
+                left_out[f"folder(s) over {MAX_DEPTH} deep"].append(path)
+        elif each in folder.mask_folders:
+            left_out[MASK_FILES].append(path)
+        elif not os.access(path, os.R_OK | os.X_OK):
+            yield ScanSource("_".join(each.trail), (path,))  # reading it will say why not
+        elif each.is_ours:
+            left_out[OWN_FOLDERS].append(path)
         else:
-            yield source
-    for entry in found:
-        if entry in scans and format_of(entry) != "dicom":
-            name = scans[entry]
-            is_lone_mask = bool(trail or sources) and MASKS.fullmatch(name)
-            if name in masks or is_lone_mask or entry.name.lower().endswith(SLICER_ENDING):
-                left_out[MASK_FILES].append(entry)
-            else:
-                yield ScanSource("_".join((*trail, name)), (entry,))
-        elif entry.suffix.lower() in UNREAD_ENDINGS:
-            left_out["file(s) in no format that nestseg reads"].append(entry)
-        elif not entry.is_dir():
-            continue
-        elif entry.name in masks or MASKS.fullmatch(entry.name):
-            left_out[MASK_FILES].append(entry)
-        elif not os.access(entry, os.R_OK | os.X_OK):
-            yield ScanSource("_".join((*trail, entry.name)), (entry,))  # reading it will say why not
-        elif any((entry / mark).exists() for mark in OWN_FOLDER_MARKS):
-            left_out[OWN_FOLDERS].append(entry)
-        elif len(trail) >= MAX_DEPTH:
-            left_out[f"folder(s) over {MAX_DEPTH} deep"].append(entry)
-        elif not folder.resolve().is_relative_to(entry.resolve()):  # a link may lead back up
-            yield from _in_folder(entry, (*trail, entry.name), left_out)
+            yield from scans_below(each, left_out)
 
 
-def _images_in(source: ScanSource) -> list[ScanSource]:
-    """Each position or series in a microscope's file is a scan, numbered from 1."""
-    path, count = source.paths[0], 1
-    if ending(path) in SEVERAL_IMAGES and path.is_file():
-        with suppress(InputError), refusing_damage(path):  # reading it will say what is wrong
-            count = format_module(str(format_of(path))).image_count(path)
-    numbered = [replace(source, name=f"{source.name}_{image + 1}", image=image) for image in range(count)]
-    return numbered if count > 1 else [source]
+def images_in(sources: Iterable[ScanSource]) -> Iterator[ScanSource]:
+    """Each position or series in a microscope's file is a scan, numbered from 1. Parts of one are none."""
+    sources = list(sources)
+    given = {source.paths[0] for source in sources}
+    for source in sources:
+        path = source.paths[0]
+        if (main := main_file(path)) == path or main not in given:
+            count = image_count(path)
+            numbered = (replace(source, name=f"{source.name}_{at + 1}", image=at) for at in range(count))
+            yield from numbered if count > 1 else [source]
+
+
+def with_channels_joined(sources: list[ScanSource], channels: int) -> Iterator[ScanSource]:
+    return _join_channels(list(_join_sequences(sources, channels)), channels)
+
+
+def _without_images(files: list[Path]) -> list[Path]:
+    """The DICOM files that hold a report, a plan or a segmentation."""
+    if not files:
+        return []
+    from nestseg.formats.dicom.series import may_be_image
+
+    return [path for path in files if not may_be_image(path)]
 
 
 def _join_sequences(sources: list[ScanSource], channels: int) -> Iterator[ScanSource]:

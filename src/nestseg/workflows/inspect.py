@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nestseg.datasets import DataOptions, Dataset, split_cases, survey
+from nestseg.datasets.masks.segments import IGNORED
 from nestseg.errors import InputError
 from nestseg.outputs import OutputFolder
 from nestseg.report.contact_sheet import contact_sheet
@@ -63,7 +64,7 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
         "structures": _structures(dataset),
         "background": dataset.classes[0].key,
         "unlabelled": unlabelled / max(unlabelled + int(counts.sum()), 1),
-        "empty_masks": int((counts[:, 1:].sum(axis=1) == 0).sum()),
+        "empty_masks": sum(not (any(case.class_counts[1:]) or case.unlabelled) for case in cases),
         "duplicates": [[cases[at].name for at in copies] for copies in dataset.grouping.copies],
         "notes": [*dataset.notes, *_split_notes(dataset)],
         "problems": [problem for error in dataset.problems for problem in error.problems],
@@ -77,6 +78,7 @@ def _structures(dataset: Dataset) -> dict[str, list[str]]:
         part, at = dataset.places[case.name]
         mask = part.summaries[at].mask
         labels = () if part.mapping.counts_files(at) or part.is_project else (mask.segments or {}).values()
+        labels = [label for label in labels if label[:2] != IGNORED[:2]]
         for name in {
             label.name for label in labels if label.name and (label.size or not mask.declares_absence)
         }:

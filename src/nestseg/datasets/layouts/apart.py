@@ -1,75 +1,46 @@
 """Masks that are given apart from their images, or without any."""
 
-from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from nestseg.datasets.layouts.checking import checked
-from nestseg.datasets.layouts.files import (
-    FURTHER_MASK,
-    contents,
-    mask_contents,
-    mask_name,
-    outline_files,
-    with_mask_folder,
-)
-from nestseg.datasets.layouts.finding import list_dataset
-from nestseg.datasets.layouts.listing import CaseFiles, Listing, some
-from nestseg.datasets.layouts.pairing import as_sources, match_names, pair
-from nestseg.datasets.layouts.references import (
-    dicom_labels,
-    is_coco,
-    pair_coco,
-    pair_dicom,
-)
-from nestseg.datasets.masks.declared import LEGEND, with_dataset_json
-from nestseg.datasets.options import DataOptions, folded
+from nestseg.datasets.layouts.files import mask_name, with_mask_folder
+from nestseg.datasets.layouts.finding import by_dicom, list_dataset, list_project, with_pairs
+from nestseg.datasets.layouts.listing import CaseFiles, Listing
+from nestseg.datasets.layouts.pairing import pair
+from nestseg.datasets.layouts.references import is_coco, pair_coco
+from nestseg.datasets.layouts.walking import Walk, masks_of
+from nestseg.datasets.masks.declared import LEGEND, with_class_names
+from nestseg.datasets.options import DataOptions
 from nestseg.errors import InputError
 from nestseg.formats import ScanSource, find_scans, is_dicom_folder, read_outlines, scan_name
-from nestseg.formats.affixes import MASK_SUFFIX
-from nestseg.project_folder import MOST_CHANNEL_FILES
+from nestseg.formats.affixes import FURTHER_MASK, MASK_SUFFIX
+from nestseg.formats.sources import Folder, with_channels_joined
+from nestseg.project_folder import MOST_CHANNEL_FILES, ProjectFolder
 
 
 def list_apart(images: Path, masks: Path, options: DataOptions, *, every_image: bool) -> Listing:
-    """Images and masks that are given apart, each as a file or a folder."""
-    is_one_folder = images.is_dir() and images.resolve() == masks.resolve()
-    if is_one_folder and (is_dicom_folder(images) or not contents(images)[0]):
-        return list_dataset(images, options)
-    files = _mask_files(masks)
-    listing, sources = _listing_of(masks, options), find_scans([images], MOST_CHANNEL_FILES)
-    if is_one_folder:
-        shown = {path.name for source in sources for path in source.paths}
-        scans = contents(masks)[0]
-        files = [file for file in scans if file.name not in shown] or outline_files(masks, scans)
-    elif images.is_dir() and (own := masks.absolute()).is_relative_to(images.absolute()):
-        sources = [source for source in sources if not source.paths[0].absolute().is_relative_to(own)]
-    unmatched: list[Path] = []
-    if _are_coco(files):
-        listing.cases = pair_coco(files, sources, Listing() if images.is_file() else listing)
-    elif len(sources) == 1 and files == [masks]:
-        listing.cases = [CaseFiles(sources[0].name, sources[0].paths, (masks,), image=sources[0].image)]
+    """Images and masks that are given apart, each as a file or a folder. Cases have their scans' names."""
+    files, sources = _mask_files(masks), find_scans([images], MOST_CHANNEL_FILES)
+    if (project := ProjectFolder(masks)).exists():
+        listing = _of_project(project, sources, options)
+    elif images.is_dir() and images.samefile(masks):
+        listing = list_dataset(images, options, every_image)
     else:
-        by_names = Listing(options)
-        listing.cases, unmatched = _pair_by_names(images, sources, files, by_names, every_image)
-        if not listing.cases and (labels := dicom_labels(masks)):
-            listing.cases, unmatched = pair_dicom(labels, sources, listing, every_image=every_image), []
-        elif not listing.cases and len(sources) == 1 and sources[0].paths == (images,):
-            listing.cases, unmatched = [with_mask_folder(CaseFiles(sources[0].name, (images,), (masks,)))], []
-        else:
-            listing.notes, listing.problems = by_names.notes, by_names.problems
-    if unmatched and every_image:
-        listing.notes.append(f"Masks without an image are not used: {some([m.name for m in unmatched])}.")
-    for mask in () if every_image else unmatched:
-        listing.refuse(mask, f"has no image in {images}", "Add it, or give the mask its image's name")
-    if not listing.cases and not listing.problems:
-        listing.refuse(masks, f"holds no masks for {images}", "Give each mask its image's name")
-    return checked(listing)
+        listing = _paired(images, sources, masks, files, _listing_of(masks, options, every_image))
+    by_path = {(source.paths[0], source.image): source for source in sources}
+    for at, case in enumerate(listing.cases):
+        own = [source for path in case.images if (source := by_path.get((path, case.image)))]
+        own = list(with_channels_joined(own, len(own))) if own[1:] else own
+        listing.cases[at] = replace(case, name=own[0].name) if len(own) == 1 else case
+    return listing
 
 
 def list_masks(path: Path, options: DataOptions) -> Listing:
     """Masks without their images: one, or a folder of them. Each is named for its file."""
     listing, files = _listing_of(path, options), _mask_files(path)
-    if _are_coco(files):
+    if files and all(map(is_coco, files)):
         listing.cases = [
             CaseFiles(scan_name(path / Path(outlines.image or "").name), (), (file,), coco_image=at)
             for file in files
@@ -81,7 +52,10 @@ def list_masks(path: Path, options: DataOptions) -> Listing:
     for file in sorted(files, key=mask_name):
         further = FURTHER_MASK.fullmatch(name := mask_name(file))
         is_further = further and further[1] in names
-        own = by_name.setdefault(MASK_SUFFIX.sub("", further[1] if further and is_further else name), [])
+        name = further[1] if further and is_further else name
+        own = by_name.setdefault(
+            name.removesuffix(".seg") if (path / LEGEND).exists() else MASK_SUFFIX.sub("", name), []
+        )
         if own and not is_further:
             listing.refuse(file, f"is the same case as {own[0].name}", "Keep only one of them")
         else:
@@ -92,63 +66,6 @@ def list_masks(path: Path, options: DataOptions) -> Listing:
     return checked(listing)
 
 
-def _mask_files(path: Path) -> list[Path]:
-    """Beside masks, subfolders hold other things, such as overlays."""
-    if not path.exists():
-        raise InputError(path, "does not exist", "Give a mask, or a folder of masks")
-    if path.is_file() or is_dicom_folder(path):
-        return [path]
-    files, folders = mask_contents(path)
-    return files or [folder for folder in folders if any(mask_contents(folder))]
-
-
-def _are_coco(files: list[Path]) -> bool:
-    return bool(files) and all(map(is_coco, files))
-
-
-def _pair_by_names(
-    images: Path, sources: list[ScanSource], masks: list[Path], listing: Listing, every_image: bool
-) -> tuple[list[CaseFiles], list[Path]]:
-    """Where `masks/p1/` mirrors `images/p1/`, it holds those images' masks, not one case's structures."""
-    cases, unmatched = [], []
-    for folder in [mask for mask in masks if mask.is_dir()]:
-        own = {
-            source.paths[0]: source for source in sources if source.paths[0].parent == images / folder.name
-        }
-        files = mask_contents(folder)[0]
-        if len(match_names(map(scan_name, own), files)[1]) < len(files):
-            found, rest = pair(as_sources(own), files, listing, every_image=every_image)
-            cases += [replace(case, name=own[case.images[0]].name) for case in found]
-            unmatched += rest
-            sources = [source for source in sources if source.paths[0] not in own]
-            masks = [mask for mask in masks if mask != folder]
-    found, rest = pair(_as_named(sources, masks), masks, listing, every_image=every_image)
-    return cases + found, unmatched + rest
-
-
-def _listing_of(masks: Path, options: DataOptions) -> Listing:
-    """With what the masks' folder says of them. That it holds the labels, the user has said."""
-    listing = Listing(options.model_copy(update={"mask_folder": masks.absolute().name}))
-    if masks.name.casefold() == "instances":
-        listing.declared = replace(listing.declared, instances=True)
-    if masks.name.startswith("labels"):
-        listing.declared = with_dataset_json(listing.declared, masks.parent)
-    return listing
-
-
-def _as_named(sources: list[ScanSource], masks: list[Path]) -> list[ScanSource]:
-    """`p1/ct.nii` is the scan `p1_ct`, and its mask may be called just `p1`."""
-    names = {folded(MASK_SUFFIX.sub("", mask_name(mask))) for mask in masks}
-    folders = Counter(source.paths[0].parent for source in sources)
-    return [
-        replace(source, name=folder.name)
-        if folded(source.name) not in names and folders[folder] == 1 and folded(folder.name) in names
-        else source
-        for source in sources
-        for folder in [source.paths[0].parent]
-    ]
-
-
 def list_references(path: Path, images: Path | None, options: DataOptions) -> Listing:
     """A data set, or masks with or without their `images`."""
     if path.suffix.lower() in (".csv", ".tsv", ".txt") or path.name in ("dataset.json", "project.json"):
@@ -157,3 +74,64 @@ def list_references(path: Path, images: Path | None, options: DataOptions) -> Li
     if may_have_images and not (path / LEGEND).exists() and (listing := list_dataset(path, options)).cases:
         return listing
     return list_apart(images, path, options, every_image=False) if images else list_masks(path, options)
+
+
+def _paired(
+    images: Path, sources: list[ScanSource], masks: Path, files: list[Path], listing: Listing
+) -> Listing:
+    """By what the masks refer to or are called. One scan and one mask go together whatever that is."""
+    if files and all(map(is_coco, files)):
+        listing.cases = pair_coco(files, sources, Listing() if images.is_file() else listing)
+        return checked(listing)
+    whole = CaseFiles(sources[0].name, sources[0].paths, (masks,), image=sources[0].image)
+    if len(sources) == 1 and files == [masks]:
+        return checked(replace(listing, cases=[whole]))
+    other, root = replace(listing, notes=[], problems=[]), Folder(images)
+    if images.is_file() or masks.is_file():
+        found = pair(sources, files, listing)
+    else:
+        found = Walk(listing).sides(root, Folder(masks), root)
+    if not found.cases and by_dicom(masks, sources, other).cases:
+        return checked(other)
+    if not found.cases and files and whole.images == (images,) and len(sources) == 1:
+        return checked(replace(other, cases=[with_mask_folder(whole)], problems=[]))
+    if not with_pairs(listing, found).cases and not listing.problems:
+        listing.refuse(masks, f"holds no masks for {images}", "Give each mask its image's name")
+    return checked(listing)
+
+
+def _of_project(project: ProjectFolder, sources: list[ScanSource], options: DataOptions) -> Listing:
+    """Its masks of these scans, which are those that it was painted on or their namesakes."""
+    by_path = {(source.paths[0].resolve(), source.image): source for source in sources}
+    given = {source.name: source for source in sources}
+    with suppress(InputError):  # the images have moved
+        own = {
+            name: by_path.get((each.paths[0].resolve(), each.image))
+            for name, each in project.sources().items()
+        }
+        given |= {name: source for name, source in own.items() if source}
+    listing = list_project(project, given, options, with_predictions=True)
+    listing.problems = [] if listing.cases else listing.problems
+    if unpainted := len(sources) - len(listing.cases):
+        listing.notes.append(f"{unpainted} scan(s) have no mask in the project, and are left out.")
+    return listing
+
+
+def _mask_files(path: Path) -> list[Path]:
+    """Beside masks, subfolders hold other things, such as overlays."""
+    if not path.exists():
+        raise InputError(path, "does not exist", "Give a mask, or a folder of masks")
+    found = [path] if path.is_file() else masks_of(Folder(path))
+    return [file for file in found if not file.is_dir()] or found
+
+
+def _listing_of(masks: Path, options: DataOptions, needs_every_mask: bool = True) -> Listing:
+    """With what the masks' folder says of them. That it holds the labels, the user has said."""
+    listing = Listing(
+        options.model_copy(update={"mask_folder": masks.absolute().name}), needs_every_mask=needs_every_mask
+    )
+    if masks.name.casefold() == "instances":
+        listing.declared = replace(listing.declared, instances=True)
+    if masks.name.startswith(("labels", "SegmentationClass")):
+        listing.declared = with_class_names(listing.declared, masks.parent)
+    return listing

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nestseg.datasets.layouts.files import contents, looks_like_mask, mask_name
+from nestseg.datasets.layouts.files import looks_like_mask, mask_name
 from nestseg.datasets.layouts.listing import Listing, split_in, words_of
 from nestseg.datasets.layouts.pairing import match_names
 from nestseg.datasets.masks.companions import (
@@ -24,6 +24,7 @@ from nestseg.datasets.masks.values import colour_codes, count_values
 from nestseg.errors import InputError
 from nestseg.formats import is_outline_file, read_mask
 from nestseg.formats.affixes import MASK_AFFIX
+from nestseg.formats.sources import Folder
 
 SAMPLE = 16
 
@@ -37,7 +38,7 @@ def attach_companions(listing: Listing) -> None:
     for folder, positions in by_folder.items():
         places = {mask_name(listing.cases[at].masks[0]): at for at in positions}
         for role, other in _companion_folders(folder).items():
-            files, folders = contents(other)
+            files, folders = (held := Folder(other)).files, [each.path for each in held.subfolders]
             if role == UNLABELLED and not any(map(looks_like_mask, files[:1])):
                 continue  # the images that nobody has labelled
             for name, own in match_names(places, [*files, *folders])[0].items():
@@ -56,7 +57,7 @@ def attach_companions(listing: Listing) -> None:
                 numbers, values, whole = own.get(INSTANCES, mask), classes, []
             else:
                 numbers, values = (mask, None) if numbers_objects else (own.get(INSTANCES), mask)
-                whole = contents(classes)[0] if classes else []
+                whole = Folder(classes).files if classes else []
             numbers = None if listing.options.instances is False and values else numbers
             parts = Companions(numbers, values, tuple(whole), own.get(UNLABELLED), undrawn, legend)
             listing.cases[at] = replace(case, companions=parts)
@@ -75,8 +76,8 @@ def _companion_folders(masks: Path) -> dict[str, Path]:
             homes.append((folder.parent, masks.relative_to(folder)))
     found = {}
     for home, below in reversed(homes):
-        with suppress(InputError):
-            for folder in contents(home)[1]:
+        with suppress(OSError):
+            for folder in home.iterdir():
                 is_own = home == masks or split_in(folder.name) == split_in(masks.relative_to(home).parts[0])
                 if (
                     (role := _role(folder)) in FOLDERS

@@ -6,39 +6,37 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from nestseg.datasets.layouts.files import (
-    contents,
-    holds_scans,
-    is_model_output,
-    looks_like_mask,
-    mask_contents,
-)
+from nestseg.datasets.layouts.files import holds_masks, looks_like_mask, masks_in
 from nestseg.datasets.layouts.listing import SPLITS, Listing, split_in, words_of
 from nestseg.datasets.layouts.pairing import match_names
 from nestseg.datasets.options import folded
 from nestseg.errors import InputError
 from nestseg.formats import scan_name
 from nestseg.formats.affixes import IMAGE_WORDS, MASK_WORDS
+from nestseg.formats.sources import Folder
 
 ROLES = {
     "instances": re.compile("instances?"),
     "masks": re.compile(f"{MASK_WORDS}|truth|ground|segs"),
     "images": re.compile(f"{IMAGE_WORDS}|imgs|inputs?|data|patient"),
 }
+MODEL_OUTPUT = re.compile(r"(?<![a-z])(pred(s|icted|ictions?)?|out(put)?s?|results?)(?![a-z])", re.IGNORECASE)
 USUAL_NAMES = ("images", "masks", "labels", "masks_dicom")
 
 
-def role_of(folder: Path, chosen: str | None = None) -> str | None:
+def role_of(name: str, chosen: str | None = None) -> str | None:
     """`imagesTr`, `train_masks`, `MASKS_DICOM` and `ISIC-2017_Training_Data` all end in their role.
 
     A `chosen` name is that of the masks' folder, and of no other.
     """
-    if chosen and _without_split(folder.name) == _without_split(Path(chosen).name):
+    if chosen and _without_split(name) == _without_split(Path(chosen).name):
         return "masks"
-    words = [word for word in words_of(folder.name) if word not in {*SPLITS, "dicom"}]
+    words = [word for word in words_of(name) if word not in {*SPLITS, "dicom"}]
+    if name == "SegmentationClass" and not chosen:  # as in Pascal VOC and CVAT
+        return "masks"
     if not words:
-        return "images" if "dicom" in words_of(folder.name) else None
-    if folder.name[-1].isdigit() and not ROLES["masks"].fullmatch(folder.name.casefold()):
+        return "images" if "dicom" in words_of(name) else None
+    if name[-1].isdigit() and not ROLES["masks"].fullmatch(name.casefold()):
         return None
     role = next((role for role, pattern in ROLES.items() if pattern.fullmatch(words[-1])), None)
     return "unused" if chosen and role in ("masks", "instances") else role
@@ -51,15 +49,15 @@ def _without_split(name: str) -> list[str]:
 
 
 def find_sides(
-    folders: list[Path], listing: Listing, *, guess_images: bool, guess_masks: bool
-) -> dict[str | None, tuple[Path, Path]]:
+    folders: list[Folder], listing: Listing, guess_images: bool, guess_masks: bool
+) -> dict[str | None, tuple[Folder, Folder]]:
     """The folder of images and the folder of masks of each stated split.
 
     A folder that is guessed need not be named for its role.
     """
-    found: dict[str | None, dict[str | None, list[Path]]] = defaultdict(lambda: defaultdict(list))
+    found: dict[str | None, dict[str | None, list[Folder]]] = defaultdict(lambda: defaultdict(list))
     for folder in folders:
-        found[split_in(folder.name)][role_of(folder, listing.options.mask_folder)].append(folder)
+        found[split_in(folder.name)][role_of(folder.name, listing.options.mask_folder)].append(folder)
     sides, unused = {}, []
     for split, roles in found.items():
         numbered = roles["instances"] and not roles["masks"]
@@ -73,7 +71,7 @@ def find_sides(
             masks = [folder for folder in masks if _share_names(images[0], [folder])]
             listing.notes += [f"The masks are taken to be those in {folder.name}." for folder in masks[:1]]
         if images and masks:
-            sides[split] = (_the_one(images, listing), _the_one(masks, listing))
+            sides[split] = (_unwrapped(_the_one(images, listing)), _unwrapped(_the_one(masks, listing)))
             if numbered:
                 listing.declared = replace(listing.declared, instances=True)
         else:
@@ -85,35 +83,46 @@ def find_sides(
 
 def rival_folders(masks: Path, images: Path) -> list[Path]:
     """The folders beside `masks` that hold masks of the same images."""
-    others = [folder for folder in contents(masks.parent)[1] if folder not in (masks, images)]
-    return [folder for folder in others if _looks_drawn(folder) and _share_names(images, [folder])]
+    others = [folder for folder in Folder(masks.parent).subfolders if folder.path not in (masks, images)]
+    return [each.path for each in others if _looks_drawn(each) and _share_names(Folder(images), [each])]
 
 
-def _share_names(images: Path, masks: list[Path]) -> bool:
+def _unwrapped(folder: Folder) -> Folder:
+    """Unpacking `images.zip` often gives `images/images/`."""
+    return (
+        folder.subfolders[0]
+        if [each.name for each in folder.subfolders] == [folder.name] and not folder.files
+        else folder
+    )
+
+
+def _share_names(images: Folder, masks: list[Folder]) -> bool:
     """Whether most of the masks are named for files among the images."""
-    drawn = [file for folder in masks for file in mask_contents(folder)[0]]
-    return 2 * len(match_names(map(scan_name, contents(images)[0]), drawn)[1]) < len(drawn)
+    drawn = [file for folder in masks for file in masks_in(folder)]
+    return 2 * len(match_names(map(scan_name, images.files), drawn)[1]) < len(drawn)
 
 
-def _looks_drawn(folder: Path) -> bool:
-    """Judged by its first file."""
-    return not is_model_output(folder) and any(map(looks_like_mask, mask_contents(folder)[0][:1]))
+def _looks_drawn(folder: Folder) -> bool:
+    """Judged by its first file. What a model wrote into a data set is no part of it."""
+    return not (folder.is_ours or MODEL_OUTPUT.search(folder.name)) and any(
+        map(looks_like_mask, masks_in(folder)[:1])
+    )
 
 
-def _the_one(folders: list[Path], listing: Listing) -> Path:
+def _the_one(folders: list[Folder], listing: Listing) -> Folder:
     """Of several folders with one role, `masks` wins over `old_masks`, but not over `labels`."""
     if len(folders) > 1:
         folders = (
-            [folder for folder in folders if contents(folder)[0]]
-            or list(filter(holds_scans, folders))
+            [folder for folder in folders if folder.files]
+            or list(filter(holds_masks, folders))
             or folders[:1]
         )
     first, *rivals = [folder for folder in folders if folder.name.casefold() in USUAL_NAMES] or folders
-    if rivals and role_of(first) != "images" and (role_of(first) or _looks_drawn(first)):
-        listing.problems.append(which_folder([first, *rivals]))
+    if rivals and role_of(first.name) != "images" and (role_of(first.name) or _looks_drawn(first)):
+        listing.problems.append(which_folder([each.path for each in (first, *rivals)]))
     elif rivals:
         remedy = "Move one away, or list the cases in a CSV file"
-        listing.refuse(first, f"could be meant as well as {rivals[0].name}", remedy)
+        listing.refuse(first.path, f"could be meant as well as {rivals[0].name}", remedy)
     elif len(folders) > 1:
         listing.notes.append(f"Of {', '.join(folder.name for folder in folders)}, only {first.name} is used.")
     return first

@@ -65,6 +65,8 @@ class Listing:
     notes: list[str] = field(default_factory=list)
     """They go into reports, and so name no parent folders."""
     problems: list[InputError] = field(default_factory=list)
+    needs_every_mask: bool = True
+    """Whether an image without a mask is a problem. If not, a mask without an image is."""
 
     def refuse(self, subject: str | Path, cause: str, remedy: str) -> None:
         self.problems.append(InputError(subject, cause, remedy))

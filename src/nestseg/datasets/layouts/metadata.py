@@ -7,14 +7,14 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from nestseg.datasets.layouts.files import contents
 from nestseg.datasets.layouts.listing import CaseFiles, Listing, split_in
 from nestseg.datasets.layouts.pairing import family
 from nestseg.datasets.layouts.tables import patient_in, read_tables, split_of
 from nestseg.datasets.options import folded
 from nestseg.errors import InputError
 from nestseg.formats import scan_name
-from nestseg.formats.names import SCAN_ENDINGS, entries
+from nestseg.formats.names import SCAN_ENDINGS
+from nestseg.formats.sources import Folder
 
 LARGEST_TABLE = 1 << 25
 SPLIT_IN_NAME = re.compile(
@@ -28,11 +28,11 @@ Statement = tuple[str, dict[str, str | None]]
 """What a file calls a case, and the fields of `CaseFiles` that it gives."""
 
 
-def apply_metadata(folder: Path, listing: Listing) -> None:
+def apply_metadata(folder: Folder, listing: Listing) -> None:
     """A stated test case must not be trained on just because the layout keeps it among the others."""
     cases, positions = listing.cases, defaultdict(list)
     for at, case in enumerate(cases):
-        for name in {case.name, scan_name(case.images[0]), case.patient or case.name, family(case)}:
+        for name in {case.name, scan_name(case.images[0]), case.patient or case.name, family(case.name)}:
             positions[folded(name)].append(at)
     stated: dict[tuple[int, str], set[str]] = defaultdict(set)
     used = []
@@ -61,20 +61,14 @@ def apply_metadata(folder: Path, listing: Listing) -> None:
     _split_by_names(listing)
 
 
-def _tables(folder: Path, scan_folders: set[Path]) -> Iterator[Path]:
+def _tables(root: Folder, scan_folders: set[Path]) -> Iterator[Path]:
     """Those in the folder, and split lists in a subfolder of their own, such as `ImageSets/Segmentation`."""
-    subfolders = (
-        [] if len(scan_folders) > 20 else [sub for sub in contents(folder)[1] if sub not in scan_folders]
-    )
-    deeper = [inner for sub in subfolders for inner in entries(sub) if inner.name == "Segmentation"]
-    for each in (folder, *subfolders, *filter(Path.is_dir, deeper)):
-        for path in entries(each):
+    subfolders = [sub for sub in root.subfolders if sub.path not in scan_folders and len(scan_folders) <= 20]
+    deeper = [Folder(path) for sub in subfolders if (path := sub.path / "Segmentation").is_dir()]
+    for each in (root, *subfolders, *deeper):
+        for path in each.entries:
             is_table = path.suffix.lower() in (".csv", ".tsv", ".txt", ".lst", ".list") and path.is_file()
-            if (
-                is_table
-                and (each == folder or _split_listed_in(path))
-                and path.stat().st_size < LARGEST_TABLE
-            ):
+            if is_table and (each is root or _split_listed_in(path)) and path.stat().st_size < LARGEST_TABLE:
                 yield path
 
 

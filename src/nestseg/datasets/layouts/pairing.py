@@ -7,23 +7,21 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from nestseg.datasets.layouts.files import FURTHER_MASK, mask_name, with_file_each, with_mask_folder
-from nestseg.datasets.layouts.listing import CaseFiles, Listing, some
+from nestseg.datasets.layouts.files import mask_name, with_file_each, with_mask_folder
+from nestseg.datasets.layouts.listing import CaseFiles, Listing
 from nestseg.datasets.options import folded
 from nestseg.errors import InputError
-from nestseg.formats import ScanSource, find_scans, is_outline_file, read, scan_name
-from nestseg.formats.affixes import ANY_AFFIX, IMAGE_WORDS, MASK_SUFFIX, MASK_WORDS
-from nestseg.formats.names import SCAN_ENDINGS, ending, format_of
-from nestseg.formats.sources import SEVERAL_IMAGES
+from nestseg.formats import ScanSource, read, scan_name
+from nestseg.formats.affixes import ANY_AFFIX, FURTHER_MASK, IMAGE_WORDS, MASK_SUFFIX, MASK_WORDS, SEPARATOR
+from nestseg.formats.names import SCAN_ENDINGS, format_of
 from nestseg.scans.damage import refusing_damage
 
 CHANNEL = re.compile(r"_\d{4}$")
 INNER_ENDING = re.compile(f"(?:{'|'.join(map(re.escape, SCAN_ENDINGS))})(?![a-z\\d])")
 """Labelling tools save the mask of `a.jpg` as `a.jpg.png` or `a.jpg_mask.png`."""
 INNER_AFFIX = re.compile(rf"[-_. ]+({MASK_WORDS}|{IMAGE_WORDS})(?=[-_. ])")
-SEPARATOR = re.compile(r"[-_. ]+")
 
 NO_NAME = "/"
 """Matches no file."""
@@ -32,7 +30,7 @@ T = TypeVar("T")
 
 
 @lru_cache(maxsize=1 << 16)
-def _spellings(name: str) -> tuple[str, ...]:
+def spellings(name: str) -> tuple[str, ...]:
     """A name with ever more of its decoration taken off."""
     name = folded(name)
     bare = INNER_ENDING.sub("", name)
@@ -51,37 +49,30 @@ def match_names(
 ) -> tuple[dict[str, list[T]], list[T]]:
     """Give each file to the name that it resembles most. Also returns the files that resemble none."""
     matched: dict[str, list[T]] = {name: [] for name in names}
-    owners: list[dict[str, list[str]]] = [defaultdict(list) for _ in _spellings("")]
+    owners: list[dict[str, list[str]]] = [defaultdict(list) for _ in spellings("")]
     for name in matched:
-        for level, spelling in zip(owners, _spellings(name), strict=True):
+        for level, spelling in zip(owners, spellings(name), strict=True):
             level[spelling].append(name)
     unmatched: list[T] = []
     for file in files:
         own = name_of(file)
-        spellings = () if own in matched else _spellings(own)
-        alike = (level[spelling] for level in owners for spelling in spellings if spelling in level)
+        spelled = () if own in matched else spellings(own)
+        alike = (level[spelling] for level in owners for spelling in spelled if spelling in level)
         found = [own] if own in matched else next(alike, [])
         (matched[found[0]] if len(found) == 1 else unmatched).append(file)
     return matched, unmatched
 
 
-def as_sources(images: Iterable[Path]) -> list[ScanSource]:
-    return [
-        source
-        for path in sorted(images, key=str)
-        for source in (
-            find_scans([path]) if ending(path) in SEVERAL_IMAGES else [ScanSource(scan_name(path), (path,))]
-        )
-    ]
+class Pairs(NamedTuple):
+    cases: list[CaseFiles]
+    scans: list[ScanSource]
+    """Those that are left without a mask."""
+    masks: list[Path]
+    """Those that are left without a scan."""
 
 
-def pair(
-    images: Sequence[ScanSource], masks: Sequence[Path], listing: Listing, *, every_image: bool = True
-) -> tuple[list[CaseFiles], list[Path]]:
-    """A case for each image that has its mask, and the masks that have no image.
-
-    An image without a mask is a problem of `listing`, if `every_image` needs one.
-    """
+def pair(images: Sequence[ScanSource], masks: Sequence[Path], listing: Listing) -> Pairs:
+    """A case for each image that a mask is named for."""
     sources = _with_channels_joined(images, masks)
     matched, unmatched = match_names(sources, masks)
     further, unmatched = match_names(sources, unmatched, _first_mask_name)
@@ -91,9 +82,11 @@ def pair(
     for name, own in sources.items():
         files = tuple(path for source in own for path in source.paths)
         case = CaseFiles(name, files, (*matched[name], *further[name]), image=own[0].image)
-        if len({scan_name(file) for file in files}) < len(files):
+        if not case.masks and not longer[name]:
+            lacking += own
+        elif len({scan_name(file) for file in files}) < len(files):
             listing.refuse(files[0], f"shares its name with {files[1].name}", "Remove or rename one of them")
-        elif missing := _missing_channel(name, files):
+        elif missing := _missing_channel(files):
             listing.refuse(
                 files[0], f"lacks the channel {missing}", "Add it, or number the channels from 0000"
             )
@@ -102,19 +95,9 @@ def pair(
             listing.refuse(files[0], f"has more than one mask: {candidates}", "Keep only one of them")
         elif case.masks:
             cases.append(with_mask_folder(case))
-        elif longer[name]:  # such as a_liver and a_spleen
+        else:  # such as a_liver and a_spleen
             cases.append(replace(with_file_each(case, longer[name]), may_be_versions=True))
-        elif every_image:
-            lacking.append(case)
-    _refuse_unless_cines(lacking, cases, unmatched, listing)
-    return cases, unmatched
-
-
-def pair_files(images: Iterable[Path], masks: Sequence[Path], listing: Listing) -> list[CaseFiles]:
-    cases, unmatched = pair(as_sources(images), masks, listing)
-    if names := [mask.name for mask in unmatched if not (cases and is_outline_file(mask))]:
-        listing.notes.append(f"Masks without an image are not used: {some(names)}.")
-    return cases
+    return Pairs(cases, lacking, unmatched)
 
 
 def _first_mask_name(path: Path) -> str:
@@ -134,56 +117,54 @@ def stem_among(names: Iterable[str]) -> Callable[[Path], str]:
 
 def _with_channels_joined(images: Sequence[ScanSource], masks: Sequence[Path]) -> dict[str, list[ScanSource]]:
     """`a_0000` and `a_0001`, or `a_t1` and `a_t2`, are one case if the only mask for them is `a`'s."""
-    mask_names = {spelling for mask in masks for spelling in _spellings(mask_name(mask))}
-    own_names = {spelling for image in images for spelling in _spellings(image.name)}
+    mask_names = {spelling for mask in masks for spelling in spellings(mask_name(mask))}
+    own_names = {spelling for image in images for spelling in spellings(image.name)}
     sources = defaultdict(list)
     for image in sorted(images, key=lambda image: image.name):
         name = image.name
-        if mask_names.isdisjoint(_spellings(name)):
+        if mask_names.isdisjoint(spellings(name)):
             free = (stem for stem, _ in _stems(name) if folded(stem) not in own_names)
             name = next((stem for stem in (CHANNEL.sub("", name), *free) if folded(stem) in mask_names), name)
         sources[name].append(image)
     return sources
 
 
-def _missing_channel(case: str, files: Sequence[Path]) -> str | None:
+def _missing_channel(files: Sequence[Path]) -> str | None:
     """A gap would move the later channels into the wrong places."""
     names = {scan_name(file) for file in files}
     if len(files) == 1 or not all(map(CHANNEL.search, names)):
         return None
+    case = CHANNEL.sub("", min(names))
     return next((name for at in range(len(files)) if (name := f"{case}_{at:04}") not in names), None)
 
 
-def _refuse_unless_cines(
-    lacking: list[CaseFiles], cases: list[CaseFiles], unmatched: list[Path], listing: Listing
-) -> None:
+def refuse_unless_cines(found: Pairs, listing: Listing) -> None:
     """An image with an axis more than the labelled ones is the cine that they were taken from."""
-    frames = {family(case): case for case in cases} if lacking else {}
-    for case in lacking:
-        if (frame := frames.get(family(case))) and _axes(case.images[0]) > _axes(frame.images[0]) > 0:
+    frames = (
+        {family(scan_name(case.images[0])): case.images[0] for case in found.cases} if found.scans else {}
+    )
+    for scan in found.scans:
+        path, name = scan.paths[0], scan_name(scan.paths[0])
+        if (frame := frames.get(family(name))) and _axes(path) > _axes(frame) > 0:
             listing.notes.append("Cines without a mask, beside their labelled frames, are passed over.")
-        elif unmatched:
-            remedy = f"Name its mask {case.name}, or pair the files in a CSV list"
-            listing.refuse(case.subject, f"has no mask, and {unmatched[0].name} has no image", remedy)
+        elif found.masks:
+            remedy = f"Name its mask {name}, or pair the files in a CSV list"
+            listing.refuse(path, f"has no mask, and {found.masks[0].name} has no image", remedy)
         else:
-            listing.refuse(case.subject, "has no mask", f"Add a mask named {case.name}, or remove the image")
+            listing.refuse(path, "has no mask", f"Add a mask named {name}, or remove the image")
 
 
-def family(case: CaseFiles) -> str:
+def family(name: str) -> str:
     """A name up to the end of its first number: `patient001` for `patient001_4d`."""
-    return re.split(r"(?<=\d)[-_. ]", case.name)[0]
+    return re.split(r"(?<=\d)[-_. ]", name)[0]
 
 
 def _axes(path: Path) -> int:
     """A picture's colours are no axis. A file that cannot be read has none."""
-    if format_of(path) == "picture":
-        return 2
-    if format_of(path) == "nifti":  # its header says, and a cine is long to decode
-        import nibabel
+    with suppress(InputError), refusing_damage(path):
+        if format_of(path) == "nifti":  # its header says, and a cine is long to decode
+            import nibabel
 
-        with suppress(InputError), refusing_damage(path):
             return sum(length > 1 for length in getattr(nibabel.load(path), "shape", ()))
-    with suppress(InputError):
-        scan = read(path)
-        return scan.array.ndim if scan.is_volume else 2
+        return 2 if format_of(path) == "picture" or not (scan := read(path)).is_volume else scan.array.ndim
     return 0

@@ -1,34 +1,23 @@
 """Masks that say which images they are for: COCO by file names, a DICOM SEG or structure set by UIDs."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
-from nestseg.datasets.layouts.files import folders_below, outline_files
 from nestseg.datasets.layouts.listing import CaseFiles, Listing, some, split_in
 from nestseg.datasets.options import folded
 from nestseg.errors import InputError
 from nestseg.formats import ScanSource, is_outline_file, read_outlines
-from nestseg.formats.names import format_module, format_of
-from nestseg.formats.sources import MAX_DEPTH
+from nestseg.formats.names import format_of
 from nestseg.outlines import Outlines
 
 
 def is_coco(path: Path) -> bool:
-    return path.suffix.lower() == ".json" and is_outline_file(path) and _formats(path) <= {"coco"}
-
-
-def _formats(path: Path) -> set[str]:
-    return {outlines.format for outlines in read_outlines(path)}
-
-
-def coco_files(path: Path) -> list[Path]:
-    if path.is_file():
-        return [path] if is_coco(path) else []
-    found = (outline_files(folder, files) for folder, files in folders_below(path, 2))
-    return [file for files in found if len(files) < 10 for file in files if is_coco(file)]
+    """Or any other file that lists the outlines of many pictures."""
+    is_json = path.suffix.lower() == ".json" and is_outline_file(path)
+    return is_json and all(outlines.lists_images for outlines in read_outlines(path))
 
 
 def pair_coco(files: Sequence[Path], sources: Sequence[ScanSource], listing: Listing) -> list[CaseFiles]:
@@ -83,26 +72,22 @@ def _shared_start(one: Sequence[str], other: Sequence[str]) -> int:
     return len(list(takewhile(lambda parts: parts[0] == parts[1], zip(one, other, strict=False))))
 
 
-def dicom_labels(path: Path) -> list[Path]:
-    """The SEGs and structure sets at or below a path."""
-    files = [path] if path.is_file() else [f for _, files in folders_below(path, MAX_DEPTH) for f in files]
-    series = format_module("dicom.series") if any(format_of(file) == "dicom" for file in files) else None
-    return [
-        file
-        for file in files
-        if series and format_of(file) == "dicom" and (is_outline_file(file) or series.labelled_series(file))
-    ]
+def dicom_labels(files: Iterable[Path]) -> list[Path]:
+    """The SEGs and structure sets among DICOM files."""
+    from nestseg.formats.dicom.series import labelled_series
+
+    return [file for file in files if is_outline_file(file) or labelled_series(file)]
 
 
-def pair_dicom(
-    files: Sequence[Path], sources: Sequence[ScanSource], listing: Listing, *, every_image: bool = True
-) -> list[CaseFiles]:
+def pair_dicom(files: Sequence[Path], sources: Sequence[ScanSource], listing: Listing) -> list[CaseFiles]:
     """In an archive's export names say nothing."""
+    from nestseg.formats.dicom.series import identify, labelled_series
+
     studies, by_series = {}, defaultdict(list)
     for source in sources:
         if format_of(source.paths[0]) == "dicom":
             try:
-                studies[source], series = format_module("dicom.series").identify(source.paths[0])
+                studies[source], series = identify(source.paths[0])
                 by_series[series].append(source)
             except InputError as error:
                 listing.problems.append(error)
@@ -112,7 +97,7 @@ def pair_dicom(
             [outlines] = read_outlines(file)
             found = by_series.get(outlines.series or "") or _drawn_on(outlines, list(studies), listing)
         else:
-            found = [s for uid in format_module("dicom.series").labelled_series(file) for s in by_series[uid]]
+            found = [s for uid in labelled_series(file) for s in by_series[uid]]
         for source in found:
             masks[source].append(file)
     cases, labelled = [], {studies[source] for source in masks}
@@ -125,7 +110,7 @@ def pair_dicom(
             listing.refuse(path, cause, "Keep only one of them, or list the cases in a CSV file")
         elif study in labelled:
             listing.notes.append(f"{source.name} is not used, as its study's mask labels another series.")
-        elif every_image:
+        elif listing.needs_every_mask:
             remedy = "Add one, or remove the series"
             listing.refuse(path, "has no SEG or structure set that refers to it", remedy)
     return cases

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from nestseg.datasets.masks.mapping import LabelMapping
+from nestseg.datasets.masks.mapping import NO_CLASS, LabelMapping
 from nestseg.datasets.masks.values import WHITE, MaskValues, SegmentLabel, code_of, colour_of
 from nestseg.datasets.options import structure_key
 from nestseg.errors import InputError
@@ -48,8 +48,8 @@ def map_by_name(
     usual = {key: Counter(label.name for label in each).most_common(1)[0][0] for key, each in labels.items()}
     stated = {} if are_files and not counted else _stated_values(labels)
     in_order = sorted(
-        labels,
-        key=lambda key: (key in NO_CLASS_NAMES, abs(stated.get(key, 0)), usual[key] or "", str(key).zfill(9)),
+        labels.keys() - NO_CLASS_NAMES,
+        key=lambda key: (abs(stated.get(key, 0)), usual[key] or "", str(key).zfill(9)),
     )
     spelled = colour_of if min(stated.values(), default=0) < 0 else int
     classes = {
@@ -62,7 +62,7 @@ def map_by_name(
         for place, key in enumerate(in_order, 1)
         if keep_empty or counted or any(label.size for label in labels[key])
     }
-    index_of = {key: index for index, key in enumerate(classes, 1)}
+    index_of = {key: index for index, key in enumerate(classes, 1)} | {NOT_LABELLED: NO_CLASS}
     class_of = [
         dict.fromkeys([0, *(mask.segments or ())], 0)
         | {code: index_of.get(_key(label), 0) for code, label in segments.items()}

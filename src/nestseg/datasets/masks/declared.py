@@ -1,17 +1,21 @@
-"""What the files beside masks say of their values: a `dataset.json`, or the legend of `predict`."""
+"""What the files beside masks say of their values: a list of classes, or the legend of `predict`."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from nestseg.datasets.masks.values import colour_codes
 from nestseg.errors import InputError
 from nestseg.files import write_text
 from nestseg.labels import MaskClass
 
 LEGEND = Path(".nestseg", "legend.json")
+LABEL_MAP_ROW = re.compile(r"^([^#:\n][^:\n]*?) *: *(\d{1,3}) *, *(\d{1,3}) *, *(\d{1,3})", re.MULTILINE)
 ORIGINS = "origins.csv"
 """`label` writes it beside the masks that it exports."""
 
@@ -58,7 +62,22 @@ def with_legend(declared: Declared, masks: Sequence[Path]) -> Declared:
     )
 
 
-def with_dataset_json(declared: Declared, folder: Path) -> Declared:
+def with_class_names(declared: Declared, folder: Path) -> Declared:
+    return _with_label_map(_with_dataset_json(declared, folder), folder / "labelmap.txt")
+
+
+def _with_label_map(declared: Declared, path: Path) -> Declared:
+    """CVAT lists `name:red,green,blue::`. Its masks hold those colours, or the places in the list."""
+    rows = (
+        LABEL_MAP_ROW.findall(path.read_text(encoding="utf-8-sig", errors="replace"))
+        if path.is_file()
+        else []
+    )
+    colours = {int(colour_codes(np.array(colour, int))): name for name, *colour in rows}
+    return replace(declared, names={**declared.names, **dict(enumerate(row[0] for row in rows)), **colours})
+
+
+def _with_dataset_json(declared: Declared, folder: Path) -> Declared:
     """Decathlon maps values to names, and nnU-Net names to values, or to regions of several."""
     path = folder / "dataset.json"
     if not path.is_file():
@@ -66,7 +85,7 @@ def with_dataset_json(declared: Declared, folder: Path) -> Declared:
     try:
         description = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
-        raise InputError(path, f"is not valid JSON ({error})", "Mend it, or remove it") from error
+        raise InputError(path, f"is not valid JSON ({error})", "Fix it, or remove it") from error
     labels = description.get("labels") if isinstance(description, dict) else None
     names, values = dict(declared.names), set(declared.values)
     for key, value in labels.items() if isinstance(labels, dict) else ():

@@ -172,7 +172,7 @@ def _unknown_values(
             yield InputError(
                 cases[having[0]].mask_subject,
                 f"holds {column[having[0]]} pixel(s) of the value {item.key}, which {cause}{others}",
-                f"Mend the mask, pass --unlabelled {item.key}, or name every class with --labels",
+                f"Fix the mask, pass --unlabelled {item.key}, or name every class with --labels",
             )
 
 

@@ -32,7 +32,7 @@ from nestseg.scans import Scan, align
 from nestseg.scans.regridding import is_on_another_grid
 
 RESAMPLED = "The masks of {} lie on another grid of the same patient, and were resampled to their images."
-NO_AREA = "Shapes that enclose no area are left out: {}."
+LEFT_OUT = "Some shapes are not read as outlines: {}."
 SERIALS = "{} are read as objects of one class. --no-instances makes each a class."
 TURNED = (
     "The EXIF rotation tag of {} was applied, and the masks have none, so they may not follow it. "
@@ -239,7 +239,9 @@ def _outlined(case: CaseFiles, grid: Scan, options: DataOptions) -> CodedMask:
     mask.are_objects = any(outlines.are_objects for outlines in files)
     mask.declares_absence = all(each.declares_absence or each.are_objects for each in files)
     mask.remarks[SERIALS] = tuple(name for outlines in files for name in outlines.numbered_names)[:2]
-    mask.remarks[NO_AREA] = tuple(f"{shape} in {{case}}" for outlines in files for shape in outlines.left_out)
+    mask.remarks[LEFT_OUT] = tuple(
+        f"{shape} in {{case}}" for outlines in files for shape in outlines.left_out
+    )
     return CodedMask(codes, mask)
 
 
