@@ -3,7 +3,7 @@
 import logging
 import random
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from nestseg.datasets.copies import connected, find_copies
@@ -117,8 +117,11 @@ def split_folds(dataset: Dataset, *, seed: int, folds: int, learned: Collection[
     ]
 
 
-def split_basis(dataset: Dataset, is_stated: bool) -> str:
-    """Such as "by patient, as the names say"."""
+def split_basis(dataset: Dataset, splits: Sequence[Split], is_stated: bool) -> str:
+    """Such as "by patient, as the names say". A resumed run keeps the splits that it was begun with."""
+    for train, validation, test in splits:
+        if {case.group for case in train} & {case.group for case in validation + test}:
+            return "by an earlier release's rule, which put some patients on both sides"
     return "as the data set states" if is_stated else dataset.grouping.basis
 
 

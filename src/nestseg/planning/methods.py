@@ -115,7 +115,7 @@ def is_stated_split(plan: Plan, splits: Sequence[Split]) -> bool:
 
 def _split(plan: Plan, dataset: Dataset, splits: Sequence[Split]) -> str:
     train, validation, test = splits[0]
-    how = split_basis(dataset, is_stated := is_stated_split(plan, splits))
+    how = split_basis(dataset, splits, is_stated := is_stated_split(plan, splits))
     how += f"; split seed {plan.split_seed}" * (not is_stated)
     if plan.fits > 1:
         folds = [split for split in splits if split.validation]

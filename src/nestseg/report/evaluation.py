@@ -10,7 +10,7 @@ from nestseg.metrics.lesions import FOUND_IOU
 from nestseg.metrics.matching import MATCH_IOU
 from nestseg.metrics.summary import Evaluation
 from nestseg.report.error_maps import error_key, error_pictures
-from nestseg.report.overlays import REFERENCE_COLOUR, UNLABELLED_COLOUR, class_key, transitional
+from nestseg.report.overlays import REFERENCE_COLOUR, UNLABELLED_COLOUR, class_key
 from nestseg.report.page import write_report
 from nestseg.report.plain_words import (
     headline_objects,
@@ -114,7 +114,6 @@ def _examples(evaluation: Evaluation, load: LoadCase) -> list[Section]:
     for rank in sorted(ranks, reverse=True):
         score, case = ranked[rank]
         image, predicted, reference = load(case.name)
-        predicted, reference = transitional(image, predicted), transitional(image, reference)
         has_images |= bool(image.array.any())
         if reference.unlabelled is not None:
             key["Unlabelled (hatched)"] = UNLABELLED_COLOUR

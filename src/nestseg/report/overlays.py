@@ -13,16 +13,9 @@ from nestseg.scans import Scan, to_canonical
 
 SIDE = 512
 REFERENCE_COLOUR, UNLABELLED_COLOUR = (0, 200, 255), (130, 130, 130)
-CLASS_COLOURS = np.array([default_colour(index) for index in range(1, 7)], np.uint8)  # TRANSITION
 
 Colours = dict[str, tuple[int, ...]]
 """A key: the colour of each thing that a picture shows."""
-
-
-def transitional(image, mask):  # TRANSITION
-    if isinstance(mask, np.ndarray):
-        return Segmentation.from_labels(image, [MaskClass(value=value) for value in range(255)], mask)
-    return mask
 
 
 def overlay(image: Scan, segmentation: Segmentation, reference: Segmentation | None = None) -> Image.Image:
@@ -31,7 +24,6 @@ def overlay(image: Scan, segmentation: Segmentation, reference: Segmentation | N
     Unlabelled pixels are hatched. A volume or a film is shown where it shows its classes best.
     """
     shown = [segmentation] if reference is None else [reference, segmentation]
-    shown = [transitional(image, each) for each in shown]
     image, shown = best_frame(image, shown)
     image, shown = axial_slice(image, shown, [each.labels for each in shown])
     canvas = backdrop(image)

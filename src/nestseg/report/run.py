@@ -80,7 +80,7 @@ def write_run_report(
 
 
 def _held_out(run: RunSummary, kind: str) -> str:
-    basis = split_basis(run.dataset, is_stated=kind == "test" or run.is_stated_split)
+    basis = split_basis(run.dataset, run.splits, is_stated=kind == "test" or run.is_stated_split)
     return (
         f"No case was scored by weights that had learned it, and the split was {basis}. Other scanners, "
         "stains or hospitals may score lower."
