@@ -192,3 +192,24 @@ def test_torchrun_shares_out_the_runs_and_writes_the_tables_once(finished, tiny,
     assert (done.stderr.count("Run 1 of 1"), done.stdout.count("Class 255")) == (2, 1)
     folders = [runs[0].folder.name for runs in finished[2].runs.values()]
     assert [row["Folder"] for row in rows(tmp_path / "runs.csv")] == folders
+
+
+@pytest.mark.parametrize(
+    ("rank_by", "metric", "name"),
+    [(None, "object_f1", "Object F1"), ("panoptic_quality", "panoptic_quality", "Panoptic quality")],
+)
+def test_models_of_objects_are_ranked_by_their_objects(pictures, tiny, tmp_path, rank_by, metric, name):
+    options = {"networks": "unet,unet++", "test": pictures / "test", "runs": pictures / "object runs"}
+    comparison = compare(pictures / "train", tmp_path, instances=True, rank_by=rank_by, **options, **tiny)
+    ((key, _),), (difference,) = comparison.classes.items(), comparison.differences
+    first, second = (
+        comparison.score(v, key, metric).mean for v in (difference.test.first, difference.test.second)
+    )
+    assert difference.test.difference.mean == pytest.approx(first - second)
+    assert f"{name} gain" in (tmp_path / "tests.csv").read_text(encoding="utf-8")
+    assert "Count error" in (tmp_path / "scores.csv").read_text(encoding="utf-8")
+
+
+def test_an_unknown_score_to_rank_by_is_refused_at_once(tmp_path):
+    with pytest.raises(nestseg.InputError, match="object_f1"):
+        compare(tmp_path / "absent", tmp_path / "out", networks="unet,unet++", rank_by="f1")

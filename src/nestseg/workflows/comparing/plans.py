@@ -40,7 +40,7 @@ def check_plans(trials: Sequence[Trial], data: ComparisonData, device: Device) -
                 # A process's first optimiser takes seconds to import, which the first run alone would pay.
                 torch.optim.SGD(network.parameters())
                 if data.test:
-                    check_kind(data.load(data.test[0])[0], description.preprocessing)
+                    check_kind(data.read(data.test[0])[0], description.preprocessing)
             except InputError as error:
                 problems.append(error)
 
