@@ -45,9 +45,10 @@ def test_cells_that_move_divide_and_leave_are_followed():
         ([[(30, 8)], [(41, 3), (30, 8)]], [[1], [2, 1]]),
         ([[(10, 5), (40, 5)], [], [(41, 5), (11, 5)]], [[1, 2], [], [2, 1]]),
         ([[(6, 5)], [(54, 5)], [(54, 5)], [(54, 5)]], [[1], [2], [2], [2]]),
+        ([[(6, 4), (20, 4), (40, 4)], [(6, 4), (20, 4), (50, 4)]], [[1, 2, 3]] * 2),
         ([[], []], [[], []]),
     ],
-    ids=["division", "bud", "missed once", "one leaves and one enters", "empty"],
+    ids=["division", "bud", "missed once", "one leaves and one enters", "one runs", "empty"],
 )
 def test_who_keeps_a_number(frames, numbers):
     found = tracked(discs(*frames))

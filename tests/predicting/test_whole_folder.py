@@ -119,6 +119,17 @@ def test_predict_and_measure_have_the_same_cases_and_columns(model, tmp_path, ou
         assert [row["case"] for row in nestseg.measure(images, images).cases] == ["patient-00", "patient-01"]
 
 
+def test_cells_and_their_nuclei_are_each_counted_and_each_nucleus_has_its_cell(tmp_path):
+    cells = np.arange(1, 301, dtype=np.uint16).reshape(15, 20).repeat(6, 0).repeat(6, 1)
+    save(tmp_path / "images/a.png", np.uint8(cells % 200))
+    save(tmp_path / "masks/a/cell.png", cells)
+    save(tmp_path / "masks/a/nucleus.png", (301 - cells) * np.tile(square((6, 6), (2, 2), 2) > 0, (15, 20)))
+    found = nestseg.measure(tmp_path / "images", tmp_path / "masks")
+    assert [(row["class_name"], row["count"]) for row in found.cases] == [("cell", 300), ("nucleus", 300)]
+    places = {row["object"]: (row["x"], row["y"], row["area"]) for row in found.objects}
+    assert all(places[row["parent"]] == (row["x"], row["y"], 36) for row in found.objects[300:])
+
+
 def test_arrays_are_measured_as_files_are(model, pictures):
     found = nestseg.load(model).analyse(square()).segmentation
     for pair in (

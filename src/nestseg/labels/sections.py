@@ -88,7 +88,7 @@ def stacking(objects: np.ndarray) -> float:
     for turned in (np.moveaxis(objects, axis, 0) for axis in range(3)):
         surface = turned[:-1] != turned[1:]
         touching = np.count_nonzero(surface & (turned[:-1] > 0) & (turned[1:] > 0))
-        shares.append(touching / max(np.count_nonzero(surface), 1))
+        shares.append(touching / (np.count_nonzero(surface) or 1))
     return float(shares[2] - np.mean(shares[:2]))
 
 

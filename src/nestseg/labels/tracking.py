@@ -16,8 +16,10 @@ from nestseg.labels.segmentation import Segmentation
 
 logger = logging.getLogger(__name__)
 
-LEAST_REACH, USUAL_STEPS = 1.0, 4.0
+LEAST_REACH, USUAL_STEPS = 1.5, 4.0
 """From one frame to the next an object may move this many usual diameters, or usual steps if that is more."""
+COSTS = {"cutoff": 1, "track_start_cost": 0.5, "track_end_cost": 0.5, "gap_closing_cutoff": 0.5}
+"""In squares of that reach."""
 FAR_MOVES = 0.05
 """Where more than this share of the numbers jump out of reach, they do not stand for the same objects."""
 HALVES, SHRUNK = 0.7, 0.95
@@ -95,7 +97,7 @@ def _chains(spots: Sequence[_Spots]) -> list[set[tuple[int, int]]]:
     from networkx import weakly_connected_components
 
     reach = _reach(spots)
-    tracker = LapTrack(cutoff=1, track_start_cost=0.5, track_end_cost=0.5, gap_closing_cutoff=0.5)
+    tracker = LapTrack.model_validate(COSTS)
     links = tracker.predict([each.points / reach for each in spots])
     for k, (before, after) in enumerate(pairwise(each.points for each in spots), 1):
         mothers = {at: m for at in range(len(after)) for j, m in links.predecessors((k, at)) if j == k - 1}

@@ -73,12 +73,8 @@ def unit_of(scan: Scan) -> tuple[str, float]:
     return ("um", 1e3) if finest < MICROSCOPIC_PIXEL else ("mm", 1.0)
 
 
-def measure_objects(
-    image: Scan, mask: Segmentation, by_frame: Any = False, *old: Any
-) -> list[ObjectMeasurement]:
+def measure_objects(image: Scan, mask: Segmentation, by_frame: bool = False) -> list[ObjectMeasurement]:
     """Each object of `mask.numbered()`, whole. A time series goes `by_frame`, as any stack may."""
-    if isinstance(mask, np.ndarray):  # TRANSITION
-        return measure_objects(image, Segmentation.from_labels(image, by_frame, mask, *old[:1]), *old[1:])
     if not (by_frame or image.has_time):
         return _measure(image, mask)
     mask = replace(mask, grid=image)

@@ -11,6 +11,7 @@ import numpy as np
 from nestseg.datasets import companion_paths, without_repeated_channels
 from nestseg.files import replacing, write_text
 from nestseg.formats import ScanSource, mask_format, scan_name, write_array
+from nestseg.formats.format import Loss
 from nestseg.inference.prediction import Prediction
 from nestseg.labels import MaskClass, Segmentation
 from nestseg.measuring.tables import CASES, OBJECTS, Row, Table, measured_rows
@@ -36,7 +37,7 @@ class WrittenCase(NamedTuple):
     classes: tuple[MaskClass, ...]
     numbers_objects: bool
     """The mask itself holds the objects' numbers."""
-    lost: dict[str, str]
+    lost: dict[Loss, str]
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from nestseg.datasets.masks.declared import LEGEND
 from nestseg.errors import InputError
 from nestseg.files import check_writable
 from nestseg.formats import ScanSource
+from nestseg.formats.format import Loss
 from nestseg.inference.prediction import Prediction
 from nestseg.outputs import Ledger, Output, OutputFolder, refuse_existing
 from nestseg.scans import Scan
@@ -42,7 +43,7 @@ class MaskFolder:
         self.path, self.writer, self.overwrite = path, writer, overwrite
         self._outputs = OutputFolder(path, "predict")
         self._tables = [path / table.name for table in TABLES]
-        self.lost: dict[str, str] = {}
+        self.lost: dict[Loss, str] = {}
         """What the masks' format could not hold, as `MaskFormat.cannot_hold` names it."""
         self._staged: list[Staged] = []
         self._staging: Path | None = None
