@@ -62,3 +62,19 @@ def test_predictions_keep_their_objects_and_become_labels_once_accepted(taught, 
     project.accept("a")
     project.learn(1)
     assert list(project.model.prepare().cases) == project.folder.labelled_cases() == ["a"]
+
+
+def test_changed_masks_replace_those_that_nobody_has_edited(start, picture):
+    project = start(a=picture > 20, d=picture > 20)
+    project.paint("a", np.where(picture == 150, 0, 255))
+    revision = project.folder.record("d").revision
+    assert start().folder.record("d").revision == revision
+    again = start(a=picture == 150, d=picture == 150)
+    assert [again.predict(case).sum() for case in "ad"] == [400, 100]
+    assert again.notes == ["1 scan(s), such as a, keep their labels: edited, or with no mask."]
+
+
+def test_an_accepted_import_is_not_called_the_models(start, picture):
+    project = start(a=picture > 20)
+    project.accept("a")
+    assert project.folder.record("a").origin == "an imported mask, accepted by a person"

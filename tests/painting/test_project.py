@@ -12,7 +12,10 @@ from nestseg.painting import predictions
 from nestseg.painting.live import LiveLearning
 from nestseg.painting.predictions import slice_box
 from nestseg.painting.project import Project
-from nestseg.workflows.label import offered_formats, predict_all
+from nestseg.workflows.label import offered_formats, predict_all, written
+from nestseg.formats import read_labels
+from nestseg.labels import class_colours
+from scans.synthetic_dicom import series
 
 
 def marked(*where, shape=(40, 60)):
@@ -72,6 +75,10 @@ def test_the_case_that_the_model_is_least_sure_of_is_suggested(taught, pictures)
         (lambda project: project.add_class(" SPOT"), "is there already"),
         (lambda project: project.rename_class(1, ""), "no usable name"),
         (lambda project: project.rename_class(0, "x"), "does not exist"),
+        (lambda project: project.remove_class(1), "is the only one"),
+        (lambda project: project.remove_class(2), "does not exist"),
+        (lambda project: project.recolour_class(1, (0, 0, 256)), "from 0 to 255"),
+        (lambda project: project.go_back(), "has no starting model"),
         (lambda project: project.delete("a", marked(0, 0)), "has no object there"),
     ],
 )
@@ -207,3 +214,96 @@ def test_choices_can_change_until_the_first_stroke_and_bad_ones_are_never_kept(p
     assert project.images.scan("b").pixel_spacing == (0.002, 0.002)
     with pytest.raises(InputError, match="is not what the project began with"):
         Project(None, project, pixel_size="3um")
+
+
+def test_a_removed_class_takes_its_labels_along_and_the_others_keep_theirs(taught, pictures):
+    taught.add_class("dim")
+    taught.paint("a", stroke(2, 30, 45))
+    taught.learn(1)
+    taught.accept("b")
+    colour = class_colours(taught.folder.settings().classes)[2]
+    taught.remove_class(1)
+    assert taught.classes == ("dim",) and class_colours(taught.folder.settings().classes)[1] == colour
+    assert [taught.predict(case).sum() for case in "abd"] == [100, 100, 100]
+    assert np.bincount(taught.strokes("a").ravel())[:3].tolist() == [44, 1, 0]
+    assert taught.add_class("new") == 2 and len(set(class_colours(taught.folder.settings().classes))) == 3
+    taught.paint("a", stroke(2, 0, 0))
+    again = Project(pictures, taught, ["spot"])
+    assert again.classes == ("dim", "new") and again.undo("a") and again.undo("a") and again.redo("a")
+    assert np.bincount(again.strokes("a").ravel())[:3].tolist() == [44, 1, 0]
+
+
+def test_a_class_is_written_in_its_new_colour(taught):
+    taught.recolour_class(1, (10, 20, 30))
+    assert read_labels(predict_all(taught, "slicer")[0]).classes[1].colour == (10, 20, 30)
+    assert nestseg.read(predict_all(taught, "as-input")[0]).shape == (40, 60)
+
+
+def test_the_background_brush_makes_two_objects_of_one(taught):
+    taught.cut("a", marked(np.s_[:18], 15))
+    taught.accept("a")
+    taught.paint("a", stroke(0, np.s_[:18], 25))
+    assert sorted(np.bincount(taught.mask("a").objects.ravel())[1:]) == [90, 90, 100, 100, 110]
+    taught.cut("a", marked(np.s_[:18], 30))
+    assert taught.mask("a").objects.max() == 6
+
+
+def test_a_stroke_of_another_class_wins_within_an_object(taught):
+    taught.cut("a", marked(np.s_[:18], 15))
+    taught.paint("a", stroke(taught.add_class("other"), np.s_[5:8], np.s_[5:9]))
+    assert np.bincount(taught.predict("a").ravel()).tolist() == [1900, 488, 12]
+
+
+def test_the_results_are_those_of_todays_folder_and_say_when_they_are_not(taught, pictures):
+    assert written(taught, "as-input") is None
+    out = predict_all(taught, "as-input")[0].parent
+    assert written(taught, "as-input") == (4, False)
+    for change in (lambda: taught.paint("b", stroke(0, 30, 9)), lambda: taught.learn(1), lambda: taught.add_class("x")):
+        change()
+        assert written(taught, "as-input") == (4, True)
+        predict_all(taught, "as-input")
+    (pictures / "c.png").unlink()
+    (pictures / "d.png").rename(pictures / "e.png")
+    predict_all(taught, "as-input")
+    assert [file.stem for file in sorted(out.glob("*.png"))] == ["a", "b", "e"]
+    for table in ("cases.csv", "objects.csv", "doubt.csv", "origins.csv"):
+        assert {row["case"] for row in csv.DictReader((out / table).read_text().splitlines())} == set("abe")
+    assert written(taught, "as-input") == (3, False)
+
+
+def test_only_the_mask_that_was_shown_is_accepted(taught):
+    shown = taught.segmentation("b")
+    taught.paint("a", stroke(0, 30, 45))
+    taught.learn(1)
+    assert taught.predict("b").sum() == 400
+    taught.accept("b", shown=shown)
+    assert taught.predict("b").sum() == 500
+
+
+def test_the_origin_of_a_mask_is_told_truly(taught, picture):
+    taught.cut("b", marked(np.s_[20:], 15))
+    taught.paint("c", picture > 20)
+    for case in "ac":
+        taught.accept(case)
+    assert [taught.layers(case).origin for case in "abc"] == [
+        "the model's mask, corrected and accepted by a person",
+        "objects that a person cut or joined",
+        "a person's strokes, accepted",
+    ]
+
+
+def test_the_place_of_the_edit_that_undo_would_change_is_known(quick, volumes, tmp_path):
+    project = Project(volumes, tmp_path / "project")
+    project.paint("v", np.ones((2, 3, 1)), box := np.s_[4:6, 7:10, 8:9])
+    assert (project.changed_box("v"), project.changed_box("v", forwards=True)) == (box, None)
+
+
+def test_structure_sets_are_written_for_the_scans_that_can_have_them(volumes, tmp_path):
+    series(volumes / "z", [0, 2, 4])
+    project = Project(volumes, tmp_path / "project")
+    for case in project.cases:
+        project.paint(case, np.ones(project.images.scan(case).shape))
+    assert "rtstruct" in [each.name for each in offered_formats(project)]
+    with pytest.raises(InputError, match=r"v\.nii\.gz: is not DICOM"):
+        predict_all(project, "rtstruct")
+    assert [file.name for file in (project.folder.path / "masks/rtstruct").glob("*.dcm")] == ["z.dcm"]

@@ -10,6 +10,7 @@ from PIL import Image
 
 from nestseg.errors import InputError
 from nestseg.formats import find_scans
+from nestseg.scans import Scan
 from nestseg.painting import shapes
 from nestseg.painting.predictions import slice_box
 from nestseg.painting.project import Project
@@ -141,6 +142,19 @@ def test_version_1_opens_and_a_newer_one_is_refused(tmp_path):
     project.folder.settings_file.write_text(text.replace('"format_version": 2', '"format_version": 3'))
     with pytest.raises(InputError, match="Upgrade nestseg"):
         Project(None, folder)
+
+
+def test_version_1_keeps_its_model_its_objects_and_its_history(tmp_path):
+    """The masks are those that version 1 itself gave."""
+    saved = shutil.copytree(SAVED, tmp_path / "saved")
+    project, masks = Project(saved / "images", saved / "learned", ["spot"]), np.load(saved / "learned-masks.npz")
+    assert (project.classes, project.cases) == (("bright",), {"a": "painted", "b": "imported"})
+    assert np.array_equal(project.predict(Scan(project.images.scan("a").array[:, ::-1])), masks["flipped"])
+    for case in "ab":
+        assert np.array_equal(project.mask(case).objects, masks[case])
+    project.learn(60, steps=2)
+    assert np.mean(project.predict("a") == (masks["a"] > 0)) > 0.98
+    assert project.undo("a") and "objects" not in project.layers("a").runs
 
 
 def test_a_brush_covers_what_lies_within_its_radius_of_the_path():
