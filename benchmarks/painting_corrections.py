@@ -66,7 +66,8 @@ def scores(project, truths, cases):
 def outcome(project, truths, before):
     untouched = [case for case, state in project.cases.items() if state == "untouched"]
     means = [
-        np.mean([each[case] for case in untouched], 0) for each in (before, scores(project, truths, untouched))
+        np.mean([each[case] for case in untouched], 0)
+        for each in (before, scores(project, truths, untouched))
     ]
     dice, f1 = np.round(means, 3).T.tolist()
     return {"dice": dice, "object_f1": f1, "shown": project.shown_model}

@@ -66,7 +66,11 @@ def test_a_click_among_objects_makes_one_of_its_own(clicked, picture):
 
 @pytest.mark.parametrize(
     ("point", "label", "message"),
-    [((40, 0), 1, "not on the scan's grid"), ((1.5, 2), 1, "not on the"), ((9, 9), 3, "cannot be clicked with 3")],
+    [
+        ((40, 0), 1, "not on the scan's grid"),
+        ((1.5, 2), 1, "not on the"),
+        ((9, 9), 3, "cannot be clicked with 3"),
+    ],
 )
 def test_a_bad_click_is_refused(clicked, point, label, message):
     with pytest.raises(InputError, match=message):
@@ -74,9 +78,25 @@ def test_a_bad_click_is_refused(clicked, point, label, message):
     assert clicked.cases["b"] == "untouched"
 
 
-def test_without_the_download_a_click_says_so_and_the_brush_works(project, strokes):
-    with pytest.raises(InputError, match="SAM"):
+def test_without_sam_a_click_says_so_and_the_brush_works(project, strokes, monkeypatch):
+    def refuse(*_):
+        raise InputError("SAM", "cannot be downloaded", "Use the brush")
+
+    monkeypatch.setattr(project.model.prompter, "answer", refuse)
+    with pytest.raises(InputError, match="Use the brush"):
         project.click("a", (9, 9), 1)
     project.paint("a", strokes)
     project.learn(1)
-    assert project.predict("b").sum() == 500
+    assert project.predict("b").sum() == 500 and project.model.prompter.is_settled
+
+
+def test_clicks_teach_nothing_until_they_are_accepted_and_what_lies_around_them_stays(clicked, strokes):
+    clicked.click("a", (0, 0), 0)
+    with pytest.raises(InputError, match="nothing to learn"):
+        clicked.learn(1)
+    clicked.paint("d", strokes[:, ::-1])
+    clicked.learn(1)
+    assert clicked.predict("a").sum() == 500
+    clicked.paint("d", np.where(clicked.images.scan("d").array == 150, 0, 255))
+    clicked.learn(1)
+    assert [clicked.predict(case).sum() for case in "ab"] == [500, 400]

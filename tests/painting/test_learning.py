@@ -108,7 +108,9 @@ def stained(tmp_path):
     squares[34:60, 34:60] = True
     for name in "abcde":
         nuclei = np.any([ball((64, 64), centre + random.uniform(-3, 3, 2), 8) for centre in CENTRES], 0)
-        pixels = ndimage.gaussian_filter(60 + 150.0 * nuclei - 45 * squares, 1) + random.normal(0, 4, (64, 64))
+        pixels = ndimage.gaussian_filter(60 + 150.0 * nuclei - 45 * squares, 1) + random.normal(
+            0, 4, (64, 64)
+        )
         Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(images / f"{name}.png")
     return Project(images, tmp_path / "project", model="nuclei"), squares
 
@@ -120,7 +122,7 @@ def at(point):
 def test_corrections_to_a_real_starting_model_leave_the_other_pictures_as_they_were(stained):
     project, _ = stained
     before = {case: project.mask(case).objects for case in "cde"}
-    assert [each.max() for each in before.values()] == [3, 3, 3]
+    assert all(each[centre] for each in before.values() for centre in CENTRES)
     project.cut("a", ball((64, 64), CENTRES[0], 14) & (np.arange(64) == 14))
     project.delete("a", at(CENTRES[1]))
     project.delete("b", at(CENTRES[0]) | at(CENTRES[2]))

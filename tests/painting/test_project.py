@@ -5,17 +5,17 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
+from scans.synthetic_dicom import series
 
 import nestseg
 from nestseg.errors import InputError
+from nestseg.formats import read_labels
+from nestseg.labels import class_colours
 from nestseg.painting import predictions
 from nestseg.painting.live import LiveLearning
 from nestseg.painting.predictions import slice_box
 from nestseg.painting.project import Project
 from nestseg.workflows.label import offered_formats, predict_all, written
-from nestseg.formats import read_labels
-from nestseg.labels import class_colours
-from scans.synthetic_dicom import series
 
 
 def marked(*where, shape=(40, 60)):
@@ -168,7 +168,7 @@ def test_every_format_is_written_with_the_strokes_and_says_who_made_each_mask(ta
     assert np.array_equal(Image.open(out / "a.png"), taught.predict("a"))
     assert (out / "origins.csv").read_text().splitlines()[1:4] == [
         "a,painted,a person's strokes; the model",
-        'b,accepted,"the model\'s mask, corrected and accepted by a person"',
+        'b,accepted,"the model\'s mask, accepted by a person"',
         "c,untouched,the model",
     ]
 
@@ -258,7 +258,11 @@ def test_the_results_are_those_of_todays_folder_and_say_when_they_are_not(taught
     assert written(taught, "as-input") is None
     out = predict_all(taught, "as-input")[0].parent
     assert written(taught, "as-input") == (4, False)
-    for change in (lambda: taught.paint("b", stroke(0, 30, 9)), lambda: taught.learn(1), lambda: taught.add_class("x")):
+    for change in (
+        lambda: taught.paint("b", stroke(0, 0, 0)),
+        lambda: taught.learn(1),
+        lambda: taught.add_class("x"),
+    ):
         change()
         assert written(taught, "as-input") == (4, True)
         predict_all(taught, "as-input")

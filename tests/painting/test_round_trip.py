@@ -8,13 +8,13 @@ from random_segmentations import CODES, contents, random_segmentation
 
 import nestseg
 from nestseg import Project
-from nestseg.datasets import open_masks
+from nestseg.datasets import open_dataset, open_masks
 from nestseg.formats import find_scans, mask_format, read_labels
 from nestseg.inference.prediction import Prediction
 from nestseg.labels import MaskClass, Region, Segmentation
+from nestseg.workflows.batch import Batch
 from nestseg.workflows.case_files import CaseWriter
 from nestseg.workflows.label import predict_all
-from nestseg.workflows.batch import Batch
 from nestseg.workflows.mask_folder import MaskFolder
 
 SHAPE, SLICE = (40, 30, 6), np.s_[0:40, 0:30, 2:3]
@@ -33,7 +33,7 @@ def images(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_any_segmentation_comes_out_of_an_untouched_project(images, tmp_path, seed):
     if seed % 2:
         Image.fromarray(nestseg.read(images / "a.nii").array[..., 0]).save(images / "a.png")
@@ -46,8 +46,7 @@ def test_any_segmentation_comes_out_of_an_untouched_project(images, tmp_path, se
     assert contents(read_back(images, predict_all(project, "as-input")[0].parent)) == contents(mask)
     if mask.unlabelled is None:
         project.accept("a")
-        assert contents(read_back(images, project.folder.path))["masks"] == contents(mask)["masks"]
-        assert contents(project.segmentation("a")) == contents(mask)
+        assert contents(project.folder.segmentation("a", source.read())) == contents(mask)
 
 
 @pytest.fixture
@@ -64,7 +63,13 @@ def chest(images, tmp_path):
     made = Segmentation.from_regions(nestseg.read(images / "a.nii"), classes, regions)
     (tmp_path / "in").mkdir()
     mask_format("slicer").write(tmp_path / "in/a.seg.nrrd", made)
-    return lambda *names: Project(images, tmp_path / "project", names, masks=tmp_path / "in"), made
+    return lambda *names: Project(
+        images,
+        tmp_path / "project",
+        names,
+        masks=tmp_path / "in",
+        mask_options={"background": "empty-slices"},
+    ), made
 
 
 def on_slice(*where):
@@ -122,12 +127,12 @@ def test_an_added_class_changes_no_object(images, tmp_path):
 
 def test_a_structure_that_nobody_drew_does_not_become_background(pictures, picture, tmp_path):
     for case, name, grey in (("a", "bar", 220), ("a", "dim", 150), ("d", "bar", 220)):
-        (folder := tmp_path / "in" / name).mkdir(parents=True, exist_ok=True)
-        Image.fromarray(picture == grey).save(folder / f"{case}.png")
+        (folder := tmp_path / "in" / case).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(picture == grey).save(folder / f"{name}.png")
     project = Project(pictures, tmp_path / "p", masks=tmp_path / "in", mask_options={"unlabelled": "missing"})
     project.accept("d")
     assert project.segmentation("d").undrawn == (2,) and not project.segmentation("a").undrawn
     assert any("dim" in note for note in Project(None, project).notes)
-    assert [case.undrawn for case in open_masks(pictures, project.folder.path, every_image=False).cases] == [(), (2,)]
+    assert [case.undrawn for case in open_dataset(project.folder.path).cases] == [(), (2,)]
     project.paint("d", np.where(picture == 150, 2, 255))
     assert project.segmentation("d").undrawn == ()

@@ -10,10 +10,11 @@ from PIL import Image
 
 from nestseg.errors import InputError
 from nestseg.formats import find_scans
-from nestseg.scans import Scan
+from nestseg.metrics.matching import match_objects
 from nestseg.painting import shapes
 from nestseg.painting.predictions import slice_box
 from nestseg.painting.project import Project
+from nestseg.scans import Scan
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -147,11 +148,16 @@ def test_version_1_opens_and_a_newer_one_is_refused(tmp_path):
 def test_version_1_keeps_its_model_its_objects_and_its_history(tmp_path):
     """The masks are those that version 1 itself gave."""
     saved = shutil.copytree(SAVED, tmp_path / "saved")
-    project, masks = Project(saved / "images", saved / "learned", ["spot"]), np.load(saved / "learned-masks.npz")
+    project, masks = (
+        Project(saved / "images", saved / "learned", ["spot"]),
+        np.load(saved / "learned-masks.npz"),
+    )
     assert (project.classes, project.cases) == (("bright",), {"a": "painted", "b": "imported"})
     assert np.array_equal(project.predict(Scan(project.images.scan("a").array[:, ::-1])), masks["flipped"])
     for case in "ab":
-        assert np.array_equal(project.mask(case).objects, masks[case])
+        assert (
+            match_objects(project.mask(case).layers, [masks[case]]).counts().scores()["panoptic_quality"] == 1
+        )
     project.learn(60, steps=2)
     assert np.mean(project.predict("a") == (masks["a"] > 0)) > 0.98
     assert project.undo("a") and "objects" not in project.layers("a").runs

@@ -108,8 +108,11 @@ class PaintedCases:
         """And whether imported predictions count. They give a start, but would drown the corrections."""
         records = {case: each for case, each in self.history.records().items() if case in self.images.sources}
         predicted = not has_start and all(record.state != "accepted" for record in records.values())
+        # Clicks alone outline a few objects and say nothing of the rest, so they wait for Accept.
         touched = {
-            case: each for case, each in reversed(records.items()) if each.state in ("painted", "accepted")
+            case: each
+            for case, each in reversed(records.items())
+            if each.state in ("painted", "accepted") and {*each.layers} & {*LABEL_LAYERS} != {"prompted"}
         }
         imported = sorted(
             case

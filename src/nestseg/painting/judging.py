@@ -94,6 +94,13 @@ class Judge:
             self._floor = self._on_accepted(shown, settings)
         return self._on_accepted(network, settings) >= self._floor - TOLERATED_LOSS
 
+    def is_sound(
+        self, network: Snapshot, cases: Mapping[str, PaintedCase], settings: ProjectSettings
+    ) -> bool:
+        """Whether a first network is near enough to the accepted masks, if there are any, to be of help."""
+        self._accepted = [case for case in cases.values() if not case.unlabelled]
+        return not self._accepted or self._on_accepted(network, settings) > 0.5
+
     def _on_accepted(self, model: Snapshot, settings: ProjectSettings) -> float:
         scores = []
         for case in self._accepted[:: math.ceil(len(self._accepted) / JUDGED_CASES)]:

@@ -37,7 +37,7 @@ SHORTEST_ROUND = 0.2
 UNPAINTED_PICTURES = 32
 KEPT_FOR_UNDO = 8
 WARMING_STEPS = 120
-"""Before a network is shown whose outputs have a new meaning, as after the first cut."""
+"""Before a network is shown that does not fit its labels, or has new outputs, as after the first cut."""
 JUDGING_SHARE, CLICKS_SHARE = 0.2, 0.8
 
 
@@ -337,7 +337,11 @@ class ProjectModel:
             held_out = [name for name in parts if name not in trainer.cases]
             has_passed = self._judge.beats_start(network, parts, held_out, settings)
         else:
-            has_passed = True
+            has_passed = (
+                is_due
+                or trainer.planned_steps >= WARMING_STEPS
+                or self._judge.is_sound(network, parts, settings)
+            )
         self._judging_due = began + (time.monotonic() - began) / JUDGING_SHARE
         if has_passed:
             self._show(network)

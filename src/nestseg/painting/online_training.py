@@ -202,11 +202,8 @@ class OnlineTrainer:
                 self._prepare(trainer, name, is_same_scan=name in store.by_name)
         self._pseudo_labels.guide, self._pseudo_labels.waiting = None, []
         # The model that is shown is right at once if it is another, or has a probe on a large object.
-        is_right_at_once = (
-            start
-            or (earlier and earlier.target != description.target)
-            or (description.settings.get("probe") and plan.size)
-        )
+        gains_objects = earlier and earlier.target.finds_objects != description.target.finds_objects
+        is_right_at_once = start or gains_objects or (description.settings.get("probe") and plan.size)
         self._guided_at = self.steps + (1 if is_right_at_once else FIRST_GUIDED_STEP)
 
     def _prepare(self, trainer: Trainer, name: str, is_same_scan: bool) -> None:

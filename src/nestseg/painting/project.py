@@ -98,7 +98,6 @@ class Project:
             self.history.sweep()
             settings.save(folder, chosen.model_copy(update={"images": link}))
         self.model, self._predictions = ProjectModel(self.history, self.images, start, device), Predictions()
-        self.teacher = self.model
         if imported:
             imported.copy_into(self.history, self.images)
 
@@ -295,7 +294,13 @@ class Project:
 
     def segmentation(self, case: str, box: Box = (), *, wait: bool = True) -> Segmentation:
         """The labels over the prediction. Without `wait`, the last prediction stands in."""
-        layers = self.layers(case).within(box)
+        layers = self.layers(case)
+        is_clicked, layers = (
+            layers.runs.keys() & {*CORRECTIONS, "accepted"} == {"prompted"},
+            layers.within(box),
+        )
+        if wait and is_clicked:  # what lies around the clicked objects must not change between clicks
+            wait = not self.prediction(case, box, wait=False)
         prediction = None if layers.fills() else self.prediction(case, box, wait=wait)
         grid, chosen = cropped(self.images.scan(case), box), self.folder.settings()
         return layers.segmentation(

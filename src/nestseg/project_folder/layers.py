@@ -66,9 +66,6 @@ class Layers:
     def labels(self, *, predicted: bool = False) -> np.ndarray:
         return self.merged(MASK_LAYERS if predicted else LABEL_LAYERS).array()
 
-    def objects(self, labels: np.ndarray) -> np.ndarray | None:  # TRANSITION
-        return self["objects"].view(np.int32) * (labels % UNLABELLED > 0) if "objects" in self.runs else None
-
     def classes_in(self, names: Iterable[str]) -> set[int]:
         return set(np.unique(self.merged(names).values).tolist()) - {UNLABELLED}
 

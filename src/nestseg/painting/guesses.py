@@ -1,1 +1,0 @@
-from nestseg.painting.predictions import slice_box as slice_box  # TRANSITION
