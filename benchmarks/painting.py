@@ -149,6 +149,7 @@ def paint(images, out):
             page.locator("main:not([data-busy]) #geometry:not(:empty)").wait_for(timeout=1000 * PATIENCE)
             figures["opens_s"] = round(time.monotonic() - began, 2)
             page.evaluate(WATCH)
+            page.keyboard.press("b")
             for key, ends in FIRST_STROKES.items():
                 draw(page, key, ends)
             figures["first_mask_s"] = page.evaluate(

@@ -1,7 +1,7 @@
 """What corrections to `--model nuclei` do to the pictures that nobody has touched.
 
-    python benchmarks/painting_corrections.py careless DATA/nuclei/test/images DATA/nuclei/test/instances
-    python benchmarks/painting_corrections.py careful DATA/fibroblasts/train/images DATA/fibroblasts/train/masks
+    python benchmarks/painting_corrections.py careless DATA/nuclei/test/{images,instances}
+    python benchmarks/painting_corrections.py careful DATA/fibroblasts/train/{images,masks}
 
 The corrections are synthetic: they come from the numbered reference masks of the first 14 pictures.
 `careless` makes twenty sequences of cuts, joins and deletions, of which some are mistaken. `careful` makes

@@ -116,7 +116,7 @@ def test_objects_are_cut_joined_and_deleted_and_the_learner_is_told(taught):
     assert sizes() == [100, 100, 110, 190]
     taught.learn(1)
     case = taught.model.prepare().cases["a"]
-    objects = case.mask.objects * case.outlined
+    objects = case.mask.objects * case.told_apart
     assert len({0, objects[9, 9], objects[9, 30]}) == 3 and objects[30, 45] == 0
     taught.paint("a", stroke(1, 4, np.s_[5:35]))
     assert sizes() == pytest.approx([100, 100, 121, 209], abs=1)  # the new rim goes to the nearer piece
@@ -246,6 +246,12 @@ def test_the_background_brush_makes_two_objects_of_one(taught):
     assert sorted(np.bincount(taught.mask("a").objects.ravel())[1:]) == [90, 90, 100, 100, 110]
     taught.cut("a", marked(np.s_[:18], 30))
     assert taught.mask("a").objects.max() == 6
+
+
+def test_an_outline_round_fragments_makes_one_object_of_them(taught):
+    taught.cut("a", marked(np.s_[:18], 15))
+    taught.paint("a", stroke(1, np.s_[0:20], np.s_[0:40]))
+    assert sorted(np.bincount(taught.mask("a").objects.ravel())[1:]) == [100, 100, 800]
 
 
 def test_a_stroke_of_another_class_wins_within_an_object(taught):

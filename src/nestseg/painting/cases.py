@@ -8,10 +8,12 @@ from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import ndimage
 
 from nestseg.errors import InputError
 from nestseg.inference.frames import goes_frame_by_frame
 from nestseg.labels import MaskClass, Segmentation
+from nestseg.labels.numbering import sizes_of
 from nestseg.model.description import ModelDescription
 from nestseg.model.inputs import check_kind
 from nestseg.painting.history import EditHistory, Fingerprint
@@ -21,6 +23,8 @@ from nestseg.project_folder.layers import LABEL_LAYERS, MASK_LAYERS, PAINTED, ov
 from nestseg.scans import Scan, to_canonical
 from nestseg.store import FIRST_SEGMENT_BYTES, ArrayStore
 
+THICK = 4
+"""An outline has this many pixels for each that borders on unlabelled ones. A stroke has half its width."""
 MOST_IMPORTED = 24
 """Of the imported masks that nobody has touched. Memory and the wait would otherwise grow with the folder."""
 
@@ -29,8 +33,8 @@ MOST_IMPORTED = 24
 class PaintedCase:
     scan: Scan
     mask: Segmentation
-    outlined: np.ndarray | None
-    """Where the mask's objects are whole ones, and not mere strokes."""
+    told_apart: np.ndarray | None
+    """Where the mask's objects have been cut, joined, clicked, accepted or imported."""
     class_counts: tuple[int, ...]
     unlabelled: int
     overlaps: Mapping[tuple[int, int], int]
@@ -49,6 +53,15 @@ class PaintedCase:
     @property
     def undrawn(self) -> tuple[int, ...]:
         return self.mask.undrawn
+
+    def outlined(self) -> np.ndarray | None:
+        """Where objects are whole, and no mere strokes: told apart, thick, or enclosed by other labels."""
+        if self.mask.unlabelled is None:
+            return None
+        objects = np.asarray(self.mask.numbered().objects)
+        sizes, is_open = sizes_of(objects), ndimage.binary_dilation(self.mask.unlabelled)
+        is_whole = (sizes > THICK * np.bincount(objects[is_open], minlength=len(sizes)))[objects]
+        return is_whole if self.told_apart is None else is_whole | self.told_apart
 
     def with_classes(self, classes: tuple[MaskClass, ...]) -> Self:
         """Any first few of the project's classes, among which are all that it holds."""
@@ -133,16 +146,16 @@ class PaintedCases:
             scan, earlier = replace(scan, array=self.arrays.put(scan.array)), None
         names = MASK_LAYERS if predicted else LABEL_LAYERS
         mask = layers.segmentation(scan, self.history.folder.settings(), names=names)
-        outlined = layers["objects"] > 0 if mask.has_objects else None
+        told_apart = layers["objects"] > 0 if mask.has_objects else None
         stored = partial(_stored, adds=any(layers.classes_in((*PAINTED, "imported"))), arrays=self.arrays)
         if not by_frame:
-            return Loaded(record, scan, {case: stored(mask, outlined)})
+            return Loaded(record, scan, {case: stored(mask, told_apart)})
         parts = {}
         for k in range(scan.shape[2]):
             in_frame, name = partial(scan.in_frame, k=k), f"{case}/{k}"
             if mask.unlabelled is None or not in_frame(mask.unlabelled).all():
                 part = stored(
-                    mask.mapped(in_frame, scan.frame(k)), None if outlined is None else in_frame(outlined)
+                    mask.mapped(in_frame, scan.frame(k)), None if told_apart is None else in_frame(told_apart)
                 )
                 before = earlier and earlier.parts.get(name)
                 parts[name] = before if before and before.checksum == part.checksum else part
@@ -160,15 +173,15 @@ class PaintedCases:
                 raise InputError(scan.source or "The image", cause, "Keep each kind in a project of its own")
 
 
-def _stored(mask: Segmentation, outlined: np.ndarray | None, adds: bool, arrays: ArrayStore) -> PaintedCase:
+def _stored(mask: Segmentation, told_apart: np.ndarray | None, adds: bool, arrays: ArrayStore) -> PaintedCase:
     counts = np.zeros(len(mask.classes), int)
     for region in mask.regions():
         counts[region.class_index] += np.count_nonzero(region.inside)
     unlabelled = 0 if mask.unlabelled is None else int(np.count_nonzero(mask.unlabelled))
     counts[0] = mask.labels.size - np.count_nonzero(mask.labels) - unlabelled
     checksum = zlib.crc32(np.ascontiguousarray(mask.layers[-1]).data, zlib.crc32(counts.data))
-    outlined = None if outlined is None else arrays.put(outlined)
+    told_apart = None if told_apart is None else arrays.put(told_apart)
     kept = mask.mapped(arrays.put, mask.grid)
     return PaintedCase(
-        mask.grid, kept, outlined, tuple(counts.tolist()), unlabelled, overlaps_in(mask), adds, checksum
+        mask.grid, kept, told_apart, tuple(counts.tolist()), unlabelled, overlaps_in(mask), adds, checksum
     )

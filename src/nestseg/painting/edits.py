@@ -10,14 +10,17 @@ from nestseg.errors import InputError
 from nestseg.labels import UNLABELLED, Region, Segmentation
 from nestseg.painting.predictions import cropped
 from nestseg.painting.prompts import Answer, Prompt
-from nestseg.project_folder import Box, Layers
+from nestseg.project_folder import Box, Layers, RunLengths
 from nestseg.project_folder.layers import Change, blank
-from nestseg.project_folder.objects import cut_apart
+from nestseg.project_folder.objects import cut_apart, without_overpainted
 from nestseg.project_folder.run_lengths import shape_of, whole
 
 
 def painted(layers: Layers, box: Box, strokes: np.ndarray) -> Change:
-    return {"strokes": layers.layer("strokes").overwritten(box, strokes != UNLABELLED, strokes)}
+    change = {"strokes": layers.layer("strokes").overwritten(box, strokes != UNLABELLED, strokes)}
+    if "objects" in layers.runs and strokes.shape == layers.shape:
+        change["objects"] = RunLengths.of(without_overpainted(layers["objects"], strokes))
+    return change
 
 
 def erased(layers: Layers, box: Box, where: np.ndarray) -> Change:

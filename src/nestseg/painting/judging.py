@@ -115,9 +115,11 @@ class Judge:
         labels, objects = np.where(said == UNLABELLED, before.labels, said), None
         if not labels.any():  # a model that finds nothing would win
             return Verdict(0, 0, False)
-        if case.outlined is not None or before.has_objects:
+        if case.told_apart is not None or before.has_objects:
             known = (
-                None if case.outlined is None else (case.mask.objects * case.outlined)[box].astype(np.int32)
+                None
+                if case.told_apart is None
+                else (case.mask.objects * case.told_apart)[box].astype(np.int32)
             )
             objects = numbered(labels, before.objects, known, None)
         wanted = Segmentation.from_labels(before.grid, before.classes, labels, objects)

@@ -37,7 +37,7 @@ SHORTEST_ROUND = 0.2
 UNPAINTED_PICTURES = 32
 KEPT_FOR_UNDO = 8
 WARMING_STEPS = 120
-"""Before a network is shown that does not fit its labels, or has new outputs, as after the first cut."""
+"""Before a network is shown that does not fit its labels, or has begun anew, as after the first cut."""
 JUDGING_SHARE, CLICKS_SHARE = 0.2, 0.8
 
 
@@ -49,9 +49,13 @@ def new_trainer(owner: "ProjectModel", unpainted: Mapping[str, Callable[[], Scan
     return OnlineTrainer(unpainted, owner.cases.arrays, owner.device, start)
 
 
-def _has_outputs_of(network: Snapshot, other: Snapshot) -> bool:
-    kinds = {type(each.predictor.model.target) for each in (network, other)}
-    return len(kinds) == 1 and network.class_ids[: len(other.class_ids)] == other.class_ids
+def _goes_on_from(network: Snapshot, other: Snapshot) -> bool:
+    """Whether it has the other's layers and working grid, and the same meaning for each of its outputs."""
+    new, old = (
+        (each.settings, each.preprocessing, type(each.target))
+        for each in (network.predictor.model, other.predictor.model)
+    )
+    return new == old and network.class_ids[: len(other.class_ids)] == other.class_ids
 
 
 class ProjectModel:
@@ -325,11 +329,7 @@ class ProjectModel:
         settings, began, parts = self.folder.settings(), time.monotonic(), self.cases.parts
         if settings.chosen_model == "start" or not (is_due or began >= self._judging_due):
             return
-        if (
-            self._shown
-            and not _has_outputs_of(network, self._shown)
-            and trainer.planned_steps < WARMING_STEPS
-        ):
+        if self._shown and not _goes_on_from(network, self._shown) and trainer.planned_steps < WARMING_STEPS:
             return
         if self._shown:
             has_passed = self._judge.keeps_up(network, self._shown, parts, settings)

@@ -186,9 +186,10 @@ class OnlineTrainer:
         earlier, start = self._description, self._start
         if earlier and (start or suits(earlier, wanted, typical)):
             network = untrained_network(description := with_target(earlier, wanted, earlier))
+            carry_over(network, self._weights, (earlier.target, description.target))
         else:
             network = starting_network(plan, description := with_grid(wanted, start) if start else wanted)
-        carry_over(network, self._weights, (earlier.target, description.target) if earlier else None)
+            carry_over(network, self._weights)
         store = CaseStore(description, self._arrays)
         if self._trainer and earlier and earlier.preprocessing == description.preprocessing:
             images = self._trainer.cases.by_name
@@ -209,7 +210,8 @@ class OnlineTrainer:
     def _prepare(self, trainer: Trainer, name: str, is_same_scan: bool) -> None:
         store, case = trainer.cases, self.cases[name].with_classes(self._classes)
         before = store.by_name.get(name) if is_same_scan else None
-        (store.relabel if before else store.put)(name, case.scan, case.mask, case.outlined)
+        outlined = case.outlined() if store.description.target.finds_objects else None
+        (store.relabel if before else store.put)(name, case.scan, case.mask, outlined)
         trainer.focus_on(name, before)
 
     def _put_pseudo_labels(self, store: CaseStore, name: str, scan: Scan, mask: Segmentation) -> None:

@@ -157,8 +157,10 @@ class Layers:
         predicted = prediction.objects if prediction else None
         top = Segmentation(grid, settings.classes, (labels,))
         if predicted is not None or "objects" in self.runs:
-            from nestseg.project_folder.objects import numbered
+            from nestseg.project_folder.objects import numbered, without_overpainted
 
+            if predicted is not None and is_painted:
+                predicted = without_overpainted(predicted, self.merged(PAINTED).array())
             known = self["objects"].view(np.int32) if "objects" in self.runs else None
             covered = [int(self.layer(f"objects{depth}").values.max()) for depth in self._depths]
             objects = numbered(
@@ -184,7 +186,7 @@ class Layers:
         """Under a stroke, only a class that is known to lie under the stroke's class stays."""
         from scipy.ndimage import find_objects
 
-        is_repainted, planes = top.labels != before, [top.layers[0]]
+        is_repainted, planes = (top.labels != before) | (self.merged(PAINTED).array() == 0), [top.layers[0]]
         table = None if top.object_classes is None else dict(enumerate(top.object_classes.tolist()))
         covered = [(self[f"beneath{depth}"], f"objects{depth}") for depth in self._depths]
         for classes, name in (*covered, (np.where(is_repainted, before, UNLABELLED), "objects")):

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy import ndimage
 
+from nestseg.labels import UNLABELLED
 from nestseg.labels.components import components
-from nestseg.labels.numbering import grown
+from nestseg.labels.numbering import grown, sizes_of
 
 CRUMB = 0.05
 """A piece under this share of the largest is a slip of the cut, and no object."""
@@ -34,6 +35,15 @@ def numbered(
             np.copyto(objects, own, where=own > 0)
         objects[inside] = _renumbered(objects[inside], classes[inside], 0 if reserved is None else kept)
     return whole
+
+
+def without_overpainted(objects: np.ndarray, strokes: np.ndarray) -> np.ndarray:
+    """Without the fragments that lie within an outline over twice their size, which is one object."""
+    pieces, inside = components(strokes % UNLABELLED)[0], objects > 0
+    sizes = sizes_of(pieces)
+    is_over = (2 * np.bincount(pieces[inside], minlength=len(sizes)) < sizes)[pieces]
+    is_fragment = 2 * np.bincount(objects[is_over], minlength=int(objects.max()) + 1) > sizes_of(objects)
+    return objects * ~is_fragment[objects]
 
 
 def cut_apart(inside: np.ndarray, line: np.ndarray, plane: np.ndarray) -> np.ndarray | None:
