@@ -143,6 +143,12 @@ def test_measure_replaces_only_its_own_tables_and_only_when_asked(cli, tmp_path)
     assert "nestseg predict" in cli("measure", pair[0], masks, "--out", masks, "--overwrite").err
 
 
+def test_a_painting_project_is_measured_as_its_masks_are(tmp_path):
+    images, masks = (save(tmp_path / f"{name}/a.png", square()).parent for name in ("in", "drawn"))
+    nestseg.Project(images, tmp_path / "project", ["spot"], masks=masks)
+    assert nestseg.measure(images, tmp_path / "project").objects[0]["area"] == 25
+
+
 def test_a_mask_of_another_size_is_refused_and_nothing_is_written(cli, tmp_path):
     pair = (
         save(tmp_path / "in/a.png", square()).parent,

@@ -69,7 +69,7 @@ class ObjectSummary:
     scored: int
     patient_f1: list[float]
     is_headline: bool
-    """The references tell objects apart, so these scores say more than Dice does."""
+    """The references tell several objects of a class apart, so these scores say more than Dice does."""
 
     def to_json(self) -> dict[str, Any]:
         basis = {"cases": self.scored, "patients": len(self.patient_f1), "f1_by_patient": self.patient_f1}
@@ -216,7 +216,9 @@ def _summarise_objects(cases: Sequence[CaseScores]) -> ObjectSummary | None:
         pooled=Matches.total([each for _, each in matches]),
         scored=len(scored),
         patient_f1=patient_means(columns["object_f1"], groups)[0].tolist(),
-        is_headline=any(case.has_true_objects for case in cases),
+        is_headline=any(
+            each.objects.reference > 1 for c in cases if c.has_true_objects for each in c.classes
+        ),
     )
 
 
