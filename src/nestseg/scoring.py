@@ -12,15 +12,15 @@ from nestseg.metrics.case import CaseScores, score_case
 from nestseg.metrics.intervals import LEAST_PATIENTS, patient_means
 from nestseg.metrics.overlap import mean_dice, whole_dice
 from nestseg.metrics.summary import Evaluation, summarise
-from nestseg.metrics.yardstick import Yardstick
+from nestseg.metrics.tolerances import Tolerances
 from nestseg.scans import Scan
 
 Predict = Callable[[Case, Scan], Prediction]
 """Its segmentation has the data set's classes."""
 
 
-def yardstick_of(dataset: Dataset) -> Yardstick:
-    return Yardstick.suiting(None if case.has_nominal_spacing else case.spacing for case in dataset.cases)
+def tolerances_of(dataset: Dataset) -> Tolerances:
+    return Tolerances.suiting(None if case.has_nominal_spacing else case.spacing for case in dataset.cases)
 
 
 def score_each(
@@ -30,7 +30,7 @@ def score_each(
 
     Where the model was `trained_on` another data set, predictions and scores are in that one's classes.
     """
-    yardstick = yardstick_of(dataset)
+    tolerances = tolerances_of(dataset)
 
     def scored(case: Case) -> CaseScores:
         scan, reference = dataset.read(case)
@@ -39,7 +39,7 @@ def score_each(
             reference = reference.reclassed(trained_on.classes, indices)
         predicted = predict(case, scan).segmentation
         return score_case(
-            case.name, predicted, reference, yardstick=yardstick, group=case.group, patient=case.patient
+            case.name, predicted, reference, tolerances=tolerances, group=case.group, patient=case.patient
         )
 
     return [scored(case) for case in cases]

@@ -11,7 +11,7 @@ from nestseg.labels.classes import MaskClass
 from nestseg.metrics.case import METRICS
 from nestseg.metrics.overlap import dice_per_class
 from nestseg.metrics.summary import summarise
-from nestseg.metrics.yardstick import Yardstick
+from nestseg.metrics.tolerances import Tolerances
 
 BINARY = [MaskClass(value=0), MaskClass(value=255)]
 GRIDS = [((40, 53), (0.7, 1.3)), ((20, 25, 14), (0.8, 1.1, 3.0))]
@@ -60,7 +60,7 @@ def test_surface_scores_agree_with_monai(shape, spacing):
     torch, monai = pytest.importorskip("torch"), pytest.importorskip("monai.metrics")
     masks = blobs(1, shape)
     one_hot = [torch.tensor(np.stack([mask == index for index in range(3)])[None]) for mask in masks]
-    ours = score_arrays("x", *masks, 3, spacing, yardstick=Yardstick("mm", 1.2)).classes
+    ours = score_arrays("x", *masks, 3, spacing, tolerances=Tolerances("mm", 1.2)).classes
     hd95 = monai.compute_hausdorff_distance(*one_hot, percentile=95, spacing=spacing)
     surface_dice = monai.compute_surface_dice(*one_hot, [1.2, 1.2], spacing=spacing, use_subvoxels=True)
     assert [c.metrics["hd95"] for c in ours] == pytest.approx(hd95[0].tolist(), rel=1e-5)

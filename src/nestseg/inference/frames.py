@@ -65,7 +65,7 @@ def predict_stack(
         found = replace(found, doubt=judged.doubt, differences=judged.differences)
     objects = _joined(found.segmentation, model)
     if (cut := stacking(objects.layers[0])) > SLABS and scan.shape[2] >= LEAST_SLICES:
-        # Noise parts a thin slice's objects differently from the next one's, and averaging calms it.
+        # Noise splits a thin slice's objects differently from the next one's, and averaging calms it.
         thick, slice_of = (
             predict_frames(_thickened(scan), like(clearest)),
             np.arange(scan.shape[2]) // MERGED_SLICES,

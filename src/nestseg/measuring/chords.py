@@ -12,7 +12,7 @@ import numpy as np
 
 CALIPER_ANGLES = np.radians(np.arange(180))  # half a degree off shortens a diameter by 0.004%
 CACHED_CHORDS = 2**14
-"""The caliper goes over this many at a time, since they fit the processor's cache."""
+"""The caliper goes over this many at a time, since they fit the CPU's cache."""
 SAMPLED_DIRECTIONS = 4000
 
 

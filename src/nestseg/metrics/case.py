@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from statistics import fmean
+from typing import Annotated
 
 import numpy as np
-from pydantic import TypeAdapter
+from pydantic import AliasChoices, Field, TypeAdapter
 
 from nestseg.labels import Segmentation
 from nestseg.labels.components import components, memory_order
@@ -17,8 +18,8 @@ from nestseg.metrics.lesions import SIZES, Detection, detect_lesions
 from nestseg.metrics.matching import Matches, Matching, match_objects
 from nestseg.metrics.overlap import Counts, count_whole_classes
 from nestseg.metrics.surface import hd95, surface_dice
+from nestseg.metrics.tolerances import Tolerances
 from nestseg.metrics.unlabelled import are_strokes, bridged, widened
-from nestseg.metrics.yardstick import Yardstick
 
 OUTLINE_METRICS = {"hd95": "HD95", "surface_dice": "Surface Dice", "centreline_dice": "Centreline Dice"}
 OBJECT_METRICS = {
@@ -82,7 +83,8 @@ class CaseScores:
     """As the user states it, and never from a DICOM header."""
     classes: tuple[ClassScores, ...]
     """The foreground classes, in order."""
-    yardstick: Yardstick
+    tolerances: Annotated[Tolerances, Field(validation_alias=AliasChoices("tolerances", "yardstick"))]
+    """Runs up to format version 3 store it under the second name."""
     diagonal: float
     """Of the grid: the worst distance that there can be."""
     unlabelled_share: float
@@ -91,6 +93,10 @@ class CaseScores:
     """Over all objects, whatever their classes, where either mask tells objects apart."""
     has_true_objects: bool = False
     """The reference tells objects apart, so that touching ones are not taken for one."""
+
+    @property
+    def yardstick(self) -> Tolerances:  # TRANSITION
+        return self.tolerances
 
     @property
     def dice(self) -> float | None:
@@ -108,7 +114,7 @@ def score_case(
     predicted: Segmentation,
     reference: Segmentation,
     *,
-    yardstick: Yardstick | None = None,
+    tolerances: Tolerances | None = None,
     group: int | str | None = None,
     patient: str | None = None,
 ) -> CaseScores:
@@ -116,12 +122,12 @@ def score_case(
     if predicted.shape != reference.shape:
         raise ValueError(f"masks of shapes {predicted.shape} and {reference.shape} cannot be compared")
     if reference.grid.has_time:
-        score = partial(score_case, name, yardstick=yardstick, group=group, patient=patient)
+        score = partial(score_case, name, tolerances=tolerances, group=group, patient=patient)
         guesses, truths = frames_of(replace(predicted, grid=reference.grid)), frames_of(reference)
         return _over_frames(list(map(score, guesses, truths)))
     steps = steps_of(reference.grid)
-    tolerances = yardstick or Yardstick.suiting([None if steps is None else reference.grid.spacing])
-    steps = np.eye(len(reference.shape)) if steps is None or tolerances.unit == "px" else steps
+    chosen = tolerances or Tolerances.suiting([None if steps is None else reference.grid.spacing])
+    steps = np.eye(len(reference.shape)) if steps is None or chosen.unit == "px" else steps
     diagonal, unlabelled = float(np.linalg.norm(steps @ reference.shape)), reference.unlabelled
     has_shapes = unlabelled is None or not are_strokes(~unlabelled)
     predicted = _where_labelled(predicted, reference)
@@ -139,10 +145,10 @@ def score_case(
             for each, layers, shape, mask in zip((predicted, reference), sides, shapes, masks, strict=True)
         )
         matching = match_objects(guessed, true)
-        lesions, objects = detect_lesions(matching, steps, tolerances.lesion_sizes), matching.counts()
+        lesions, objects = detect_lesions(matching, steps, chosen.lesion_sizes), matching.counts()
         outlines = {"hd95": diagonal, "surface_dice": 0.0, "centreline_dice": 0.0}
         if all(mask.any() for mask in masks):
-            outlines = _outline_scores(shapes, known, steps, grid, tolerances.tolerance)
+            outlines = _outline_scores(shapes, known, steps, grid, chosen.tolerance)
         return ClassScores.of(counts, outlines, lesions, objects)
 
     boxes = class_boxes(predicted, reference)
@@ -160,7 +166,7 @@ def score_case(
         name if group is None else group,
         patient,
         classes,
-        tolerances,
+        chosen,
         diagonal,
         0.0 if unlabelled is None else float(unlabelled.mean()),
         match_segmentations(predicted, reference).counts() if has_objects else None,

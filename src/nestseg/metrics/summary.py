@@ -12,7 +12,7 @@ from nestseg.metrics.intervals import Estimate, estimate_mean, patient_means
 from nestseg.metrics.lesions import Detection
 from nestseg.metrics.matching import Matches
 from nestseg.metrics.overlap import Counts
-from nestseg.metrics.yardstick import Yardstick
+from nestseg.metrics.tolerances import Tolerances
 
 VOXEL_SCORES = ("dice", "iou", "sensitivity", "precision", "accuracy", "kappa")
 EMPTY = ("neither", "prediction", "reference", "both")
@@ -91,12 +91,16 @@ class Evaluation:
     """Where the predictions or the references tell objects apart."""
 
     @property
-    def yardstick(self) -> Yardstick:
-        return self.cases[0].yardstick
+    def tolerances(self) -> Tolerances:
+        return self.cases[0].tolerances
+
+    @property
+    def yardstick(self) -> Tolerances:  # TRANSITION
+        return self.tolerances
 
     @property
     def unit(self) -> str:
-        return self.yardstick.unit
+        return self.tolerances.unit
 
     @property
     def patients(self) -> dict[str, str]:
@@ -130,8 +134,8 @@ class Evaluation:
             "unlabelled_share": self.unlabelled_share,
             "notes": list(self.notes),
             "unit": self.unit,
-            "tolerance": self.yardstick.tolerance,
-            "lesion_sizes": list(self.yardstick.lesion_sizes),
+            "tolerance": self.tolerances.tolerance,
+            "lesion_sizes": list(self.tolerances.lesion_sizes),
             "mean_dice": self.mean_dice,
             **(self.objects.to_json() | {"mean_class_f1": self.mean_class_f1} if self.objects else {}),
             "classes": {key: summary.to_json() for key, summary in self.classes.items()},

@@ -25,7 +25,7 @@ CASES_AT_ONCE = 2
 LARGE_VOXELS = 2**25
 """Larger scans are only read side by side, which keeps memory near that of one."""
 WORK_PER_COMMIT = 20
-"""A commit rewrites the tables, so the next waits this many times the processor time that it took."""
+"""A commit rewrites the tables, so the next waits this many times the CPU time that it took."""
 DETACHED_HEADERS = (".hdr", ".mhd", ".nhdr")
 
 Watch = Callable[[int, int], None]

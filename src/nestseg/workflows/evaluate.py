@@ -11,10 +11,10 @@ from nestseg.errors import InputError
 from nestseg.files import write_csv, write_text
 from nestseg.metrics.case import score_case
 from nestseg.metrics.summary import Evaluation, summarise
-from nestseg.metrics.yardstick import Yardstick
+from nestseg.metrics.tolerances import Tolerances
 from nestseg.outputs import OutputFolder
 from nestseg.report.evaluation import write_evaluation_report
-from nestseg.scoring import yardstick_of
+from nestseg.scoring import tolerances_of
 from nestseg.workflows.learned_cases import read_learned
 
 logger = logging.getLogger(__name__)
@@ -44,12 +44,12 @@ def evaluate(
         predicted, reference, DataOptions(**data_options), Path(images) if images else None
     )
     dataset = pairs.dataset
-    yardstick = yardstick_of(dataset).with_tolerance(tolerance)
+    tolerances = tolerances_of(dataset).with_tolerance(tolerance)
     cases = [
-        score_case(c.name, *pairs.read(c)[1:], yardstick=yardstick, group=c.group, patient=c.patient)
+        score_case(c.name, *pairs.read(c)[1:], tolerances=tolerances, group=c.group, patient=c.patient)
         for c in dataset.cases
     ]
-    notes = [*dataset.notes, *_notes(dataset, yardstick, predicted)]
+    notes = [*dataset.notes, *_notes(dataset, tolerances, predicted)]
     evaluation = summarise(cases, dataset.classes, knows_patients=dataset.knows_patients, notes=notes)
     for note in evaluation.notes:
         logger.info(note)
@@ -78,8 +78,8 @@ def _open_outputs(out: Path, reference: Path, overwrite: bool) -> OutputFolder:
     return outputs
 
 
-def _notes(dataset: Dataset, yardstick: Yardstick, predicted: Path) -> Iterator[str]:
-    if yardstick.unit == "px" and any(
+def _notes(dataset: Dataset, tolerances: Tolerances, predicted: Path) -> Iterator[str]:
+    if tolerances.unit == "px" and any(
         case.spacing and not case.has_nominal_spacing for case in dataset.cases
     ):
         yield "Only some masks state their spacing, so all distances are in pixels."
