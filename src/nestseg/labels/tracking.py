@@ -8,7 +8,6 @@ from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from nestseg.labels.components import find_chords
 from nestseg.labels.frames import frames_of, joined_frames
@@ -85,6 +84,8 @@ def _spots(frame: Segmentation) -> _Spots:
 
 
 def _reach(spots: Sequence[_Spots]) -> float:
+    from scipy.spatial import KDTree
+
     seen = [each.points for each in spots if len(each.points)]
     steps = [KDTree(before).query(after)[0] for before, after in pairwise(seen)]
     usual_step = np.median(np.concatenate(steps)) if steps else 0
@@ -95,6 +96,7 @@ def _chains(spots: Sequence[_Spots]) -> list[set[tuple[int, int]]]:
     """Each track's objects, as a frame and a place in it. An object may be missed in one frame."""
     from laptrack import LapTrack
     from networkx import weakly_connected_components
+    from scipy.spatial import KDTree
 
     reach = _reach(spots)
     tracker = LapTrack.model_validate(COSTS)
