@@ -7,7 +7,7 @@ from nestseg.datasets.masks.companions import companion_paths
 from nestseg.datasets.masks.declared import write_legend
 from nestseg.datasets.opening import open_dataset, open_masks, survey
 from nestseg.datasets.options import DataOptions
-from nestseg.datasets.predictions import Predictions, open_mask_pairs, open_predictions
+from nestseg.datasets.predictions import Predictions, open_predictions
 from nestseg.datasets.split import Split, refuse_leaks, split_cases, split_folds
 
 __all__ = [
@@ -20,7 +20,6 @@ __all__ = [
     "companion_paths",
     "match_classes",
     "open_dataset",
-    "open_mask_pairs",
     "open_masks",
     "open_predictions",
     "refuse_leaks",

@@ -174,16 +174,6 @@ class Dataset:
         image, mask = part.read(at)
         return image, with_objects(mask) if self.has_instances else mask
 
-    def load(self, case: Case) -> tuple[Scan, np.ndarray]:
-        image, mask = self.read(case)
-        return image, mask.partial_labels()
-
-    def load_instances(self, case: Case) -> np.ndarray:
-        return self.read(case)[1].numbered().objects.astype(np.int32)
-
-    def load_objects(self, case: Case) -> np.ndarray | None:
-        return self.read(case)[1].objects
-
 
 def match_classes(test: Dataset, training: Dataset) -> np.ndarray:
     """A table from the test data's class indices to the training data's. `UNLABELLED` stays as it is."""

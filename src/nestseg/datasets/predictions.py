@@ -228,18 +228,3 @@ def _in_reference_classes(
             f"No reference has {', '.join(others)}. To match another name, give --labels THIS=THAT."
         )
     return mapping if mapping.classes[1:] else replace(mapping, classes=(background, MaskClass(value=1)))
-
-
-def open_mask_pairs(*arguments):  # type: ignore[no-untyped-def]
-    from types import SimpleNamespace
-
-    found = open_predictions(*arguments)
-    cases = {case.name: case for case in found.dataset.cases}
-
-    def load(name):  # type: ignore[no-untyped-def]
-        grid, guess, truth = found.read(cases[name])
-        return SimpleNamespace(predicted=guess.labels, reference=truth.partial_labels(), grid=grid)
-
-    return SimpleNamespace(
-        names=tuple(cases), classes=found.dataset.classes, load=load, image=lambda name: load(name).grid
-    )

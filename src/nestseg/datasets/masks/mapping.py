@@ -11,7 +11,6 @@ import numpy as np
 
 from nestseg.datasets.masks.values import MaskValues, look_up
 from nestseg.labels import MaskClass, Segmentation
-from nestseg.labels.tracking import tracked
 from nestseg.scans import Scan
 
 NO_CLASS = -1
@@ -22,7 +21,11 @@ HIGHEST_NUMBER = 1 << 22
 
 def with_objects(mask: Segmentation) -> Segmentation:
     """Its own objects, or else its connected components. Those of a time series are followed, not joined."""
-    return tracked(mask) if mask.grid.has_time and not mask.has_objects else mask.numbered()
+    if mask.has_objects or not mask.grid.has_time:
+        return mask.numbered()
+    from nestseg.labels.tracking import tracked
+
+    return tracked(mask)
 
 
 @dataclass(frozen=True, eq=False)

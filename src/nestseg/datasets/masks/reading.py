@@ -165,7 +165,8 @@ def _inside(mask: Scan, codes: np.ndarray) -> np.ndarray:
 
 def _numbers_objects(mask: Scan, codes: np.ndarray) -> list[int]:
     """The numbers in a file of one structure, if it has several that are neither soft edges nor specks."""
-    values, counts = (part[1:] for part in count_values(np.append(codes[codes > 0], codes.dtype.type(0))))
+    values, counts = count_values(codes)
+    values, counts = values[values > 0], counts[values > 0]
     if len(values) < 2 or mask.lossy or values[counts.argmax()] == WHITE == values[-1]:
         return []
     return values.tolist() if count_pieces(codes) <= 2 * len(values) else []
