@@ -4,14 +4,14 @@ import pytest
 from painting.quick_learning import NearestBrightness
 from PIL import Image
 
-from nestseg.painting import model, saved_model
+from nestseg.painting import model, snapshots
 from nestseg.painting.project import Project
 
 
 @pytest.fixture
 def quick(monkeypatch):
     monkeypatch.setattr(model, "new_trainer", lambda *_: NearestBrightness())
-    monkeypatch.setattr(saved_model.SavedModel, "write", lambda *_: None)
+    monkeypatch.setattr(snapshots.SavedModel, "write", lambda *_: None)
 
 
 @pytest.fixture

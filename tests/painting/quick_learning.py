@@ -28,7 +28,7 @@ class NearestBrightness:
     def follow(self, guide):
         pass
 
-    def familiar(self):
+    def familiar(self, recipe):
         return None
 
     def step(self):

@@ -41,6 +41,9 @@ class Judge:
     def __init__(self, start: Snapshot | None, unpainted: Mapping[str, Callable[[], Scan]]) -> None:
         self._start, self._unpainted = start, unpainted
         self._of_start: dict[object, Prediction] = {}
+        self.reset()
+
+    def reset(self) -> None:
         self._witnesses: list[str] = []
         self._floor: float | None = None
         self._accepted: list[PaintedCase] = []

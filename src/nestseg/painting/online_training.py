@@ -13,7 +13,7 @@ from nestseg.inference.out_of_distribution import learn_distribution
 from nestseg.inference.predictor import Predictor
 from nestseg.inference.torch_engine import TorchEngine, untrained_network
 from nestseg.labels import UNLABELLED, MaskClass, Segmentation
-from nestseg.model.description import Familiar, ModelDescription
+from nestseg.model.description import Familiar, ModelDescription, Preprocessing
 from nestseg.networks.device import Device
 from nestseg.networks.encoders import BACKBONES, DEFAULT_BACKBONE
 from nestseg.painting.cases import PaintedCase
@@ -162,13 +162,13 @@ class OnlineTrainer:
         description = self._description.model_copy(update={"finish": finish})
         return Predictor(description, TorchEngine(copy.deepcopy(network, memo).eval(), self._device))
 
-    def familiar(self) -> Familiar | None:
-        """What the labelled cases are like."""
-        prepared = self._trainer.cases.by_name if self._trainer else {}
+    def familiar(self, recipe: Preprocessing) -> Familiar | None:
+        """What the labelled cases are like, if they have been prepared in this way."""
+        if not self._trainer or self._trainer.cases.description.preprocessing != recipe:
+            return None
+        prepared = self._trainer.cases.by_name
         seen = [(case.scan, prepared[name].image) for name, case in self.cases.items() if name in prepared]
-        return (
-            learn_distribution(seen, self._description.preprocessing) if seen and self._description else None
-        )
+        return learn_distribution(seen, recipe) if seen else None
 
     def _planned(self) -> Trainer | None:
         data = PaintedData([case.with_classes(self._classes) for case in self.cases.values()], self._classes)

@@ -129,24 +129,19 @@ class Project:
     def shown_model(self) -> str | None:
         """In words."""
         chosen, start = self.folder.settings().chosen_model, self.folder.start()
-        if self.model.shows_network:
-            return f"the project's model{', as you chose' * bool(chosen)}"
-        if not start:
-            return None
-        reason = (
-            ", as you chose"
-            if chosen == "start"
-            else ", until the project's has done better on a corrected scan"
-        )
-        return f"{start.name}, the starting model{reason * self.model.has_network}"
+        if self.model.snapshots.has_shown:
+            reason = ", as it was before it fell behind on your masks" * self.model.is_held_back
+            return f"the project's model{reason or ', as you chose' * bool(chosen)}"
+        reason = ", as you chose" if chosen == "start" else ", until the project's has done better"
+        return f"{start.name}, the starting model{reason * self.model.is_held_back}" if start else None
 
     @property
     def can_go_back(self) -> bool:
-        return bool(self.model.start) and self.model.shows_network
+        return bool(self.model.start) and self.model.snapshots.has_shown
 
     @property
     def can_go_forward(self) -> bool:
-        return self.model.is_behind and not self.model.shows_network
+        return self.model.is_held_back
 
     def go_back(self) -> None:
         """Show the starting model from now on."""
@@ -157,7 +152,7 @@ class Project:
         self.model.choose("start")
 
     def go_forward(self) -> None:
-        """Show the project's own model from now on, though it may be worse."""
+        """Show the project's newest model, though it may be worse."""
         self.model.choose("learned")
 
     def add_class(self, name: str) -> int:
@@ -199,7 +194,7 @@ class Project:
         if prompt.label not in range(len(self.classes) + 1):
             remedy = f"Use 0 for the background, and 1 to {len(self.classes)} for the classes"
             raise InputError(case, f"cannot be clicked with {prompt.label!r}", remedy)
-        with self.model.clicking:
+        with self.model.urgent:
             shown = self._as_shown(case, (), wait=np.prod(scan.shape) <= CLICKED_VOXELS)
             earlier = [each for each in self.clicks(case) if shown.labels[each.point] == each.label]
             answer = self.model.prompter.answer(scan, shown.labels, prompt, earlier, shown.objects)

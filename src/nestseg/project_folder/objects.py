@@ -78,14 +78,16 @@ def _split(objects: np.ndarray, inside: np.ndarray, highest: int = 0) -> np.ndar
 
 def _renumbered(objects: np.ndarray, classes: np.ndarray, kept: int) -> np.ndarray:
     """A number for each object's pixels of each class: its own, for most of one up to `kept`, or the next."""
-    pairs, places, sizes = np.unique(
-        objects.astype(np.int64) << 8 | classes, return_inverse=True, return_counts=True
-    )
-    numbers, by_size = pairs >> 8, np.argsort(-sizes, kind="stable")
+    base = int(classes.max()) + 1
+    sizes = np.bincount(codes := objects.astype(np.int64) * base + classes)
+    pairs = np.flatnonzero(sizes)
+    numbers, by_size = pairs // base, np.argsort(-sizes[pairs], kind="stable")
     is_new = np.ones(len(pairs), bool)
     is_new[by_size[np.unique(numbers[by_size], return_index=True)[1]]] = False
     is_new |= numbers > kept
-    return np.where(is_new, kept + np.cumsum(is_new), numbers)[places]
+    table = np.zeros(len(sizes), np.int32)
+    table[pairs] = np.where(is_new, kept + np.cumsum(is_new), numbers)
+    return table[codes]
 
 
 def _grow(objects: np.ndarray, inside: np.ndarray) -> None:

@@ -123,7 +123,7 @@ def _state(project: Project) -> str:
     is_full = all(each.state == "accepted" for each in project.history.records().values())
     needs_model = not is_full or len(records) < len(project.images.sources)
     return digest_of(
-        [records, settings, list(project.images.sources), needs_model and project.model.identity]
+        [records, settings, list(project.images.sources), needs_model and project.model.snapshots.identity]
     )
 
 

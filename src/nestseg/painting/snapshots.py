@@ -1,6 +1,9 @@
-"""A project's network on disk. Only the one that is shown lies at the top, where other commands look."""
+"""The states of a project's network: the newest, the one that is shown, and earlier ones for Undo."""
 
 import logging
+import threading
+from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 
 from nestseg.errors import InputError
@@ -11,6 +14,8 @@ from nestseg.painting.history import EditHistory
 from nestseg.painting.predictions import Snapshot
 
 logger = logging.getLogger(__name__)
+
+KEPT_FOR_UNDO = 8
 
 
 class Learned(Record):
@@ -70,3 +75,64 @@ class SavedModel:
                 classes = tuple(settings.classes[index] for index in indices)
                 if all(indices[1:]) and classes != saved.classes:
                     write_record(self.run.description, saved.model_copy(update={"classes": classes}))
+
+
+class Snapshots:
+    """Only the one that is shown is saved at the project's top, where other commands look for a model."""
+
+    def __init__(self, history: EditHistory, device: str | None) -> None:
+        path, self._device = history.folder.path, device
+        self.files = SavedModel(history, path), SavedModel(history, path / "candidate")
+        self.newest: Snapshot | None = None
+        self.shown: Snapshot | None = None
+        """The last that has passed. Until one has, the starting model is shown."""
+        self._saved: tuple[Snapshot | None, Snapshot | None] | None = None
+        self._earlier = deque[tuple[Snapshot | None, Snapshot | None]](maxlen=KEPT_FOR_UNDO)
+        self._loading = threading.Lock()
+
+    def load(self) -> None:
+        """This imports torch, for which the properties do not wait."""
+        with self._loading:
+            if self._saved is None:
+                shown, candidate = (each.load(self._device) for each in self.files)
+                self.newest, self.shown, self._saved = candidate or shown, shown, (shown, candidate)
+
+    @property
+    def has_shown(self) -> bool:
+        return bool(self.shown) if self._saved else self.files[0].exists()
+
+    @property
+    def has_newer(self) -> bool:
+        return self.newest is not self.shown if self._saved else self.files[1].exists()
+
+    @property
+    def identity(self) -> str | None:
+        """Of the one that is shown. It outlasts a restart."""
+        if not self._saved and self.has_shown:
+            return self.files[0].learned().identity
+        return self.shown.identity if self.shown else None
+
+    def save(self, finished: Callable[[Snapshot], Snapshot]) -> None:
+        """Those that have changed."""
+        if self._saved:
+            wanted = self.shown, self.newest if self.has_newer else None
+            for at in (1, 0):
+                if (model := wanted[at]) is not self._saved[at]:
+                    self.files[at].write(model and finished(model))
+            self._saved = wanted
+
+    def remember(self) -> None:
+        if not self._earlier or self._earlier[-1][0] is not self.newest:
+            self._earlier.append((self.newest, self.shown))
+
+    def before(self, case: str, step: int) -> tuple[Snapshot | None, Snapshot | None]:
+        """The last `newest` and `shown` that knew no later edit of the case, if any are left."""
+
+        def knows_later(models: tuple[Snapshot | None, ...]) -> bool:
+            return any(model and model.steps.get(case, 0) > step for model in models)
+
+        while self._earlier and knows_later(self._earlier[-1]):
+            self._earlier.pop()
+        if not knows_later((self.newest, self.shown)):
+            return self.newest, self.shown
+        return self._earlier[-1] if self._earlier else (None, None)
