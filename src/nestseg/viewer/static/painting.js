@@ -235,6 +235,7 @@ for (const action of ["undo", "redo", "clear", "keep-strokes", "set-aside"]) {
   $(action).onclick = () => record && !$(action).hidden && edit(action);
 }
 for (const way of ["back", "forward"]) $(`model-${way}`).onclick = () => busy("", () => ask("POST", `model/${way}`).then(hear));
+$("plane").addEventListener("change", () => (upcoming = null));
 $("measure").onclick = () => masks.pin();
 $("show-table").addEventListener("change", () => ($("objects").hidden = !$("show-table").checked));
 $("format").addEventListener("change", () => busy("", hear));

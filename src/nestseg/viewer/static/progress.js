@@ -29,7 +29,7 @@ export function showJob({ job, written, scans }) {
   const isOutOfDate = !isRunning && Boolean(written?.isOutOfDate);
   $("job-text").classList.toggle("warning", isOutOfDate);
   if (isRunning) say($("job-text"), `${figure(done)} of ${figure(total)}`);
-  else if (isOutOfDate) say($("job-text"), `The files in ${written.folder} are out of date.`);
+  else if (isOutOfDate) say($("job-text"), `The masks and tables in ${written.folder} are out of date: the labels or the model have changed since.`);
   else say($("job-text"), written ? `Wrote ${figure(written.masks)} of ${figure(scans[0])} masks, and their tables, to ${written.folder}` : "");
   list($("job-problems"), problems);
 }
