@@ -24,6 +24,10 @@ FIREFOX = {
     "network.proxy.type": 0,
     "network.captive-portal-service.enabled": False,
     "dom.push.connection.enabled": False,
+    "fission.autostart": False,  # one process for all pages starts sooner
+    "dom.ipc.processCount": 1,
+    "dom.ipc.keepProcessesAlive.web": 1,
+    "dom.ipc.processPrelaunch.enabled": False,
     "ui.useOverlayScrollbars": 1,  # as in headless Chromium, they take no width
 }
 

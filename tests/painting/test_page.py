@@ -249,19 +249,22 @@ def test_without_sam_the_page_says_so_and_the_brush_works(serve, project, monkey
     assert project.strokes("a")[10, 20] == 1
 
 
-def test_strokes_made_while_nestseg_is_down_are_saved_by_the_next_start(serve, project, visit):
-    page = visit(first := Served(serve(project), "old"))
+def test_strokes_made_while_nestseg_is_down_are_saved_by_the_next_start(project, visit):
+    page = visit(first := Served(without_learning(project), "old"))
     first.stop()
     draw(page, "1", BAR)
     page.get_by_text("Not saved").wait_for()
-    second = Served(serve(project), "new", first.port)
+    second = Served(without_learning(project), "new", first.port)
     page.get_by_text("has been started again").wait_for()
     draw(page, "0", GROUND)
     assert project.cases["a"] == "untouched"  # the old token is worth nothing
-    assert visit(second).inner_text("#saved") == "Saved"
+    assert (new := visit(second)).inner_text("#saved") == "Saved"
     assert project.strokes("a")[[10, 20], 20].tolist() == [1, 0] and project.folder.record("a").step == 2
     page.get_by_text("has taken over").wait_for()
-    assert page.evaluate("Object.keys(localStorage)") == []
+    draw(new, "1", DIM)
+    draw(page, "1", [(2, 50), (2, 55)])  # the old tab has not been closed
+    probe(new, (2, 52), "spot")
+    assert settled(new).inner_text("#saved") == "Saved" and new.evaluate("Object.keys(localStorage)") == []
 
 
 def test_only_a_mask_on_the_screen_is_accepted_and_only_on_purpose(taught, visit):
@@ -287,13 +290,51 @@ def test_only_a_mask_on_the_screen_is_accepted_and_only_on_purpose(taught, visit
     assert taught.predict("b").sum() == 500
 
 
-def test_a_lone_stroke_is_accepted_only_after_a_question(serve, project, visit):
-    page = visit(serve(project))
+def test_a_lone_stroke_is_accepted_only_after_a_question(project, strokes, visit):
+    page = visit(without_learning(project))
     draw(page, "1", BAR)
     with page.expect_event("dialog", lambda dialog: not dialog.dismiss()) as question:
         accept(page)
     assert "all the rest as background" in question.value.message
+
+    page.route("**/prediction?*", lambda _: None)  # a model comes, but not yet its mask
+    project.paint("b", strokes)
+    project.learn(1)
+    page.get_by_text("Showing the project's model").wait_for()
+    page.keyboard.press("a")
+    assert "not on the screen yet" in page.get_by_role("alert").inner_text()
     assert settled(page) and project.cases["a"] == "painted"
+
+
+def test_a_slow_volume_is_shown_whole_before_it_is_accepted(quick, volumes, tmp_path, strokes, visit):
+    project = Project(volumes, tmp_path / "project", ["spot"])
+    project.paint("v", strokes.T[..., None], np.s_[:, :, 3:4])
+    project.learn(1)
+    page = visit(without_learning(project))
+    page.route("**/measurements?*", lambda _: None, times=1)  # it does not come by itself
+    page.reload()
+    accept(page)
+    page.get_by_text("Not accepted yet").wait_for()
+    assert project.cases["v"] == "painted"
+    total(page, "3 objects, 8 mL")
+    accept(page)
+    page.get_by_text("1 accepted").wait_for(state="attached")
+    assert project.predict("v").sum() == 2000
+
+
+def test_the_page_says_which_model_it_shows_and_goes_back(quick, pictures, tmp_path, strokes, visit):
+    project = Project(pictures, tmp_path / "project", model="nuclei")
+    project.paint("b", strokes[::-1])
+    project.learn(1)
+    project.go_forward()
+    page = visit(without_learning(project))
+    assert page.inner_text("#model-shown").startswith("Showing the project's model")
+    learned = project.predict("a").sum()
+    total(page, f".*, {learned} px²")
+    page.get_by_role("button", name="Go back").click()
+    page.get_by_text("Showing nuclei, the starting model").wait_for()
+    assert project.predict("a").sum() != learned
+    total(page, f"(.*, {project.predict('a').sum()} px²|none found)")
 
 
 def test_many_classes_are_added_recoloured_and_removed(serve, quick, pictures, tmp_path, visit):

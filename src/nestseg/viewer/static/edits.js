@@ -64,7 +64,8 @@ export class Edits {
           if (scan) this.add("gesture", scan, left.query, left.gesture, id);
         }
       });
-    addEventListener("storage", ({ newValue }) => newValue && look());
+    // A tab whose own address no longer works must not take them back.
+    addEventListener("storage", ({ key, newValue }) => key?.startsWith(STORED) && newValue && JSON.parse(newValue).start !== start && ask("GET", "session").then(look, () => {}));
     await look();
   }
 

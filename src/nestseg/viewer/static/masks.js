@@ -48,7 +48,7 @@ export class Masks {
       fetchStrokes(address(`${path}/strokes`, { ...where, revision })),
     ]);
     const shown = codes.headers.get("Shown");
-    const mask = isPredicted && { shown, revision, isWhole: !isVolume() || (isWhole && shown === this.whole?.shown) };
+    const mask = isPredicted && { shown, revision, hasModel: progress.version !== null, isWhole: !isVolume() || (isWhole && shown === this.whole?.shown) };
     const clicks = record.clicks.filter((click) => click.place[where.plane] === where.slice);
     return { codes: codes.numbers, strokes: strokes.numbers, classes: progress.classes, clicks, mask };
   }
@@ -56,7 +56,9 @@ export class Masks {
   /** The mask that is on the screen, unless the model's part of it, or an edit, is yet to come. */
   onScreen() {
     const { mask, place: drawn } = stage.slice ?? {};
-    return mask && mask.revision === this.now().record?.revision && JSON.stringify(drawn) === JSON.stringify(place()) ? mask : null;
+    const { record, progress } = this.now();
+    const isCurrent = mask && mask.revision === record?.revision && mask.hasModel === (progress.version !== null);
+    return isCurrent && JSON.stringify(drawn) === JSON.stringify(place()) ? mask : null;
   }
 
   /** Have the newest model predict the slice on the screen. Strokes do not wait for this. */
@@ -65,11 +67,11 @@ export class Masks {
     if (!scan || !record || record.hasChanged || document.hidden) return;
     const [of, where] = [scan, place()];
     const wanted = JSON.stringify([where, progress.version, record.state]);
-    if (wanted !== this.#asked && progress.version !== null && !this.#showsWhole()) {
+    if (wanted !== this.#asked && (progress.version !== null || this.#asked) && !this.#showsWhole()) {
       this.#asked = wanted;
       const isDone = await ask("POST", address(`${of.path}/prediction`, where)).catch((error) => scan === of && complain(error.message));
       if (scan !== of) return;
-      if (isDone) this.#predicted.add(JSON.stringify(where));
+      if (isDone && progress.version !== null) this.#predicted.add(JSON.stringify(where));
       this.#answers++;
       await showSlice();
     }
@@ -92,18 +94,25 @@ export class Masks {
   }
 
   #showsWhole() {
-    const { whole } = this;
-    return isVolume() && whole?.revision === this.now().record.revision && (this.#isCurrent() || whole.isQuick || whole.isPinned);
+    const [{ whole }, { record, progress }] = [this, this.now()];
+    if (!isVolume() || whole?.revision !== record.revision) return false;
+    return this.#isCurrent() || (whole.version !== null && progress.version !== null && (whole.isQuick || whole.isPinned));
+  }
+
+  /** Whether the whole scan can be measured without holding up the user's work. */
+  #isAffordable() {
+    const { record, progress } = this.now();
+    if (!isVolume() || record.state === "accepted") return true;
+    if (scan.shape.reduce((a, b) => a * b) > MOST_VOXELS) return progress.version === null && record.state !== "untouched" && !record.hasOnlyStrokes;
+    return progress.learning !== "learning" || (this.whole?.version ?? null) === null || this.whole.isQuick;
   }
 
   #keepMeasuring = oneAtATime(async () => {
-    const { record, progress } = this.now();
     const mask = this.onScreen();
     if (!scan || !mask) return;
     const isPinned = this.#showsWhole() && this.whole.isPinned;
     const isStale = isVolume() ? !this.#isCurrent() && !isPinned : mask.shown !== this.whole?.shown;
-    const needsNoModel = progress.version === null || record.state === "accepted";
-    const isAffordable = !isVolume() || needsNoModel || this.whole?.isQuick || (scan.shape.reduce((a, b) => a * b) <= MOST_VOXELS && (!this.whole || progress.learning !== "learning"));
+    const isAffordable = this.#isAffordable();
     $("measure").hidden = !isStale || isAffordable;
     $("panel").classList.toggle("stale", isStale && !isAffordable);
     $("objects").classList.toggle("stale", isStale && !isAffordable);
