@@ -30,6 +30,8 @@ FIREFOX = {
     "dom.ipc.processPrelaunch.enabled": False,
     "ui.useOverlayScrollbars": 1,  # as in headless Chromium, they take no width
 }
+in_one_browser = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+"""For a test that asks nothing of the browser that the others do not."""
 
 
 @pytest.fixture(scope="module", params=["chromium", "firefox"])

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import nibabel
 import numpy as np
 import pytest
-from browser import Served, browser, is_chromium, on_screen, settled, visit  # noqa: F401
+from browser import Served, browser, in_one_browser, is_chromium, on_screen, settled, visit  # noqa: F401
 from PIL import Image
 from skimage.segmentation import flood
 
@@ -169,6 +169,7 @@ def test_outline_pen_keys_and_classes(serve, project, visit):
     assert labels[30, 45] == 2 and (labels[:30, :45] == 1).any() and (labels[10] == 255).all()
 
 
+@in_one_browser
 def test_a_full_disk_a_second_tab_and_a_changed_image_lose_nothing(
     serve, project, picture, monkeypatch, visit
 ):
@@ -222,6 +223,7 @@ def test_clicks_and_boxes_outline_are_counted_undone_and_accepted(project, visit
     assert np.bincount(project.predict("a").ravel()).tolist() == [2000, 300, 100]
 
 
+@in_one_browser
 def test_a_click_in_any_plane_reaches_its_voxel_and_next_keeps_the_plane(
     serve, quick, volumes, tmp_path, visit
 ):
@@ -238,6 +240,7 @@ def test_a_click_in_any_plane_reaches_its_voxel_and_next_keeps_the_plane(
     assert settled(page).input_value("#plane") == "1"
 
 
+@in_one_browser
 def test_without_sam_the_page_says_so_and_the_brush_works(serve, project, monkeypatch, visit):
     def offline(*_, **__):
         raise InputError("SAM", "could not be downloaded", "Connect once")
@@ -290,6 +293,7 @@ def test_only_a_mask_on_the_screen_is_accepted_and_only_on_purpose(taught, visit
     assert taught.predict("b").sum() == 500
 
 
+@in_one_browser
 def test_a_lone_stroke_is_accepted_only_after_a_question(project, strokes, visit):
     page = visit(without_learning(project))
     draw(page, "1", BAR)
@@ -306,6 +310,7 @@ def test_a_lone_stroke_is_accepted_only_after_a_question(project, strokes, visit
     assert settled(page) and project.cases["a"] == "painted"
 
 
+@in_one_browser
 def test_a_slow_volume_is_shown_whole_before_it_is_accepted(quick, volumes, tmp_path, strokes, visit):
     project = Project(volumes, tmp_path / "project", ["spot"])
     project.paint("v", strokes.T[..., None], np.s_[:, :, 3:4])
@@ -322,6 +327,7 @@ def test_a_slow_volume_is_shown_whole_before_it_is_accepted(quick, volumes, tmp_
     assert project.predict("v").sum() == 2000
 
 
+@in_one_browser
 def test_the_page_says_which_model_it_shows_and_goes_back(quick, pictures, tmp_path, strokes, visit):
     project = Project(pictures, tmp_path / "project", model="nuclei")
     project.paint("b", strokes[::-1])
@@ -363,6 +369,7 @@ def test_many_classes_are_added_recoloured_and_removed(serve, quick, pictures, t
     assert project.folder.settings().classes[40].colour == (1, 2, 3) and project.strokes("a")[10, 20] == 40
 
 
+@in_one_browser
 def test_a_complaint_of_predict_all_goes_when_it_is_no_longer_true(serve, project, visit):
     page = visit(serve(project))
     page.get_by_role("button", name="Predict all").click()

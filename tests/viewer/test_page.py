@@ -3,7 +3,15 @@ from zipfile import ZipFile
 import numpy as np
 import pytest
 import tifffile
-from browser import browser, canvas, downloaded, is_chromium, on_screen, outline, settled, visit  # noqa: F401
+from browser import (
+    canvas,
+    downloaded,
+    in_one_browser,
+    is_chromium,
+    on_screen,
+    outline,
+    settled,
+)
 from PIL import Image
 from scans.synthetic_dicom import series
 
@@ -14,7 +22,7 @@ from nestseg.viewer.viewing import Viewing
 
 
 @pytest.fixture
-def view(visit, tmp_path_factory):  # noqa: F811
+def view(visit, tmp_path_factory):
     return lambda model, *inputs, **size: visit(
         Viewing(tmp_path_factory.mktemp("store"), model, inputs), **size
     )
@@ -78,6 +86,7 @@ def test_a_picked_picture_is_outlined_adjusted_and_downloaded(view, picture_run,
     assert f"{area} px²" in page.inner_text("#legend")
 
 
+@in_one_browser
 def test_overlapping_classes_are_shown_counted_and_downloaded_whole(view, make_run, picture):
     classes = (MaskClass(value=0), MaskClass(value=1, name="disc"), MaskClass(value=2, name="cup"))
     run = make_run(classes=classes, overlapping=((1,), (2,)), finish=Finish())
@@ -133,6 +142,7 @@ def test_a_dropped_dicom_folder_opens_and_bad_files_are_explained(view, picture_
     assert settled(page).get_by_text("Drop a picture").is_visible()
 
 
+@in_one_browser
 def test_the_good_scans_of_a_drop_open_and_the_rest_are_named(view, picture, tmp_path_factory):
     folder = tmp_path_factory.mktemp("dropped")
     for name in ("a.png", "a.jpg", "set/b.png", "set/deeper/c.png", "other/a.png", "letters/a.txt"):
@@ -143,8 +153,6 @@ def test_the_good_scans_of_a_drop_open_and_the_rest_are_named(view, picture, tmp
     (folder / "cut.mha").write_bytes(b"\xff" * 9)
     (folder / "set/lone.nhdr").write_text("NRRD0004\ntype: uchar\ndimension: 1\nsizes: 2\ndata file: x.raw\n")
     page, dropped = view(None), ("0.png", "a.png", "a.jpg", "cut.mha", "set", "letters", "other/a.png")
-    if not is_chromium(page):
-        pytest.skip("Folders cannot be dragged into Firefox from a test")
     drop(page, *(folder / name for name in dropped))
     page.get_by_text("2 of 6").wait_for()
     named = [line.partition(":")[0] for line in settled(page).get_by_role("alert").inner_text().splitlines()]
@@ -164,6 +172,7 @@ def test_each_broken_or_unsupported_file_beside_a_good_one_is_named(view, pictur
     assert sorted(named) == ["cut.png", "film.mp4", "notes"] and page.inner_text("#counter") == "1 of 3"
 
 
+@in_one_browser
 def test_a_download_follows_the_slider_before_the_screen_does(view, picture_run, picture):
     page = view(picture_run, picture)
     own = downloaded_area(page)
@@ -191,6 +200,7 @@ def test_a_reload_keeps_scan_model_threshold_slice_and_window(view, volume_run, 
     assert settled(page).input_value("#model") == ""
 
 
+@in_one_browser
 def test_a_scan_that_another_tab_has_closed_is_explained_and_left(view, picture_run, picture, three):
     page = view(picture_run, three, picture)
     tries = (
@@ -215,6 +225,7 @@ def test_keys_work_on_a_menu_and_a_double_click_closes_one_scan(view, picture_ru
     assert settled(page).locator("#rows button").all_inner_texts() == ["a", "c"]
 
 
+@in_one_browser
 def test_ct_opens_in_its_own_windows_after_any_other_scan(view, picture, tmp_path):
     air_and_tissue = np.repeat(np.int16([-1000, 40, 60]), 100).reshape(15, 20)
     tifffile.imwrite(tmp_path / "slice.tif", air_and_tissue)
@@ -224,6 +235,7 @@ def test_ct_opens_in_its_own_windows_after_any_other_scan(view, picture, tmp_pat
     assert (settled(page).input_value("#window"), page.inner_text("#width-text")) == ("Soft tissue", "400")
 
 
+@in_one_browser
 def test_the_list_sorts_by_uncertainty(view, make_run, three):
     (three / "d.png").write_text("no picture")
     page = view(make_run(), three)
