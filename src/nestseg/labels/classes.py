@@ -9,14 +9,7 @@ Colour = tuple[int, int, int]
 
 UNLABELLED = 255
 """Among class indices, a pixel that nobody has labelled. It counts in no loss, statistic or score."""
-CLASS_COLOURS = [
-    (255, 200, 0),
-    (255, 70, 130),
-    (60, 220, 90),
-    (255, 120, 20),
-    (190, 120, 255),
-    (255, 255, 255),
-]
+FIRST_COLOURS = (255, 200, 0), (255, 70, 130), (60, 220, 90), (255, 120, 20), (190, 120, 255), (255, 255, 255)
 
 
 class MaskClass(BaseModel):
@@ -46,8 +39,8 @@ class MaskClass(BaseModel):
 
 def default_colour(index: int) -> Colour:
     """Ours for the class at an index. No two of the first thousands are the same."""
-    if index <= len(CLASS_COLOURS):
-        return CLASS_COLOURS[index - 1] if index else (0, 0, 0)
+    if index <= len(FIRST_COLOURS):
+        return FIRST_COLOURS[index - 1] if index else (0, 0, 0)
     # Irrational steps never return to a hue, and keep neighbouring classes far apart.
     hue, saturation, brightness = (index * step % 1 for step in (0.618034, 0.754878, 0.569840))
     parts = hsv_to_rgb(hue + 0.25, 1 - 0.55 * saturation, 1 - 0.35 * brightness)

@@ -21,7 +21,7 @@ def on_grid(array: np.ndarray, like: Scan) -> Scan:
 
 def in_values(segmentation: Segmentation, labels: np.ndarray, values: list[int] | None = None) -> Scan:
     """Class indices as the `values`, or else as the classes' own."""
-    table = np.array(values or [label.value for label in class_labels(segmentation)])
+    table = np.array(values or [label.value or 0 for label in class_labels(segmentation)])
     table = table.astype(smallest_type(table))
     if labels.ndim == 2:
         return on_grid(table[labels], segmentation.grid)

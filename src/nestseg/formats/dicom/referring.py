@@ -37,7 +37,8 @@ def check_referable(path: Path | None, name: str) -> None:
 
 def dataset(**attributes: Any) -> Dataset:
     made = Dataset()
-    made.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(made, keyword, value)
     return made
 
 

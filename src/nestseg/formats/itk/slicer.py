@@ -29,7 +29,7 @@ def segments(path: Path, mask: Scan) -> Segmentation | None:
     if not mask.is_partial:
         return None
     with path.open("rb") as stream:
-        header = b"".join(takewhile(bytes.strip, stream)).decode(errors="replace")
+        header = b"".join(takewhile(lambda line: line.strip(), stream)).decode(errors="replace")
     fields: dict[int, dict[str, str]] = defaultdict(dict)
     for match in FIELD.finditer(header):
         fields[int(match[1])][match[2]] = match[3].strip()

@@ -52,7 +52,7 @@ def contour_grid(structures: Sequence[Sequence[np.ndarray]], scan: Scan) -> Cont
     own[:, 3] = own @ [*low[:3], 1]
     blank = np.broadcast_to(np.uint8(0), (high - low + 1)[:3].astype(int))
     # A structure may have gaps. Slices whose step changes give several of one other length.
-    is_even = np.count_nonzero(np.abs(gaps - usual) >= usual / 20) <= len(gaps) / 4
+    is_even = bool(np.mean(np.abs(gaps - usual) >= usual / 20) <= 0.25)
     differs = abs(step / abs(rises[through]) - 1) > 0.05
     return ContourGrid(
         Scan(blank, LPS_TO_RAS @ own, source=scan.source), np.linalg.solve(affine, own), differs, is_even
