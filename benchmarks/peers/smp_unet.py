@@ -18,7 +18,8 @@ import torch
 import torch.nn.functional as F
 
 from nestseg.datasets import open_dataset
-from nestseg.formats import write_mask
+from nestseg.formats import mask_format
+from nestseg.labels import Segmentation
 
 
 class Settings(NamedTuple):
@@ -144,7 +145,8 @@ def main():
     for case in test.cases:
         scan, _ = test.read(case)
         labels = predicted(network, scan, training.channels, settings)
-        write_mask(out / f"{case.name}{ending}", labels, scan, training.classes)
+        mask = Segmentation.from_labels(scan, training.classes, labels)
+        mask_format("as-input").write(out / f"{case.name}{ending}", mask)
 
 
 if __name__ == "__main__":

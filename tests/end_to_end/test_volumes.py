@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import nibabel
 import numpy as np
+from mask_files import write_mask
 from PIL import Image
 from scans.synthetic_dicom import ct_slice, save
 
 import nestseg
-from nestseg.formats import read, read_mask, write_array, write_mask
+from nestseg.formats import read, read_mask, write_array
 from nestseg.labels import MaskClass
 from nestseg.scans import Scan, align
 from nestseg.scans.orientation import TURNS, index_map, turned

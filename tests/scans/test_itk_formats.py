@@ -5,8 +5,9 @@ import pytest
 import SimpleITK
 from scipy.spatial.transform import Rotation
 
-from nestseg import InputError, read
-from nestseg.formats import read_labels, write_array
+from nestseg import read
+from nestseg.formats import ScanSource, mask_ending, read_labels, read_mask, write_array
+from nestseg.scans import align
 
 VALUES = np.arange(60, dtype=np.int16).reshape(5, 4, 3)
 
@@ -84,14 +85,30 @@ def test_a_fourth_axis_is_channels_and_a_colour_picture_keeps_its_rows(tmp_path,
     np.testing.assert_array_equal(read(tmp_path / f"2.{ending}").array, VALUES)
 
 
-def test_segments_keep_their_accents_and_time_is_refused(tmp_path):
+def test_segments_keep_their_accents(tmp_path):
     start = "NRRD0004\ntype: uchar\nencoding: raw\n"
     names = "Segment0_LabelValue:=1\nSegment0_Name:=Lésion"
     (tmp_path / "x.nrrd").write_bytes(f"{start}dimension: 3\nsizes: 2 2 2\n{names}\n\n".encode() + bytes(8))
     assert read_labels(tmp_path / "x.nrrd").classes[1].name == "Lésion"
-    kinds = "kinds: time domain domain domain"
-    (tmp_path / "x.nrrd").write_bytes(
-        f"{start}dimension: 4\nsizes: 2 2 2 2\n{kinds}\n\n".encode() + bytes(16)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "field", "axes"),
+    [
+        ((3, 4, 5, 6), "kinds: time domain domain domain", "XYZT"),
+        ((4, 5, 6, 3), 'kinds: domain domain domain list\nlabels: "" "" "" "time"', "XYZT"),
+        ((4, 5, 3), "kinds: space space time", "XYT"),
+    ],
+)
+def test_an_axis_of_time_is_time(tmp_path, sizes, field, axes):
+    array, path = np.arange(np.prod(sizes), dtype=np.uint8).reshape(sizes), tmp_path / "x.nrrd"
+    header = (
+        f"NRRD0004\ntype: uchar\nencoding: raw\ndimension: {len(sizes)}\nsizes: {' '.join(map(str, sizes))}"
     )
-    with pytest.raises(InputError, match="time series"):
-        read(tmp_path / "x.nrrd")
+    path.write_bytes(f"{header}\n{field}\n\n".encode() + array.tobytes("F"))
+    scan = read(path)
+    assert scan.axes == axes
+    np.testing.assert_array_equal(scan.array, np.moveaxis(array, sizes.index(3), -1))
+    mask = read_mask(write_array(tmp_path / f"mask{mask_ending(ScanSource('x', (path,)))}", scan.array, scan))
+    assert mask.axes == axes
+    np.testing.assert_array_equal(align(mask, scan), scan.array)

@@ -4,20 +4,12 @@ from nestseg.formats.format import MaskFormat
 from nestseg.formats.names import is_outline_file, is_scan_file, outline_name, scan_name
 from nestseg.formats.reading import read, read_channels, read_labels, read_mask, read_outlines
 from nestseg.formats.sources import ScanSource, find_scans, is_dicom_folder
-from nestseg.formats.writing import (
-    MASK_FORMATS,
-    check_referable,
-    mask_ending,
-    mask_format,
-    write_array,
-    write_mask,
-)
+from nestseg.formats.writing import MASK_FORMATS, mask_ending, mask_format, write_array
 
 __all__ = [
     "MASK_FORMATS",
     "MaskFormat",
     "ScanSource",
-    "check_referable",
     "find_scans",
     "is_dicom_folder",
     "is_outline_file",
@@ -32,5 +24,4 @@ __all__ = [
     "read_outlines",
     "scan_name",
     "write_array",
-    "write_mask",
 ]

@@ -4,9 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 
 from nestseg.errors import InputError
 from nestseg.formats import arrays
@@ -15,7 +13,6 @@ from nestseg.formats.itk.slicer import ENDING as SLICER_ENDING  # noqa: F401
 from nestseg.formats.registry import OUTLINE_FORMATS, SCAN_ENDINGS, SCAN_FORMATS, UNREAD
 from nestseg.scans.damage import refusing_damage
 
-UNREAD_ENDINGS = tuple(UNREAD)
 OUTLINE_ENDINGS = (*(ending for each in OUTLINE_FORMATS for ending in each.endings), ".json", ".zip")
 SIGNATURE_WITHIN = {".json": 2**20, ".zip": 2**14, ".dcm": 2**11}
 ROI_SET_AFFIX = re.compile(r"^roi_?set([-_ .]+|$)|[-_ .]+(roi_?set|rois)$|^rois$", re.IGNORECASE)
@@ -44,11 +41,6 @@ def format_of(path: Path) -> str | None:
             return "dicom" if DICOM_START.match(stream.read(132)) else None
     except OSError:
         return None
-
-
-def format_module(name: str) -> ModuleType:
-    """A format's `read` and `write`, imported on first use because their libraries load slowly."""
-    return import_module(f"nestseg.formats.{name}")
 
 
 def is_scan_file(path: Path) -> bool:

@@ -27,7 +27,7 @@ from nestseg.scans.values import common_type, smallest_type
 def read(path: str | PathLike[str]) -> Scan:
     """Read an image file, or a folder that holds one DICOM series."""
     scan = _read(Path(path), as_mask=False)
-    return read_mask(path) if scan.is_partial else scan
+    return read_mask(path) if scan.is_partial or scan.modality == "SEG" else scan
 
 
 def read_channels(

@@ -98,15 +98,3 @@ def mask_format(name: str) -> MaskFormat:
     if name not in MASK_FORMATS:
         raise InputError("--format", f"{name!r} is not known", f"Choose one of {', '.join(MASK_FORMATS)}")
     return MASK_FORMATS[name]
-
-
-def write_mask(target, labels, like, classes, objects=None):  # type: ignore[no-untyped-def]
-    by_ending = {".dcm": "dicom-seg", ".tif": "tiff"}.get(ending(target), "as-input")
-    name = "slicer" if target.name.endswith(".seg.nrrd") else by_ending
-    if name == "as-input" and objects is not None:
-        return write_array(target, objects, like)
-    return mask_format(name).write(target, Segmentation.from_labels(like, classes, labels, objects))
-
-
-def check_referable(path: Path) -> None:
-    mask_format("dicom-seg").check(path)

@@ -70,6 +70,8 @@ class Legend:
         numbered = [OBJECT.split(label.note or "", 1) for label in labels]
         notes = [parse("".join(parts[::2])) for parts in numbered]  # so a class's objects share one
         known = {note["class"]: note for note in notes if note and note["class"] not in NO_CLASS}
+        if any(note["value"] == "0" for note in known.values()):
+            background = background or 255
         background = next((_value(n["background"]) for n in known.values() if "background" in n), background)
         firsts: dict[tuple[str | None, object], tuple[int, Label]] = {}
         indices, roles, drawn = [], {}, set()

@@ -31,6 +31,8 @@ MOST_SEGMENTS = 2**16 - 1
 def write(target: Path, segmentation: Segmentation) -> None:
     source, positions = segmentation.grid.source, acquired(segmentation.grid)
     assert source is not None
+    if segmentation.grid.has_time:
+        raise InputError(source, "is a time series, which a DICOM SEG cannot hold", "Choose another --format")
     # A frame for each class or object on each slice that the scanner acquired.
     drawn = sorted(
         (value, page, at)

@@ -21,12 +21,15 @@ from nestseg.scans.values import gather, true_values
 def read(path: Path, as_mask: bool) -> Scan:
     array, grid, fields = _format(path).read(path, as_mask)
     axes, space = grid.steps.shape
+    has_time = array.ndim > axes + 1
     array = array if axes == 3 else array[:, :, None]
     array = array if array.shape[-1] > 1 else array[..., 0]
     slices = gather(map(true_values, array.swapaxes(0, 2)), array.shape[2])
     affine, scales = np.diag([0.0, 0, 0, 1]), _scales(grid)
     affine[:space, :axes], affine[:space, 3] = (grid.steps * scales).T, grid.origin * scales
-    scan = placed(slices.swapaxes(0, 2), LPS_TO_RAS @ affine, _known_sizes(grid, 1 in array.shape[:3]))
+    scan = placed(
+        slices.swapaxes(0, 2), LPS_TO_RAS @ affine, _known_sizes(grid, 1 in array.shape[:3]), has_time
+    )
     if path.name.lower().endswith(slicer.ENDING) or "Segment0" in fields:
         scan = replace(scan, is_partial=True)
     elif as_mask and "list" in fields.get("kinds", ()):
@@ -82,13 +85,13 @@ def _grid(volume: Scan, is_flat: bool) -> Grid:
 
 
 def _format(path: Path) -> ModuleType:
-    """Each reads and writes arrays as (x, y, [z,] channels)."""
+    """Each reads and writes arrays as (x, y, [z,] [time,] channels)."""
     return nrrd if path.suffix.lower() in (".nrrd", ".nhdr") else metaimage
 
 
 def _mask_ending(path: Path) -> str:
     """A detached header gets its format's one-file form, which can be renamed into place."""
-    return ".nrrd" if _format(path) is nrrd else ".mha"
+    return ".mha" if _format(path) is metaimage else ".nii.gz" if nrrd.has_time(path) else ".nrrd"
 
 
 ENDINGS = (".nrrd", ".nhdr", ".mha", ".mhd")

@@ -11,7 +11,7 @@ import numpy as np
 
 from nestseg.formats.itk.grid import KNOWN_SIZES_KEY, Grid
 from nestseg.scans.damage import DamageError
-from nestseg.scans.values import check_size, time_series
+from nestseg.scans.values import check_size
 
 SPATIAL_KINDS = {"domain", "space", "???", "none"}
 SIGNS_TO_LPS = {
@@ -30,14 +30,18 @@ def read(path: Path, as_mask: bool) -> tuple[np.ndarray, Grid, dict[str, Any]]:
         sizes, axes = header["sizes"].tolist(), _spatial_axes(header)
         if len(axes) < 2:
             raise DamageError("it has fewer than two axes in space")
+        axes += _time_axes(header)[:1]
         shape = [sizes[axis] for axis in axes]
         channels = prod(size for axis, size in enumerate(sizes) if axis not in axes)
         check_size(path, shape, channels, are_stated=as_mask)
-        if channels > 1 and "time" in header.get("kinds", ()):
-            raise time_series(path, channels)
         stored = nrrd.read_data(header, stream, str(path))
     array = np.moveaxis(stored, axes, range(len(axes))).reshape(*shape, channels)
     return array, _grid(header), header
+
+
+def has_time(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return bool(_time_axes(_header(stream)))
 
 
 def read_grid(path: Path) -> Grid:
@@ -79,7 +83,13 @@ def _spatial_axes(header: dict[str, Any]) -> list[int]:
     else:
         kinds = header.get("kinds", ["domain"] * header["dimension"])
         is_spatial = [kind.lower() in SPATIAL_KINDS for kind in kinds]
-    return np.flatnonzero(is_spatial)[:3].tolist()
+    return [axis for axis in np.flatnonzero(is_spatial).tolist() if axis not in _time_axes(header)][:3]
+
+
+def _time_axes(header: dict[str, Any]) -> list[int]:
+    """3D Slicer's sequences say so in a label."""
+    named = (pair for field in ("kinds", "labels") for pair in enumerate(header.get(field, ())))
+    return [axis for axis, name in named if name == "time" and header["sizes"][axis] > 1]
 
 
 def _grid(header: dict[str, Any]) -> Grid:
