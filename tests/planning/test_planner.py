@@ -246,3 +246,25 @@ def test_an_object_s_size_is_read_from_the_image_around_its_stroke(radius, is_la
     ]
     plan = planned(Cases(images, [strokes] * 2), unlabelled=255)[0]
     assert (plan.size, plan.scale, plan.probe) == ((128, 0) if is_large else None, 1, "dinov2-small")
+
+
+def test_a_monolayer_is_planned_by_its_cells_and_not_by_their_union(tmp_path):
+    def cells(rows, columns, random):
+        return 1 + (rows + random.integers(32)) // 32 * 14 + columns // 32
+
+    plan, model = planned(pictures(tmp_path, cells, 384), instances=True)
+    assert plan.size is None
+    assert 15 < 32 * plan.scale < 28
+    assert model.target.finds_objects
+
+
+def test_slender_classes_get_reach_in_place_of_detail(tmp_path):
+    def grids(rows, columns, random):
+        first, second = ((rows + shift) % 384 for shift in (0, 192))
+        return sum(
+            value * ((each < 160) & ((each % 16 < 6) | (columns < 6)))
+            for value, each in ((1, first), (2, second))
+        )
+
+    assert planned(pictures(tmp_path / "two", grids, 384))[0].scale < 0.6
+    assert planned(pictures(tmp_path / "one", lambda *given: grids(*given) > 0, 384))[0].scale == 1

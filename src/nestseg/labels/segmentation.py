@@ -74,8 +74,12 @@ class Segmentation:
         table = np.zeros(highest + 1, _index_type(classes))
         layers = [np.zeros(grid.shape, np.min_scalar_type(highest) if highest else table.dtype)]
         for index, box, inside, number in regions:
-            covered = (at for at in reversed(range(len(layers))) if layers[at][box][inside].any())
-            if (free := next(covered, -1) + 1) == len(layers):
+            shared = [np.count_nonzero(layer[box][inside]) for layer in layers]
+            # An object may lie under one that it only grazes, or a crowd of them would need a dozen layers.
+            grazed = np.count_nonzero(inside) // 4 if number else 0
+            lowest = max((at + 1 for at, count in enumerate(shared) if count > grazed), default=0)
+            free = next((at for at in range(lowest, len(layers)) if not shared[at]), len(layers))
+            if free == len(layers):
                 layers.append(np.zeros(grid.shape, layers[0].dtype))
             layers[free][box][inside], table[number] = number or index, index
         return cls(grid, tuple(classes), tuple(layers), table if highest else None)

@@ -76,6 +76,8 @@ class Profile:
     """For each class, the diameter of a ball or disc with the same ratio of content to boundary."""
     small_objects: float
     """The same for single objects, of which a tenth are thinner."""
+    elongation: float
+    """In pictures, about how many times longer than thick the objects of the stoutest class are."""
     pieces: float
     """The median number of separate objects in a case that has any."""
     span: np.ndarray
@@ -107,6 +109,7 @@ class Profile:
 
 class _Measured(NamedTuple):
     thickness: np.ndarray
+    elongation: float
     object_thickness: list[float]
     centres: np.ndarray
     """For each class, its centroid's offset from the image's centre, as a share of each side."""
@@ -138,6 +141,7 @@ def profile_cases(dataset: LabelledData, cases: Sequence[LabelledCase]) -> Profi
         spacing=np.median(spacings, 0),
         thickness=np.nanmedian(thickness[:, trained], 0),
         small_objects=float(np.quantile(objects, SMALL_QUANTILE, method="lower")) if objects else np.inf,
+        elongation=float(np.median([each.elongation for each in measured])),
         pieces=float(np.median([each.pieces for each in measured])),
         span=np.median([each.span for each in measured], 0),
         sided_axes=_sided_axes(np.array([each.centres[trained] for each in measured]), is_painted),
@@ -199,13 +203,14 @@ def _measure(dataset: LabelledData, case: LabelledCase, spacing: np.ndarray) -> 
         own = [layer[box] * (whole.classes_in(layer[box]) == index) for layer in numbers]
         return Section(index, np.max(own, 0) if own else inside, tuple(range(labels.ndim)))
 
-    objects: list[float] = []
+    objects, elongations = list[float](), list[float]()
     found = list(sections(image, labels, classes) if case.unlabelled else ())
     if not case.unlabelled or (numbers and not any(each.lookalikes for each in found)):
         found = list(map(outlined, regions))
     for index, inside, axes, _ in found:
         content, boundary = _contents_and_boundaries(np.pad(inside, 1), spacing[list(axes)])
         thickness[index - 1] = 2 * len(axes) * content.sum() / boundary.sum()
+        elongations.append(np.average(content, weights=content) / thickness[index - 1] ** len(axes))
         objects += (2 * len(axes) * content / boundary)[content >= CRUMB_SIDE ** len(axes)].tolist()
     for index, box, inside, _ in regions.values():
         for axis, side in enumerate(box):
@@ -231,6 +236,7 @@ def _measure(dataset: LabelledData, case: LabelledCase, spacing: np.ndarray) -> 
     guessed = max(each.lookalikes for each in found)
     return _Measured(
         thickness,
+        min(elongations),
         objects,
         centres,
         max(pieces, guessed),

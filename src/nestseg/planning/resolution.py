@@ -10,8 +10,9 @@ from nestseg.planning.profile import Profile
 
 FRAMED_GROWTH = 1.75
 """A framed object keeps more pixels, up to half of its own, since only texture may set it apart."""
-OBJECT_SHARE = 0.6
+OBJECT_SHARE, SLENDER_SHARE = 0.6, 0.25
 """Of the pixels across that a class would keep."""
+SLENDER = 40
 LEAST_OBJECT_PIXELS = 3
 """Small objects keep this many across, however large the others are. With fewer they would vanish."""
 WHOLE_VOLUME_VOXELS = 64**3
@@ -74,7 +75,11 @@ def _choose_picture_resolution(draft: Draft, profile: Profile) -> None:
     if profile.has_objects and not (is_framed or profile.is_painted):
         scale = min(OBJECT_SHARE * draft.plan.bought.thickness / thinnest, 1)
         reason = f"an object is about {thinnest:.0f} pixels across, and must be seen whole to find its centre"
-    if not profile.is_painted and (least := min(LEAST_OBJECT_PIXELS / profile.small_objects, 1)) > scale:
+    if profile.elongation > SLENDER and len(profile.thickness) > 1 and not profile.is_painted:
+        # Their small pieces are what crossings cut off, and need no finer pixels.
+        scale = min(SLENDER_SHARE * draft.plan.bought.thickness / thinnest, 1)
+        reason = f"slender classes, {thinnest:.0f} pixels across, are told apart by how they run"
+    elif not profile.is_painted and (least := min(LEAST_OBJECT_PIXELS / profile.small_objects, 1)) > scale:
         reason = f"the small objects are about {profile.small_objects:.0f} pixels across"
         scale, is_framed = least, False
     if "scale" not in draft and is_framed:
