@@ -261,7 +261,8 @@ def test_strokes_made_while_nestseg_is_down_are_saved_by_the_next_start(project,
     page.get_by_text("has been started again").wait_for()
     draw(page, "0", GROUND)
     assert project.cases["a"] == "untouched"  # the old token is worth nothing
-    assert (new := visit(second)).inner_text("#saved") == "Saved"
+    new = visit(second)
+    assert new.inner_text("#saved") == "Saved"
     assert project.strokes("a")[[10, 20], 20].tolist() == [1, 0] and project.folder.record("a").step == 2
     page.get_by_text("has taken over").wait_for()
     draw(new, "1", DIM)

@@ -3,7 +3,8 @@ from zipfile import ZipFile
 import numpy as np
 import pytest
 import tifffile
-from browser import (
+from browser import (  # noqa: F401
+    browser,
     canvas,
     downloaded,
     in_one_browser,
@@ -11,6 +12,7 @@ from browser import (
     on_screen,
     outline,
     settled,
+    visit,
 )
 from PIL import Image
 from scans.synthetic_dicom import series
@@ -22,7 +24,7 @@ from nestseg.viewer.viewing import Viewing
 
 
 @pytest.fixture
-def view(visit, tmp_path_factory):
+def view(visit, tmp_path_factory):  # noqa: F811
     return lambda model, *inputs, **size: visit(
         Viewing(tmp_path_factory.mktemp("store"), model, inputs), **size
     )
