@@ -125,3 +125,13 @@ def test_a_project_is_the_masks_of_its_images(project, tmp_path, strokes):
     assert [(case.name, case.class_counts[2]) for case in dataset.cases] == [("a", 200), ("b", 200)]
     assert "2 scan(s) have no mask" in dataset.notes[0]
     assert len(open_masks(tmp_path / "images/b.png", tmp_path / "project").cases) == 1
+
+
+def test_only_what_was_corrected_replaces_a_cohorts_masks(folder_of, tmp_path, square, strokes):
+    cohort = folder_of([square] * 3, under="cohort")
+    Project(cohort / "images", tmp_path / "project", masks=cohort / "masks").paint(
+        "1", np.where(strokes == 2, 1, strokes)
+    )
+    dataset = open_dataset([cohort, tmp_path / "project"])
+    assert [case.is_assisted for case in dataset.cases] == [False, True, False]
+    assert dataset.cases[1].class_counts != dataset.cases[0].class_counts

@@ -201,3 +201,14 @@ def test_what_a_channel_means_is_decided_for_the_whole_set(put, tmp_path, labels
         put(f"masks/{name}.nii", channels.astype(np.uint8))
     dataset = open_dataset(tmp_path)
     assert np.array_equal([dataset.read(case)[1].values for case in dataset.cases], volumes)
+
+
+def test_a_row_of_slight_overlaps_does_not_take_a_layer_for_each(put, tmp_path):
+    rows, columns = np.indices((48, 48))
+    parts = [(abs(rows - 4 * at - 2) <= 2) & (columns < 20 + at) for at in range(11)]
+    put("images/a.png")
+    for name, part in zip("abcdefghijk", parts, strict=True):
+        put(f"masks/a/bone_{name}.png", part)
+    mask = first_mask(open_dataset(tmp_path))
+    assert len(mask.layers) == 2
+    assert np.array_equal([mask.mask(index) for index in range(1, 12)], parts)

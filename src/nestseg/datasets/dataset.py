@@ -54,7 +54,7 @@ class Case:
 
 
 @dataclass(eq=False)
-class Part:
+class DataPart:
     """One DATA, decoded. Its lists have an item for each of its listing's cases."""
 
     path: Path | None
@@ -73,6 +73,12 @@ class Part:
     def is_project(self) -> bool:
         return any(case.project for case in self.listing.cases)
 
+    @property
+    def channel_choice(self) -> str | None:
+        """As `--channels` says, or a painting project itself."""
+        project = next((case.project for case in self.listing.cases), None)
+        return self.listing.options.channels or (project.settings().channels if project else None)
+
     def read(self, at: int) -> tuple[Scan, Segmentation]:
         if at in self.stored:
             image, codes = self.stored[at]
@@ -88,8 +94,8 @@ class Dataset:
     """Whether a model should learn to separate objects."""
     listing: Listing = field(repr=False)
     grouping: Grouping = field(repr=False)
-    parts: Sequence[Part] = field(repr=False)
-    places: Mapping[str, tuple[Part, int]] = field(repr=False)
+    parts: Sequence[DataPart] = field(repr=False)
+    places: Mapping[str, tuple[DataPart, int]] = field(repr=False)
     """Where each case lies, by its name."""
 
     @property
@@ -129,9 +135,7 @@ class Dataset:
 
     @property
     def channel_choice(self) -> str | None:
-        """As `--channels` says, or a painting project itself."""
-        project = next((case.project for case in self.listing.cases if case.project), None)
-        return self.listing.options.channels or (project.settings().channels if project else None)
+        return self.parts[0].channel_choice
 
     @property
     def knows_patients(self) -> bool:

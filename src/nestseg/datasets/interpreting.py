@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from nestseg.datasets.dataset import Dataset, Part
+from nestseg.datasets.dataset import DataPart, Dataset
 from nestseg.datasets.layouts.folders import rival_folders, which_folder
 from nestseg.datasets.layouts.listing import Listing, some
 from nestseg.datasets.masks.mapping import LabelMapping
@@ -17,7 +17,7 @@ from nestseg.datasets.masks.questions import (
 from nestseg.errors import InputError
 
 
-def map_part(part: Part, *, keep_empty: bool = False) -> None:
+def map_part(part: DataPart, *, keep_empty: bool = False) -> None:
     """Find every class that its masks hold. What their values leave open becomes the listing's problems."""
     listing, masks = part.listing, [summary.mask for summary in part.summaries]
     options, declared = listing.options, listing.declared
@@ -27,7 +27,7 @@ def map_part(part: Part, *, keep_empty: bool = False) -> None:
         listing.problems += list(_which_folder(whole, listing)) or of_values
 
 
-def settle(part: Part, *, strict: bool = True) -> None:
+def settle(part: DataPart, *, strict: bool = True) -> None:
     """Apply the user's options to its classes, and ask what they leave open."""
     listing = part.listing
     part.mapping = mapping = apply_options(part.mapping, part.subject, listing.options, strict=strict)

@@ -6,23 +6,26 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from nestseg.datasets.dataset import Part
+from nestseg.datasets.dataset import DataPart
 from nestseg.datasets.layouts.listing import Listing, some
 from nestseg.datasets.masks.matching import counterpart, in_classes
 from nestseg.datasets.options import folded
 
 
-def share_classes(parts: Sequence[Part]) -> None:
+def share_classes(parts: Sequence[DataPart]) -> None:
     """Give all parts one list of classes. Masks that name their classes say nothing of any other."""
     first, *others = sorted(parts, key=lambda part: (part.is_project, bool(part.mapping.file_name)))
     known, own = first.mapping, {first: set(first.mapping.classes)}
     for part in others:
         same = partial(counterpart, found=part.mapping, known=known)
         mapping = in_classes(part.mapping, known.classes, same)
-        own[part] = {*map(same, part.mapping.classes[1:]), *mapping.classes[len(known.classes) :]}
+        own[part] = {
+            *filter(None, map(same, part.mapping.classes[1:])),
+            *mapping.classes[len(known.classes) :],
+        }
         part.mapping, known = mapping, replace(known, classes=mapping.classes)
     for part in parts if others else ():
-        is_named = any(item and item.name for item in own[part]) or part.is_project
+        is_named = any(item.name for item in own[part]) or part.is_project
         unknown = {
             at
             for at, item in enumerate(known.classes)
@@ -36,12 +39,17 @@ def share_classes(parts: Sequence[Part]) -> None:
         )
 
 
-def join_cases(parts: Sequence[Part]) -> tuple[Listing, list[tuple[Part, int]]]:
+def join_cases(parts: Sequence[DataPart]) -> tuple[Listing, list[tuple[DataPart, int]]]:
     """One listing, and where each of its cases lies. A project's mask of a scan wins, or the later."""
-    joined, places = Listing(parts[0].listing.options), list[tuple[Part, int]]()
+    joined, places = Listing(parts[0].listing.options), list[tuple[DataPart, int]]()
     for part in sorted(parts, key=lambda part: part.is_project):
         joined.notes += part.listing.notes
         joined.problems += part.listing.problems
+        if part.channel_choice != parts[0].channel_choice:
+            cause = f"has other channels than {parts[0].subject}"
+            joined.refuse(
+                part.subject, cause, f"Give --channels {part.channel_choice or parts[0].channel_choice}"
+            )
         earlier, replaced = defaultdict(list), []
         patients: dict[Path, set[str | None]] = defaultdict(set)
         for position, (case, (other, at)) in enumerate(zip(joined.cases, places, strict=True)):
@@ -50,8 +58,12 @@ def join_cases(parts: Sequence[Part]) -> tuple[Listing, list[tuple[Part, int]]]:
                 patients[image.resolve().parent].add(case.patient)
         names = {folded(case.name) for case in joined.cases}
         for at, case in enumerate(part.listing.cases):
-            # The scan keeps its name, its patient and its split, so that a test case stays one.
-            for position in (same := earlier.get(_identity(part, at), []) if earlier else []):
+            same = earlier.get(_identity(part, at), [])
+            if same and case.project and case.project.record(case.masks[0].stem).state == "imported":
+                continue  # nobody has corrected it
+            for (
+                position
+            ) in same:  # it keeps its name, its patient and its split, so that a test case stays one
                 old, places[position] = joined.cases[position], (part, at)
                 stated = {"patient": old.patient or case.patient, "split": old.split or case.split}
                 joined.cases[position] = replace(case, name=old.name, **stated)  # type: ignore[arg-type]
@@ -70,7 +82,7 @@ def join_cases(parts: Sequence[Part]) -> tuple[Listing, list[tuple[Part, int]]]:
     return joined, places
 
 
-def _identity(part: Part, at: int) -> object:
+def _identity(part: DataPart, at: int) -> object:
     """Equal for one scan in two places. Blank images are alike without being the same."""
     own = part.summaries[at]
     return own.digest if own.intensity[0] < own.intensity[1] else (part, at)

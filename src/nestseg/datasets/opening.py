@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from nestseg.datasets.dataset import Case, Dataset, Part
+from nestseg.datasets.dataset import Case, DataPart, Dataset
 from nestseg.datasets.decoding import CaseSummary, Reader, decode_all, read_case
+from nestseg.datasets.given import GivenData, data_list
 from nestseg.datasets.in_memory import Cases
 from nestseg.datasets.interpreting import map_part, scoring_notes, settle
 from nestseg.datasets.joining import join_cases, share_classes
@@ -22,10 +23,10 @@ from nestseg.labels import MaskClass
 from nestseg.scans import parse_pixel_size
 from nestseg.store import ArrayStore
 
-Data = Path | Cases | Sequence[Path | Cases]
 
-
-def open_dataset(data: Data, options: DataOptions = NO_OPTIONS, store: ArrayStore | None = None) -> Dataset:
+def open_dataset(
+    data: GivenData, options: DataOptions = NO_OPTIONS, store: ArrayStore | None = None
+) -> Dataset:
     """Check every case of one DATA or of several, and raise one error that lists every problem.
 
     With a `store`, files are decoded once and `Dataset.read` maps them from there.
@@ -35,13 +36,13 @@ def open_dataset(data: Data, options: DataOptions = NO_OPTIONS, store: ArrayStor
     return dataset
 
 
-def survey(data: Data, options: DataOptions = NO_OPTIONS, store: ArrayStore | None = None) -> Dataset:
+def survey(data: GivenData, options: DataOptions = NO_OPTIONS, store: ArrayStore | None = None) -> Dataset:
     """The cases that can be read, with everything else in `Dataset.problems`."""
     parts = [
         decoded(None, listed(each.listing, options), store)
         if isinstance(each, Cases)
         else decoded(each, listed(partial(list_dataset, each), options), store)
-        for each in ([data] if isinstance(data, Path | Cases) else data)
+        for each in data_list(data)
     ]
     _decide_classes(parts, keep_empty=False)
     dataset = assembled(parts)
@@ -98,9 +99,9 @@ def decoded(
     store: ArrayStore | None,
     to_learn: bool = True,
     read: Reader = read_case,
-) -> Part:
+) -> DataPart:
     summaries, stored = decode_all(listing, store, to_learn=to_learn, read=read)
-    return Part(path, listing, summaries, stored, _undecided(summaries), read)
+    return DataPart(path, listing, summaries, stored, _undecided(summaries), read)
 
 
 def _undecided(summaries: Sequence[CaseSummary]) -> LabelMapping:
@@ -109,7 +110,7 @@ def _undecided(summaries: Sequence[CaseSummary]) -> LabelMapping:
     return LabelMapping((MaskClass(value=0),), masks, class_of, [False] * len(masks))
 
 
-def _decide_classes(parts: Sequence[Part], keep_empty: bool) -> None:
+def _decide_classes(parts: Sequence[DataPart], keep_empty: bool) -> None:
     try:
         if all(part.summaries for part in parts):
             for part in parts:
@@ -123,7 +124,7 @@ def _decide_classes(parts: Sequence[Part], keep_empty: bool) -> None:
             part.mapping = _undecided(part.summaries)
 
 
-def assembled(parts: Sequence[Part]) -> Dataset:
+def assembled(parts: Sequence[DataPart]) -> Dataset:
     listing, places = join_cases(parts)
     summaries = [part.summaries[at] for part, at in places]
     digests = [own.digest if own.intensity[0] < own.intensity[1] else None for own in summaries]
@@ -155,24 +156,21 @@ def assembled(parts: Sequence[Part]) -> Dataset:
         listing.notes.append(
             f"Nothing is labelled in {some(blank)}, so they are neither trained nor scored on."
         )
-    has_instances = 2 * sum(len(part.summaries) for part in parts if _has_instances(part)) > sum(
-        len(part.summaries) for part in parts
-    )
+    with_objects = {part for part in parts if _has_instances(part)}
+    has_instances = 2 * sum(part in with_objects for part, _ in places) > len(places)
     by_name = {case.name: place for case, place in zip(cases, places, strict=True)}
     return Dataset(tuple(cases), has_instances, listing, grouping, parts, by_name)
 
 
-def _has_instances(part: Part) -> bool:
+def _has_instances(part: DataPart) -> bool:
     """Outlines always tell objects apart. That is worth learning where a class has many to an image."""
     listing, mapping = part.listing, part.mapping
     if listing.options.instances is not None:
         return listing.options.instances
-    if listing.declared.instances or any(
-        case.companions and case.companions.numbers for case in listing.cases
-    ):
+    if any(case.companions and case.companions.numbers for case in listing.cases):
         return True
-    if listing.declared.instances is False:
-        return False
+    if listing.declared.instances is not None:
+        return listing.declared.instances
     if part.is_project or not any(mask.are_objects for mask in mapping.masks):
         return mapping.has_objects
     objects = Counter(

@@ -10,7 +10,7 @@ class DataOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     labels: str | None = None
-    """Values or names to keep: commas part classes, and + merges labels into one."""
+    """Values or names to keep: commas separate classes, and + merges labels into one."""
     group: str | None = None
     """A regular expression that finds the patient in a case's name, or a column of the list of cases."""
     instances: bool | None = None

@@ -1,4 +1,4 @@
-"""The one search for scans and masks in the files and folders that a user names."""
+"""From the files and folders that a user names to the scans in them."""
 
 import logging
 import os
@@ -6,19 +6,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 
 from nestseg.errors import InputError, raise_together
-from nestseg.formats.affixes import IMAGE_FOLDER, MASK_AFFIX, MASKS, SUPERPIXELS, companions, is_named_as_mask
+from nestseg.formats.affixes import MASKS
+from nestseg.formats.folder import MAX_DEPTH, Folder
 from nestseg.formats.names import (
-    SLICER_ENDING,
-    entries,
     format_of,
     image_count,
     is_in_nnunet_folder,
-    is_outline_file,
-    is_scan_file,
     is_unread,
     main_file,
     scan_name,
@@ -31,8 +27,6 @@ log = logging.getLogger(__name__)
 
 CHANNEL_NAME = re.compile(r"(.+)_(\d{4})")
 SEQUENCE_NAME = re.compile(r"(?:(.*)[-_. ])?[^\W\d_][^\W_]*")
-OWN_FOLDER_MARKS = (".nestseg/outputs.json", ".nestseg/legend.json", "doubt.csv")
-MAX_DEPTH = 5  # as in BIDS: derivatives/labels/sub-01/ses-01/anat
 NAMED = 5
 MASK_FILES, OWN_FOLDERS = "mask(s) or folder(s) of masks", "folder(s) that nestseg wrote"
 
@@ -48,110 +42,6 @@ class ScanSource:
 
     def read(self, channels: str | None = None, pixel_size: str | None = None) -> Scan:
         return read_channels(self.paths, channels=channels, pixel_size=pixel_size, image=self.image)
-
-
-@dataclass(frozen=True, eq=False)
-class Folder:
-    """What a folder holds, without clutter. Each part is looked at once, when it is first asked for."""
-
-    path: Path
-    trail: tuple[str, ...] = ()
-    """The folders that lead here from where the search began."""
-
-    @cached_property
-    def name(self) -> str:
-        return scan_name(self.path)
-
-    @cached_property
-    def entries(self) -> list[Path]:
-        return entries(self.path)
-
-    @cached_property
-    def files(self) -> list[Path]:
-        """Those in a format of scans, be they images or masks."""
-        found = [path for path in self.entries if is_scan_file(path)]
-        return [path for path in found if f"{SUPERPIXELS}." not in path.name]
-
-    @cached_property
-    def others(self) -> list[Path]:
-        return sorted(set(self.entries) - set(self.files))
-
-    @cached_property
-    def subfolders(self) -> list["Folder"]:
-        found = [path for path in self.others if path.is_dir() and not is_unread(path)]
-        return [
-            Folder(path, (*self.trail, path.name))
-            for path in found
-            if len(self.trail) < MAX_DEPTH
-            and not (path.is_symlink() and self.path.resolve().is_relative_to(path.resolve()))
-        ]
-
-    @cached_property
-    def dicom_files(self) -> list[Path]:
-        return [path for path in self.files if format_of(path) == "dicom"]
-
-    @cached_property
-    def is_series(self) -> bool:
-        """Whether its own files are the slices of a DICOM volume, rather than separate images."""
-        if len(self.dicom_files) < 2:
-            return False
-        from nestseg.formats.dicom.series import holds_volume
-
-        return holds_volume(self.dicom_files)
-
-    @property
-    def is_ours(self) -> bool:
-        return any((self.path / mark).exists() for mark in OWN_FOLDER_MARKS)
-
-    @cached_property
-    def scans(self) -> list[Path]:
-        """Its files that are images, with the folder itself for a series. Some may be named like masks."""
-        names = {path: scan_name(path) for path in self.files}
-        masks = companions([*names.values(), *(each.name for each in self.subfolders)])
-        plain = [path for path, name in names.items() if not is_named_as_mask(name)]
-        if (self.trail and len(plain) == 1) or self.is_series:  # a case's own folder
-            names = {path: names[path] for path in plain}
-        no_scans = set(self.dicom_files if self.is_series else _without_images(self.dicom_files))
-        return [self.path] * self.is_series + [
-            path
-            for path, name in names.items()
-            if not (path in no_scans or name in masks or path.name.lower().endswith(SLICER_ENDING))
-            and not (self.trail and MASKS.fullmatch(name))
-        ]
-
-    @cached_property
-    def outlines(self) -> list[Path]:
-        """Those that are not among its `files`, as a DICOM structure set is."""
-        return list(filter(is_outline_file, self.others))
-
-    @cached_property
-    def mask_folders(self) -> list["Folder"]:
-        """The subfolders whose names say that they hold masks."""
-        names = [each.name for each in self.subfolders]
-        masks = {*companions([*map(scan_name, self.files), *names]), *filter(MASKS.fullmatch, names)}
-        if any(map(IMAGE_FOLDER.search, names)):
-            masks.update(name for name in names if MASK_AFFIX.search(name) and not IMAGE_FOLDER.search(name))
-        return [
-            each
-            for each in self.subfolders
-            if each.name in masks or (masks and each.name.lower() == "classes")
-        ]
-
-    @cached_property
-    def _dicom_scans(self) -> list[Path]:
-        return list({*self.scans} & {*self.dicom_files})
-
-    def below(self) -> Iterator["Folder"]:
-        """Itself and every folder in it, but those that nestseg wrote."""
-        yield self
-        for each in self.subfolders:
-            yield from () if each.is_ours else each.below()
-
-    def named(self, path: Path) -> ScanSource:
-        """One of its scans, under the name that it has in every table: that of the way to it."""
-        is_lone = path == self.path or (self.trail and self._dicom_scans == [path])
-        parts = self.trail if is_lone else (*self.trail, scan_name(path))
-        return ScanSource("_".join(parts) or self.name, (path,))
 
 
 def is_dicom_folder(path: Path) -> bool:
@@ -170,8 +60,8 @@ def find_scans(inputs: Sequence[Path], channels: int = 1) -> list[ScanSource]:
         )
         for reason, paths in left_out.items():
             level = logging.INFO if reason in (MASK_FILES, OWN_FOLDERS) else logging.WARNING
-            shown = ", ".join(
-                [*(str(each.relative_to(path)) for each in paths[:NAMED]), *"…"[: len(paths[NAMED:])]]
+            shown = ", ".join(str(each.relative_to(path)) for each in paths[:NAMED]) + ", …" * (
+                len(paths) > NAMED
             )
             log.log(level, "%s: left out %d %s: %s", path, len(paths), reason, shown)
         if not path.exists():
@@ -196,7 +86,7 @@ def find_scans(inputs: Sequence[Path], channels: int = 1) -> list[ScanSource]:
 
 def scans_below(folder: Folder, left_out: dict[str, list[Path]]) -> Iterator[ScanSource]:
     """Every scan in and below the folder. What is `left_out` is listed by its reason."""
-    yield from map(folder.named, folder.scans)
+    yield from (ScanSource(folder.name_of(path), (path,)) for path in folder.scans)
     subfolders = {each.path: each for each in folder.subfolders}
     for path in sorted({*folder.files} - {*folder.scans, *folder.dicom_files}):
         left_out[MASK_FILES].append(path)
@@ -230,15 +120,6 @@ def images_in(sources: Iterable[ScanSource]) -> Iterator[ScanSource]:
 
 def with_channels_joined(sources: list[ScanSource], channels: int) -> Iterator[ScanSource]:
     return _join_channels(list(_join_sequences(sources, channels)), channels)
-
-
-def _without_images(files: list[Path]) -> list[Path]:
-    """The DICOM files that hold a report, a plan or a segmentation."""
-    if not files:
-        return []
-    from nestseg.formats.dicom.series import may_be_image
-
-    return [path for path in files if not may_be_image(path)]
 
 
 def _join_sequences(sources: list[ScanSource], channels: int) -> Iterator[ScanSource]:

@@ -77,12 +77,14 @@ def _structures(dataset: Dataset) -> dict[str, list[str]]:
     for case in dataset.cases:
         part, at = dataset.places[case.name]
         mask = part.summaries[at].mask
-        labels = () if part.mapping.counts_files(at) or part.is_project else (mask.segments or {}).values()
-        labels = [label for label in labels if label[:2] != IGNORED[:2]]
-        for name in {
-            label.name for label in labels if label.name and (label.size or not mask.declares_absence)
-        }:
-            having[name].append(case.name)
+        labels = (
+            [*(mask.segments or {}).values()]
+            if not (part.mapping.counts_files(at) or part.is_project)
+            else []
+        )
+        drawn = [label for label in labels if label.size or not mask.declares_absence]
+        for name in {label.name or IGNORED.name for label in drawn} - {IGNORED.name}:
+            having[str(name)].append(case.name)
     return dict(sorted(having.items(), key=lambda item: item[0].casefold()))
 
 

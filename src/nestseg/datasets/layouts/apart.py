@@ -16,7 +16,8 @@ from nestseg.datasets.options import DataOptions
 from nestseg.errors import InputError
 from nestseg.formats import ScanSource, find_scans, is_dicom_folder, read_outlines, scan_name
 from nestseg.formats.affixes import FURTHER_MASK, MASK_SUFFIX
-from nestseg.formats.sources import Folder, with_channels_joined
+from nestseg.formats.folder import Folder
+from nestseg.formats.sources import with_channels_joined
 from nestseg.project_folder import MOST_CHANNEL_FILES, ProjectFolder
 
 

@@ -24,7 +24,7 @@ from nestseg.datasets.masks.values import colour_codes, count_values
 from nestseg.errors import InputError
 from nestseg.formats import is_outline_file, read_mask
 from nestseg.formats.affixes import MASK_AFFIX
-from nestseg.formats.sources import Folder
+from nestseg.formats.folder import Folder
 
 SAMPLE = 16
 
@@ -41,8 +41,8 @@ def attach_companions(listing: Listing) -> None:
             files, folders = (held := Folder(other)).files, [each.path for each in held.subfolders]
             if role == UNLABELLED and not any(map(looks_like_mask, files[:1])):
                 continue  # the images that nobody has labelled
-            for name, own in match_names(places, [*files, *folders])[0].items():
-                found[places[name]] |= {role: own[0]} if own else {}
+            for name, paths in match_names(places, [*files, *folders])[0].items():
+                found[places[name]] |= {role: paths[0]} if paths else {}
     _drop_unwanted(listing, found)
     legend, numbers_objects = listing.declared.classes, listing.declared.instances
     are_typed = any(own.get(CLASSES, Path()).is_file() for own in found.values())
@@ -53,11 +53,10 @@ def attach_companions(listing: Listing) -> None:
         if are_typed and not classes:
             listing.refuse(mask, f"has no namesake in {CLASSES}/, as the other masks have", "Add it")
         elif (own or undrawn) and not is_outline_file(mask):
+            numbers, values = (mask, None) if numbers_objects else (own.get(INSTANCES), mask)
+            whole = Folder(classes).files if classes and classes.is_dir() else []
             if classes and classes.is_file():
-                numbers, values, whole = own.get(INSTANCES, mask), classes, []
-            else:
-                numbers, values = (mask, None) if numbers_objects else (own.get(INSTANCES), mask)
-                whole = Folder(classes).files if classes else []
+                numbers, values = own.get(INSTANCES, mask), classes
             numbers = None if listing.options.instances is False and values else numbers
             parts = Companions(numbers, values, tuple(whole), own.get(UNLABELLED), undrawn, legend)
             listing.cases[at] = replace(case, companions=parts)
@@ -80,12 +79,12 @@ def _companion_folders(masks: Path) -> dict[str, Path]:
             for folder in home.iterdir():
                 is_own = home == masks or split_in(folder.name) == split_in(masks.relative_to(home).parts[0])
                 if (
-                    (role := _role(folder)) in FOLDERS
-                    and is_own
-                    and (other := folder / below) != masks
-                    and other.is_dir()
+                    is_own
+                    and _role(folder) in FOLDERS
+                    and folder / below != masks
+                    and (folder / below).is_dir()
                 ):
-                    found[role] = other
+                    found[_role(folder)] = folder / below
     return found
 
 

@@ -11,8 +11,8 @@ from nestseg.datasets.options import folded
 from nestseg.errors import InputError
 from nestseg.formats import is_outline_file, outline_name, read_mask, scan_name
 from nestseg.formats.affixes import MASK_AFFIX
+from nestseg.formats.folder import Folder
 from nestseg.formats.names import ending
-from nestseg.formats.sources import Folder
 
 
 def masks_in(folder: Folder) -> list[Path]:

@@ -16,9 +16,10 @@ from nestseg.datasets.layouts.walking import Walk
 from nestseg.datasets.options import DataOptions, folded
 from nestseg.errors import InputError
 from nestseg.formats import ScanSource, is_outline_file, scan_name
+from nestseg.formats.folder import Folder
 from nestseg.formats.names import format_of, unread_refusal
 from nestseg.formats.reading import KNOWN_FORMATS
-from nestseg.formats.sources import Folder, scans_below
+from nestseg.formats.sources import scans_below
 from nestseg.project_folder import ProjectFolder
 
 LAYOUT_REMEDY = (
@@ -66,9 +67,9 @@ def list_project(
     options: DataOptions,
     with_predictions: bool = False,
 ) -> Listing:
-    if options.channels and (own := project.settings().channels):
+    if (own := project.settings().channels) and options.channels not in (None, own):
         raise InputError(project.path, f"was painted on the channels {own}", "Leave out --channels")
-    listing = Listing(options)
+    listing = Listing(options.model_copy(update={"channels": None}) if own else options)
     for name in project.cases():
         masks, record = (project.labels_file(name),), project.record(name)
         if not (record.has_labels or (with_predictions and "predicted" in record.layers)):

@@ -13,7 +13,7 @@ from nestseg.datasets.options import folded
 from nestseg.errors import InputError
 from nestseg.formats import scan_name
 from nestseg.formats.affixes import IMAGE_WORDS, MASK_WORDS
-from nestseg.formats.sources import Folder
+from nestseg.formats.folder import Folder
 
 ROLES = {
     "instances": re.compile("instances?"),

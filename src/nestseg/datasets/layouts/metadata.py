@@ -13,8 +13,8 @@ from nestseg.datasets.layouts.tables import patient_in, read_tables, split_of
 from nestseg.datasets.options import folded
 from nestseg.errors import InputError
 from nestseg.formats import scan_name
+from nestseg.formats.folder import Folder
 from nestseg.formats.names import SCAN_ENDINGS
-from nestseg.formats.sources import Folder
 
 LARGEST_TABLE = 1 << 25
 SPLIT_IN_NAME = re.compile(

@@ -18,8 +18,9 @@ from nestseg.datasets.options import folded
 from nestseg.datasets.patient_names import PATIENT_NAME
 from nestseg.formats import ScanSource, is_outline_file, scan_name
 from nestseg.formats.affixes import ANY_AFFIX, MASK_AFFIX, MASK_SUFFIX, is_named_as_mask
+from nestseg.formats.folder import Folder
 from nestseg.formats.names import SLICER_ENDING, format_of
-from nestseg.formats.sources import Folder, images_in
+from nestseg.formats.sources import images_in
 
 FEW_FILES = 8
 """The most sequences that a case's own folder is taken to hold."""

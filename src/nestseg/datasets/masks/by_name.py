@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from nestseg.datasets.masks.mapping import NO_CLASS, LabelMapping
+from nestseg.datasets.masks.one_hot import without_background_channel
 from nestseg.datasets.masks.values import WHITE, MaskValues, SegmentLabel, code_of, colour_of
 from nestseg.datasets.options import structure_key
 from nestseg.errors import InputError
@@ -33,7 +34,7 @@ def map_by_name(
     keep_empty: bool,
 ) -> LabelMapping:
     """With `keep_empty`, a name is a class even if no mask has a pixel of it."""
-    own = _without_background_channel(masks)
+    own = without_background_channel(masks)
     are_files = any(mask.has_file_each for mask in masks)
     is_open = are_files and not any(mask.are_objects for mask in masks)
     if counted := is_open and _names_count_objects(masks, subject, instances):
@@ -77,28 +78,9 @@ def map_by_name(
         notes.append("The masks number separate objects, which are read as one class.")
     backgrounds = [code_of(mask.background) for mask in masks if mask.background]
     background = next(value for value in (*backgrounds, 0, WHITE) if value not in stated.values())
-    every = (
-        MaskClass(value=spelled(background) if background >= 0 else colour_of(background)),
-        *classes.values(),
-    )
+    every = MaskClass(value=(spelled if background >= 0 else colour_of)(background)), *classes.values()
     numbered = [counted or mask.are_objects for mask in masks]
     return LabelMapping(every, masks, class_of, numbered, bool(stated) or are_files, notes=tuple(notes))
-
-
-def _without_background_channel(masks: Sequence[MaskValues]) -> list[dict[int, SegmentLabel]]:
-    """Each mask's segments. One-hot channels start with the background if, in most masks, they seem to."""
-    votes = Counter(mask.first_channel_is_rest for mask in masks)
-    return [
-        {
-            code: label._replace(value=value - 1)
-            for code, label in own.items()
-            if (value := label.value or 1) > 1
-        }
-        if mask.is_one_hot and votes[True] > votes[False]
-        else own
-        for mask in masks
-        for own in [mask.segments or {}]
-    ]
 
 
 def _key(label: SegmentLabel) -> Key:
@@ -109,7 +91,7 @@ def _completed(own: list[dict[int, SegmentLabel]], names: Mapping[int, str]) -> 
     """Name bare values as others do. Among a model's outlines of one class, new shapes are of that class."""
     said = {(label.name, label.value) for each in own for label in each.values()}
     named = {value: name for name, value in sorted(said, key=str) if name and value is not None} | dict(names)
-    fixed = {(name, value): (named[value], value) for name, value in said if not name and value in named}
+    fixed: dict[tuple, tuple] = {(None, value): (name, value) for value, name in named.items()}
     if len(others := said - {(None, None), ("ignore", None)}) == 1 and (only := others.pop())[1] is not None:
         fixed[None, None] = fixed.get(only, only)
     return [
@@ -125,11 +107,8 @@ def _stated_values(labels: dict[Key, list[SegmentLabel]]) -> dict[Key, int]:
     """The files' own values, if they all agree on one for each class."""
     drawn = labels.keys() - NO_CLASS_NAMES
     pairs = {(key, label.value) for key in drawn for label in labels[key] if label.value is not None}
-    return (
-        dict(pairs)
-        if len(dict(pairs)) == len({value for _, value in pairs}) == len(pairs) == len(drawn)
-        else {}
-    )
+    stated = dict(pairs)
+    return stated if len(set(stated.values())) == len(pairs) == len(drawn) else {}
 
 
 def _names_count_objects(masks: Sequence[MaskValues], subject: Path | str, instances: bool | None) -> bool:

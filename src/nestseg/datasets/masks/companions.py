@@ -99,10 +99,12 @@ def _on_top(
     """Object numbers or else the ranks of class values, and what each stands for."""
     known = dict(enumerate(files.legend)) | {code_of(item): item for item in files.legend}
     numbers = abs(read_codes(files.numbers, grid, options)[0]) if files.numbers else None
-    values, palette = (np.minimum(numbers, 1), None) if numbers is not None else (np.zeros(0), None)
-    if files.values:
-        values, scan = read_codes(files.values, grid, options)
-        palette = scan.palette
+    values, scan = (
+        read_codes(files.values, grid, options)
+        if files.values
+        else (np.array(numbers, bool).view(np.uint8), grid)
+    )
+    palette = scan.palette if files.values else None
     backgrounds = [*Terms.of(options.background).codes, *map(code_of, files.legend[:1]), 0]
     held = count_values(values)[0].tolist()
     background = next((code for code in backgrounds if code in held and files.values), 0)

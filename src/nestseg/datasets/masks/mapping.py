@@ -166,11 +166,17 @@ class LabelMapping:
             segments.update(drawn := [code for code in members if self.class_of[at][code] > 0])
             for code in drawn:
                 others[value_of[code]].update(value_of[other] for other in drawn)
-        level: dict[int, int] = {}
+        stacked: dict[int, int] = {}
+        packed: dict[int, int] = {}
         for code in sorted(segments, key=partial(self._precedence, at), reverse=True):
-            below = [level[other] for other in others[value_of[code]] if other in level]
-            level.setdefault(value_of[code], max(below, default=-1) + 1)
-        return level
+            if (value := value_of[code]) not in stacked:
+                below = [other for other in others[value] if other in stacked]
+                stacked[value] = max((stacked[other] for other in below), default=-1) + 1
+                packed[value] = min({*range(len(below) + 1)} - {packed[other] for other in below})
+        # In a long row of slight overlaps, such as a spine's, that order would take a layer for each.
+        return (
+            stacked if max(stacked.values(), default=0) <= 2 * max(packed.values(), default=0) + 1 else packed
+        )
 
     def _on_top(self, at: int, code: int) -> int:
         return min(self.masks[at].overlaps[code], key=partial(self._precedence, at))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from nestseg.datasets.masks.by_name import NOT_FOREGROUND, NOT_LABELLED, map_by_name
@@ -113,18 +114,10 @@ def _joined(
     masks: Sequence[MaskValues], valued: LabelMapping, named: LabelMapping, subject: Path | str
 ) -> LabelMapping:
     """Where some masks name their classes and others only have values."""
-    unstated = (
-        named
-        if named.has_own_values or len(named.classes) == 2
-        else replace(named, classes=named.classes[:1])
-    )
-    valued = in_classes(
-        valued,
-        named.classes,
-        lambda item: (
-            namesake(item, named.classes) or counterpart(item, valued, unstated, names_may_differ=True)
-        ),
-    )
+    same = partial(counterpart, found=valued, known=named, names_may_differ=True)
+    if not named.has_own_values and len(named.classes) > 2:  # its values are only places in the alphabet
+        same = partial(namesake, classes=named.classes)
+    valued = in_classes(valued, named.classes, same)
     if (others := valued.classes[len(named.classes) :]) and not named.has_own_values:
         raise InputError(
             subject,
@@ -140,13 +133,10 @@ def _joined(
 def _as_declared(found: LabelMapping, declared: Declared) -> LabelMapping:
     """A model's masks in that model's classes, also those that it never found."""
     known = LabelMapping(declared.classes, (), (), ())
-    only = (
-        declared.classes[1] if declared.instances and len(known.classes) == len(found.classes) == 2 else None
-    )
-    same = in_classes(
-        found, known.classes, lambda item: only or counterpart(item, found, known, names_may_differ=True)
-    )
-    return replace(same, has_own_values=True)
+    same = partial(counterpart, found=found, known=known, names_may_differ=True)
+    is_only = declared.instances and len(known.classes) == len(found.classes) == 2
+    found = in_classes(found, known.classes, lambda item: known.classes[1] if is_only else same(item))
+    return replace(found, has_own_values=True)
 
 
 def _set_aside(mapping: LabelMapping, background: Terms, unlabelled: Terms) -> LabelMapping:

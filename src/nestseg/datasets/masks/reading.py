@@ -9,6 +9,7 @@ import numpy as np
 from nestseg.datasets.layouts.listing import CaseFiles
 from nestseg.datasets.masks.codes import codes_of, on_top, read_codes
 from nestseg.datasets.masks.companions import read_with_companions
+from nestseg.datasets.masks.one_hot import from_channels, is_one_hot
 from nestseg.datasets.masks.segments import Canvas, CodedMask, coded, labels_in
 from nestseg.datasets.masks.slices import find_slices
 from nestseg.datasets.masks.terms import Terms, may_be_wanted
@@ -28,7 +29,7 @@ from nestseg.formats import is_outline_file, read_labels, read_outlines
 from nestseg.labels import Segmentation, aligned
 from nestseg.labels.components import components
 from nestseg.outlines import Outlines
-from nestseg.scans import Scan, align
+from nestseg.scans import Scan
 from nestseg.scans.regridding import is_on_another_grid
 
 RESAMPLED = "The masks of {} lie on another grid of the same patient, and were resampled to their images."
@@ -84,23 +85,18 @@ def frame_of(mask: CodedMask, series: Scan, at: int) -> CodedMask:
 
 def first_file(case: CaseFiles) -> Scan | Segmentation | None:
     """The mask's first file on its own grid, unless it is outlines, which have none."""
-    return (
-        None
-        if not case.masks or case.project or is_outline_file(case.masks[0])
-        else read_labels(case.masks[0])
-    )
+    has_grid = case.masks and not (case.project or is_outline_file(case.masks[0]))
+    return read_labels(case.masks[0]) if has_grid else None
 
 
 def _raster(found: Scan | Segmentation, grid: Scan, options: DataOptions) -> CodedMask:
     scan = found.grid if isinstance(found, Segmentation) else found
     if isinstance(found, Segmentation):
         codes, mask = coded(aligned(found, grid), by_value=True)
-        # A file names the structures that someone worked on, unless it lists a model's every class.
-        mask.declares_absence = bool(found.undrawn) or not (
-            scan.is_partial or any(c.name for c in found.classes)
-        )
-    elif _is_one_hot(scan) and not grid.has_time:
-        codes, mask = _from_channels(scan, grid)
+        is_named = scan.is_partial or any(item.name for item in found.classes)
+        mask.declares_absence = bool(found.undrawn) or not is_named
+    elif is_one_hot(scan) and not grid.has_time:
+        codes, mask = from_channels(scan, grid)
     else:
         mask = _measured(codes := codes_of(scan, grid, options), scan, grid, options)
     fits_either_way = grid.exif_orientation <= 4 or grid.shape[0] == grid.shape[1]
@@ -108,34 +104,6 @@ def _raster(found: Scan | Segmentation, grid: Scan, options: DataOptions) -> Cod
         mask.remarks[TURNED] = ("{case}",)
     if is_on_another_grid(scan, grid):
         mask.remarks[RESAMPLED] = ("{case}",)
-    return CodedMask(codes, mask)
-
-
-def _is_one_hot(mask: Scan) -> bool:
-    """Channels that are each on or off. Three that are bright are colours."""
-    if mask.channels == 1 or mask.lossy or mask.format == "picture":
-        return False
-    on = mask.array.max()
-    return (mask.channels != 3 or on <= 1) and all(
-        ((c == 0) | (c == on)).all() for c in np.moveaxis(mask.array, -1, 0)
-    )
-
-
-def _from_channels(scan: Scan, grid: Scan) -> CodedMask:
-    """Each is a segment with the value of its place. Whether the first is the background is decided later."""
-    canvas, channels = Canvas(grid), np.moveaxis(align(scan, grid), -1, 0)
-    labels = [
-        SegmentLabel(name or None, at)
-        for at, name in enumerate(scan.channel_names or [""] * len(channels), 1)
-    ]
-    is_rest = np.array_equal(channels[0] == 0, channels[1:].any(axis=0))
-    for label, channel in zip(labels[is_rest:], channels[is_rest:], strict=True):
-        canvas.add(label, channel != 0)
-    codes, mask = canvas.finished()
-    if is_rest and mask.segments is not None:
-        mask.segments[0] = labels[0]._replace(size=int(np.count_nonzero(channels[0])))
-    mask.is_one_hot = mask.declares_absence = True
-    mask.first_channel_is_rest = is_rest if is_rest or codes.any() else None
     return CodedMask(codes, mask)
 
 
@@ -184,16 +152,16 @@ def _file_each(case: CaseFiles, grid: Scan, options: DataOptions, are_objects: b
             cause = "holds several structures, and lies among masks of one each"
             raise InputError(path, cause, "Keep either this file or the others")
         codes = codes_of(scan := on_top(scan), grid, options)
-        numbers = [] if options.instances is False else _numbers_objects(scan, codes)
+        top = int(codes.max())
+        numbers = [] if options.instances is False or top == 1 else _numbers_objects(scan, codes)
         if numbers and not are_objects:
             return _file_each(case, grid, options, are_objects=True)
         if are_objects:
             codes = codes if numbers else components(_inside(scan, codes))[0]
-            canvas.add_each(
-                [codes], dict.fromkeys(numbers or range(1, int(codes.max()) + 2), SegmentLabel(name))
-            )
+            numbers = numbers or [*range(1, int(codes.max()) + 1)] or [1]  # an empty file still names a class
+            canvas.add_each([codes], dict.fromkeys(numbers, SegmentLabel(name)))
         else:
-            canvas.add(SegmentLabel(name, int(codes.max())), _inside(scan, codes))
+            canvas.add(SegmentLabel(name, top), _inside(scan, codes))
     codes, mask = canvas.finished()
     mask.are_objects, mask.has_file_each = are_objects, True
     if case.may_be_versions and mask.segments and not are_objects:

@@ -71,7 +71,7 @@ class Choice(NamedTuple):
 
 
 def parse_labels(labels: str, names: Iterable[str] = ()) -> list[Choice]:
-    """`1+2,organ=liver+spleen`. The signs within one of `names`, such as `CD8+`, part nothing."""
+    """`1+2,organ=liver+spleen`. The signs within one of `names`, such as `CD8+`, split nothing."""
     signed = sorted((name for name in names if re.search("[,+=]", name)), key=len, reverse=True)
     token = "|".join([*(rf"\s*{re.escape(name)}\s*(?=[,+]|$)" for name in signed), "[^,+=]+", "[,+=]"])
     choices = [Choice(None, [""])]

@@ -76,8 +76,6 @@ class MaskValues:
     has_file_each: bool = False
     """Whether they came a file each, which leaves that open."""
     is_one_hot: bool = False
-    first_channel_is_rest: bool | None = None
-    """Of one-hot channels with anything in them: whether the first is just what the others leave over."""
     declares_absence: bool = False
     """Whether a structure without a segment is known not to be there."""
     remarks: dict[str, tuple[str, ...]] = field(default_factory=dict)
