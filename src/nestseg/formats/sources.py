@@ -12,6 +12,7 @@ from nestseg.errors import InputError, raise_together
 from nestseg.formats.affixes import MASKS
 from nestseg.formats.folder import MAX_DEPTH, Folder
 from nestseg.formats.names import (
+    ending,
     format_of,
     image_count,
     is_in_nnunet_folder,
@@ -48,8 +49,11 @@ def is_dicom_folder(path: Path) -> bool:
     return path.is_dir() and Folder(path).is_series
 
 
-def find_scans(inputs: Sequence[Path], channels: int = 1) -> list[ScanSource]:
-    """List the scans in files and folders, for a model that takes `channels` channels."""
+def find_scans(inputs: Sequence[Path], channels: int = 1, *, names_masks: bool = True) -> list[ScanSource]:
+    """List the scans in files and folders, for a model that takes `channels` channels.
+
+    What is left out is logged, and with `names_masks` so are masks.
+    """
     found: dict[Path, ScanSource] = {}
     errors = []
     for path in map(Path, inputs):
@@ -63,6 +67,7 @@ def find_scans(inputs: Sequence[Path], channels: int = 1) -> list[ScanSource]:
             shown = ", ".join(str(each.relative_to(path)) for each in paths[:NAMED]) + ", …" * (
                 len(paths) > NAMED
             )
+            level = level if names_masks or reason != MASK_FILES else logging.DEBUG
             log.log(level, "%s: left out %d %s: %s", path, len(paths), reason, shown)
         if not path.exists():
             errors.append(InputError(path, "does not exist", "Check the path"))
@@ -112,7 +117,9 @@ def images_in(sources: Iterable[ScanSource]) -> Iterator[ScanSource]:
     given = {source.paths[0] for source in sources}
     for source in sources:
         path = source.paths[0]
-        if (main := main_file(path)) == path or main not in given:
+        if ending(path) in (".tif", ".tiff"):  # only .ome.tif holds several, and opening thousands is slow
+            yield source
+        elif (main := main_file(path)) == path or main not in given:
             count = image_count(path)
             numbered = (replace(source, name=f"{source.name}_{at + 1}", image=at) for at in range(count))
             yield from numbered if count > 1 else [source]

@@ -23,7 +23,7 @@ from nestseg.project_folder import MOST_CHANNEL_FILES, ProjectFolder
 
 def list_apart(images: Path, masks: Path, options: DataOptions, *, every_image: bool) -> Listing:
     """Images and masks that are given apart, each as a file or a folder. Cases have their scans' names."""
-    files, sources = _mask_files(masks), find_scans([images], MOST_CHANNEL_FILES)
+    files, sources = _mask_files(masks), find_scans([images], MOST_CHANNEL_FILES, names_masks=False)
     if (project := ProjectFolder(masks)).exists():
         listing = _of_project(project, sources, options)
     elif images.is_dir() and images.samefile(masks):
