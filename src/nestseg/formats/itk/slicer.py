@@ -29,7 +29,8 @@ def segments(path: Path, mask: Scan) -> Segmentation | None:
     if not mask.is_partial:
         return None
     with path.open("rb") as stream:
-        header = b"".join(takewhile(lambda line: line.strip(), stream)).decode(errors="replace")
+        lines: list[bytes] = list(takewhile(lambda line: not line.isspace(), stream))
+    header = b"".join(lines).decode(errors="replace")
     fields: dict[int, dict[str, str]] = defaultdict(dict)
     for match in FIELD.finditer(header):
         fields[int(match[1])][match[2]] = match[3].strip()
