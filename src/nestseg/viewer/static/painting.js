@@ -243,9 +243,9 @@ $("suggest").onclick = () =>
   busy("Looking for what the model is least sure of…", async () => {
     await edits.done();
     let found = await upcoming;
-    // It was chosen before the edits here.
-    const isDone = (number) => (String(number) === scan?.number ? record?.state : stateOf(number)) === "accepted";
-    if (found?.case === undefined || isDone(found.case)) found = await askUpcoming();
+    // It was chosen before the edits here, and so says nothing of this scan's other slices.
+    const isUseless = found?.case === undefined || String(found.case) === scan?.number || stateOf(found.case) === "accepted";
+    if (isUseless) found = await askUpcoming();
     if (found.case === undefined) return complain("Every scan is accepted. “Predict all” writes their masks and tables.");
     if (found.place && [null, found.place.plane].includes(chosenPlane())) keepPlace(String(found.case), found.place);
     choose(found.case);
