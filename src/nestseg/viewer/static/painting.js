@@ -122,7 +122,7 @@ const prepareNow = oneAtATime(async () => {
     $("stage").classList.add("preparing");
     const { problem } = await ask("POST", where).finally(() => $("stage").classList.remove("preparing"));
     const isRetry = Boolean(clickProblem);
-    [prepared, clickProblem] = problem ? [null, `Clicks and boxes are not available, but the brush is. ${problem}`] : [where, null];
+    [prepared, clickProblem] = [problem ? null : where, problem];
     if (problem && isPrompt(ink.tool)) ink.fallBack();
     if (problem && isRetry) complain(clickProblem);
     showProgress();

@@ -16,7 +16,7 @@ export function showLearning({ learning, problem, notes, tabs, model }, clickPro
   Object.assign($("learning"), { textContent: LEARNING[learning] ?? "Waiting for labels", className: learning });
   const twice = tabs > 1 && "This project is open in another tab too. The strokes of both are kept.";
   list($("notices"), [problem, clickProblem, twice, ...notes].filter(Boolean));
-  say($("model-shown"), model.words ? `Showing ${model.words}.` : "No network yet.");
+  say($("model-shown"), model.words ? `Showing ${model.words}.` : "None is shown yet.");
   $("model-back").hidden = !model.canGoBack;
   $("model-forward").hidden = !model.canGoForward;
 }
