@@ -107,3 +107,16 @@ def test_text_stays_text_in_every_format(tmp_path):
         ["'=a|b_<i>\\", "0.5", "0.25", "0.75"],
         ["[x]", "", "", ""],
     ]
+
+
+def test_objects_can_reverse_the_order_that_dice_gives():
+    runs = {"merges": twice(DICE + 0.1), "separates": twice(DICE)}
+    for variant, f1 in (("merges", 0.1), ("separates", 0.7)):
+        for case in (case for each in runs[variant] for case in each.cases):
+            case.classes[0].metrics["object_f1"] = f1
+
+    def winner(**options):
+        return Comparison(runs, {"1": "1"}, "test", **options).differences[0].test.first
+
+    assert (winner(), winner(has_objects=True)) == ("merges", "separates")
+    assert winner(has_objects=True, rank_by="dice") == "merges"
