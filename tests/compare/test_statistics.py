@@ -7,7 +7,7 @@ from nestseg.metrics.case import CaseScores, ClassScores
 from nestseg.metrics.comparison import Comparison, RunResult
 from nestseg.metrics.intervals import Estimate, estimate_mean
 from nestseg.metrics.overlap import Counts
-from nestseg.metrics.yardstick import Yardstick
+from nestseg.metrics.tolerances import Tolerances
 from nestseg.report.comparison import caveats
 from nestseg.report.comparison_tables import difference_table
 from nestseg.report.latex import as_latex
@@ -20,7 +20,7 @@ DICE = np.linspace(0.3, 0.8, 12)
 def run(dice, seed=0, patients=None, keys="1"):
     def case(name, d, patient):
         scores = ClassScores(Counts(1, 1, 0, 2), {} if d is None else {"dice": d})
-        return CaseScores(str(name), patient, None, (scores,) * len(keys), Yardstick(), 9, 0)
+        return CaseScores(str(name), patient, None, (scores,) * len(keys), Tolerances(), 9, 0)
 
     cases = list(map(case, range(len(dice)), dice, patients or range(len(dice))))
     return RunResult.model_construct(seed=seed, fold=None, keys=list(keys), cases=cases)

@@ -12,6 +12,9 @@ from safetensors.torch import load_file
 from training.tiny_runs import train
 
 import nestseg
+from nestseg.labels import MaskClass, Segmentation
+from nestseg.metrics.case import score_case
+from nestseg.metrics.summary import summarise
 from nestseg.model.run_folder import RunFolder
 from nestseg.report.headlines import headlines
 
@@ -154,6 +157,18 @@ def test_the_report_says_what_the_run_did(tmp_path, seed):
     score, worst = min((case["classes"][0]["metrics"][key], case["name"]) for case in stored)
     assert f"The lowest: {worst} ({score:.3f}" in first["Worst cases"]
     assert first["What would help most"]
+
+
+def test_each_class_of_objects_has_its_own_line():
+    numbers = np.arange(1, 17, dtype=np.uint8).reshape(4, 4).repeat(6, 0).repeat(6, 1)
+    classes = tuple(MaskClass(value=value) for value in range(3))
+    predicted, reference = (
+        Segmentation.from_labels(nestseg.Scan(numbers), classes, np.uint8(1) + (numbers > last), numbers)
+        for last in (12, 8)
+    )
+    lines = headlines(summarise([score_case("a", predicted, reference)], classes).to_json())
+    assert lines[0].startswith("Object F1 1.000")
+    assert lines[2].startswith("Class 1: pooled object F1 0.800; 12 objects for 8")
 
 
 def test_one_object_for_a_whole_monolayer_is_a_failure_whatever_its_dice(tmp_path):

@@ -118,7 +118,7 @@ def group_cases(
             # Anonymisers often give everyone the same ID, and then the user's word must count.
             "header": None if one_header and case.patient else headers[at],
             "name": None if case.patient else patient_key(named[at] or ""),
-            "guess": guessed.get(at) if uses[guessed.get(at)] > 1 else None,
+            "guess": guessed[at] if at in guessed and uses[guessed[at]] > 1 else None,
         }
         ties.append({kind: key for kind, key in found.items() if key})
     groups = number_groups(ties)
@@ -189,7 +189,7 @@ def check_stated_splits(listing: Listing, grouping: Grouping) -> None:
 
 def _guesses(cases: Sequence[CaseFiles], has_headers: bool) -> tuple[dict[int, str], InputError | None]:
     """By position. Where the stated splits each count from 1, each is guessed by itself."""
-    guessed, question = {}, None
+    guessed, question = dict[int, str](), None
     named = patients_in([case.name for case in cases])
     unnamed = [at for at, case in enumerate(cases) if not (case.patient or named[at])]
     lots: dict[str | None, list[int]] = {None: unnamed}

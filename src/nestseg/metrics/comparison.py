@@ -16,7 +16,7 @@ from nestseg.metrics.intervals import Estimate
 from nestseg.metrics.overlap import Counts
 from nestseg.metrics.paired import PairedTest, holm, paired_tests, t_test
 from nestseg.metrics.summary import estimate_score
-from nestseg.metrics.yardstick import Yardstick
+from nestseg.metrics.tolerances import Tolerances
 
 SIGNIFICANCE = 0.05
 RANKED_BY = ("dice", "object_f1", "panoptic_quality", "average_precision")
@@ -112,8 +112,8 @@ class Comparison:
         return next(iter(self.runs.values()))[0]
 
     @property
-    def yardstick(self) -> Yardstick:
-        return self.first_run.cases[0].yardstick
+    def tolerances(self) -> Tolerances:
+        return self.first_run.cases[0].tolerances
 
     @cached_property
     def cases(self) -> list[CaseScores]:

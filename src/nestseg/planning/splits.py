@@ -32,7 +32,9 @@ def choose_splits(dataset: Dataset, plan: Plan) -> tuple[list[Split], DataRecord
     record = DataRecord(
         **_paths(dataset),
         fingerprint=dataset.fingerprint,
-        **{side: _names(cases) for side, cases in whole._asdict().items()},
+        train=_names(whole.train),
+        validation=_names(whole.validation),
+        test=_names(whole.test),
         folds=tuple(folds),
         learned=tuple(sorted({*learned, *(case.digest for case in whole.train)})),
     )

@@ -32,15 +32,15 @@ def summary_tables(comparison: Comparison) -> dict[str, Table]:
 
 
 def score_table(comparison: Comparison) -> Table:
-    yardstick = comparison.yardstick
-    names = metric_names(yardstick)
+    tolerances = comparison.tolerances
+    names = metric_names(tolerances)
     shown = (*OBJECT_METRICS, "dice") if comparison.has_objects or comparison.metric != "dice" else SHOWN
     return _by_variant_and_class(
         comparison,
         f"Mean scores on the {comparison.scored_on} cases, with 95% intervals by patient",
         [*(names[metric] for metric in shown), f"SD of runs' {comparison.metric_name}", "Patients"],
         lambda variant, key: [
-            *(readable(metric, comparison.score(variant, key, metric), yardstick) for metric in shown),
+            *(readable(metric, comparison.score(variant, key, metric), tolerances) for metric in shown),
             comparison.deviation(variant, key),
             comparison.patient_count(variant, key),
         ],
@@ -118,7 +118,7 @@ def case_table(comparison: Comparison) -> Table:
             case.name,
             key,
             *map(scores.metrics.get, METRICS),
-            case.yardstick.unit,
+            case.tolerances.unit,
             patients.get(case.name),
         ]
         for variant, runs in comparison.runs.items()

@@ -65,13 +65,13 @@ def evaluation_sections(evaluation: Evaluation, load: LoadCase) -> list[Section]
 def scoring_methods(evaluation: Evaluation, kind: str = "") -> str:
     """How the scores were made, as a paper would say it. `kind` names the cases."""
     scores = [each for case in evaluation.cases for each in case.classes]
-    has_shapes, yardstick = any("hd95" in each.metrics for each in scores), evaluation.yardstick
+    has_shapes, tolerances = any("hd95" in each.metrics for each in scores), evaluation.tolerances
     sentences = {
         f"Predicted masks were compared with reference masks in {scored_cases(evaluation, kind)}, on the "
         f"reference's own grid, with nestseg {__version__}. Each foreground class was scored whole against "
         "all else, case by case, by the Dice coefficient and intersection over union (IoU).": True,
         "Outlines were scored by the 95th-percentile Hausdorff distance in the worse direction (HD95), "
-        f"area-weighted surface Dice at a tolerance of {yardstick.spelled(yardstick.tolerance)}, and "
+        f"area-weighted surface Dice at a tolerance of {tolerances.spelled(tolerances.tolerance)}, and "
         "centreline Dice. Objects were the connected components, or the numbered ones where a mask had "
         f"numbers. A lesion counted as found at an IoU of at least {FOUND_IOU:g}, and object F1 matched "
         f"objects one to one at an IoU above {MATCH_IOU:g}.": has_shapes,

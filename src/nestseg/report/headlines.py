@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from nestseg.metrics.case import OBJECT_METRICS
 from nestseg.metrics.intervals import LEAST_PATIENTS, Estimate
+from nestseg.metrics.matching import Matches
 from nestseg.metrics.summary import class_title
 from nestseg.report.sections import cell_text, counted
 
@@ -20,12 +22,17 @@ def headlines(scores: Scores, kind: str = "") -> list[str]:
     if not (objects := scores.get("objects", {})).get("is_headline"):
         return [f"Class {title}: Dice {headline(scores, key, kind)}" for key, title in titles.items()]
     f1 = _supported(Estimate(**scores["object_f1"]), objects["cases"], objects["f1_by_patient"], scores, kind)
-    lines = [f"Object F1 {f1}", _object_scores(scores).capitalize()]
+    means = {key: scores[key]["mean"] for key in OBJECT_METRICS}
+    lines = [f"Object F1 {f1}", f"Count error {means['count_error']:.1%} a case: {_objects(objects, means)}"]
     for key, title in titles.items():
         own = scores["classes"][key]
-        if len(titles) > 1 and own["object_f1"]["mean"] is not None:
-            f1, dice = (cell_text(own[name]["mean"]) for name in ("object_f1", "dice"))
-            lines.append(f"Class {title}: object F1 {f1}; {_object_scores(own)}; Dice {dice}")
+        # A case may hold few objects of a class, or none.
+        pooled = Matches(**{name: own["objects"][name] for name in vars(Matches())}).scores()
+        if len(titles) > 1 and pooled:
+            f1, dice = cell_text(pooled["object_f1"]), cell_text(own["dice"]["mean"])
+            lines.append(
+                f"Class {title}: pooled object F1 {f1}; {_objects(own['objects'], pooled)}; mean Dice {dice}"
+            )
         else:
             lines.append(f"Class {title}, with its objects as one area: Dice {headline(scores, key, kind)}")
     return lines
@@ -41,11 +48,10 @@ def headline(scores: Scores, key: str, kind: str = "") -> str:
     return _supported(Estimate(**own["dice"]), own["cases"], own["dice_by_patient"], scores, kind)
 
 
-def _object_scores(own: Scores) -> str:
-    counts = f"{counted(own['objects']['predicted'], 'object')} for {own['objects']['reference']:,}"
+def _objects(counts: Scores, scores: Scores) -> str:
     return (
-        f"count error {own['count_error']['mean']:.1%} a case ({counts} in all); average precision "
-        f"{own['average_precision']['mean']:.3f}; panoptic quality {own['panoptic_quality']['mean']:.3f}"
+        f"{counted(counts['predicted'], 'object')} for {counts['reference']:,} in all; average precision "
+        f"{scores['average_precision']:.3f}; panoptic quality {scores['panoptic_quality']:.3f}"
     )
 
 

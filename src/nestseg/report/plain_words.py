@@ -5,6 +5,7 @@ from statistics import median
 
 from nestseg.metrics.case import CaseScores
 from nestseg.metrics.intervals import Estimate
+from nestseg.metrics.matching import Matches
 from nestseg.metrics.summary import ClassSummary, Evaluation, ObjectSummary
 from nestseg.report.sections import counted, listed
 
@@ -24,7 +25,7 @@ def score_name(evaluation: Evaluation) -> str:
 def ranked_cases(evaluation: Evaluation) -> list[tuple[float, CaseScores]]:
     """By the main score, the worst first. A case in which neither mask holds anything has none."""
     by_objects = headline_objects(evaluation)
-    scored = [((c.objects and c.objects.f1) if by_objects else c.dice, c) for c in evaluation.cases]
+    scored = [((c.objects or Matches()).f1 if by_objects else c.dice, c) for c in evaluation.cases]
     return sorted(((score, c) for score, c in scored if score is not None), key=lambda e: (e[0], e[1].name))
 
 
@@ -38,9 +39,9 @@ def called(summary: ClassSummary) -> str:
 
 
 def ranked_classes(evaluation: Evaluation) -> list[tuple[Estimate, ClassSummary]]:
-    """By the main score, the weakest first."""
-    key = "object_f1" if headline_objects(evaluation) else "dice"
-    scored = [(each.metrics[key], each) for each in evaluation.classes.values()]
+    """By the main score, the weakest first. Objects are pooled, as a case may hold few of a class."""
+    by_objects, classes = headline_objects(evaluation), evaluation.classes.values()
+    scored = [(Estimate(each.objects.f1) if by_objects else each.metrics["dice"], each) for each in classes]
     return sorted((each for each in scored if each[0].mean is not None), key=lambda each: each[0].mean or 0)
 
 
@@ -100,7 +101,7 @@ def _of_areas(evaluation: Evaluation) -> Iterator[str]:
 
 def _of_classes(evaluation: Evaluation) -> Iterator[str]:
     scores = [f"{score.mean:.3f} for {called(own)}" for score, own in ranked_classes(evaluation)]
-    name = f"By class, {score_name(evaluation)}"
+    name = "By class, pooled object F1" if headline_objects(evaluation) else "By class, Dice"
     if len(scores) > 2 * MOST_NAMED:
         yield f"{name} is lowest at {listed(scores[:MOST_NAMED])}, and highest at {scores[-1]}."
     elif len(scores) > 1:

@@ -25,7 +25,7 @@ ABOUT_LATE = (
     "The saved model went on to learn from these cases too, so its own masks of them would flatter it."
 )
 NO_SCORE = "Nobody knows, as no case was held out of training. Add --folds 5 for a cross-validated score."
-FEW_STEPS, FEW_TO_LEARN, FEW_TO_SCORE = 100, 20, 10
+FEW_STEPS, FEW_TO_LEARN, FEW_TO_SCORE = 300, 20, 10
 RISING, OUTLYING, GOOD = 0.03, 0.3, 0.9
 
 

@@ -3,7 +3,7 @@
 from nestseg.metrics.case import METRICS, OBJECT_METRICS
 from nestseg.metrics.intervals import LEAST_PATIENTS, Estimate
 from nestseg.metrics.summary import ClassSummary, Evaluation
-from nestseg.metrics.yardstick import Yardstick
+from nestseg.metrics.tolerances import Tolerances
 from nestseg.report.headlines import headline
 from nestseg.report.plain_words import headline_objects
 from nestseg.report.sections import Cell, Table
@@ -12,16 +12,16 @@ AREA_COLUMNS = ("dice", "iou", "sensitivity", "precision", "hd95", "surface_dice
 COUNT_COLUMNS = ("reference", "predicted", "found", "merged", "split", "missed", "false")
 
 
-def metric_names(yardstick: Yardstick) -> dict[str, str]:
+def metric_names(tolerances: Tolerances) -> dict[str, str]:
     return METRICS | {
-        "hd95": f"HD95 ({yardstick.readable[0]})",
-        "surface_dice": f"Surface Dice at {yardstick.spelled(yardstick.tolerance)}",
+        "hd95": f"HD95 ({tolerances.readable[0]})",
+        "surface_dice": f"Surface Dice at {tolerances.spelled(tolerances.tolerance)}",
     }
 
 
-def readable(key: str, score: Estimate | float | None, yardstick: Yardstick) -> Cell:
+def readable(key: str, score: Estimate | float | None, tolerances: Tolerances) -> Cell:
     """A score in the unit that `metric_names` gives it."""
-    factor = yardstick.readable[1] if key == "hd95" else 1
+    factor = tolerances.readable[1] if key == "hd95" else 1
     if isinstance(score, Estimate):
         return Estimate(*(value and value * factor for value in score))
     return score and score * factor
@@ -32,7 +32,9 @@ def object_tables(evaluation: Evaluation) -> list[Table]:
     if not (objects := evaluation.objects):
         return []
     pooled = objects.pooled.scores()
-    scores = [[name, objects.metrics[key], pooled[key]] for key, name in OBJECT_METRICS.items()]
+    scores: list[list[Cell]] = [
+        [name, objects.metrics[key], pooled[key]] for key, name in OBJECT_METRICS.items()
+    ]
     by_class = {f"Class {each.title}": each.objects for each in evaluation.classes.values()}
     totals = {"All": objects.pooled} | (by_class if len(by_class) > 1 else {})
     counts = [[name, *(getattr(own, key) for key in COUNT_COLUMNS), own.f1] for name, own in totals.items()]
@@ -43,7 +45,11 @@ def object_tables(evaluation: Evaluation) -> list[Table]:
 
 
 def case_table(evaluation: Evaluation) -> Table:
-    names, yardstick, patients = metric_names(evaluation.yardstick), evaluation.yardstick, evaluation.patients
+    names, tolerances, patients = (
+        metric_names(evaluation.tolerances),
+        evaluation.tolerances,
+        evaluation.patients,
+    )
     by_objects = headline_objects(evaluation)
     keys, counts = ((*OBJECT_METRICS, "dice"), COUNT_COLUMNS[:2]) if by_objects else (AREA_COLUMNS, ())
     rows: list[list[Cell]] = [
@@ -52,7 +58,7 @@ def case_table(evaluation: Evaluation) -> Table:
             *[patients.get(case.name)] * bool(patients),
             summary.title,
             *(getattr(scores.objects, key) for key in counts),
-            *(readable(key, scores.metrics.get(key), yardstick) for key in keys),
+            *(readable(key, scores.metrics.get(key), tolerances) for key in keys),
         ]
         for case in evaluation.cases
         for summary, scores in zip(evaluation.classes.values(), case.classes, strict=True)
@@ -70,8 +76,8 @@ def class_tables(evaluation: Evaluation, summary: ClassSummary) -> list[Table]:
 def _score_table(evaluation: Evaluation, summary: ClassSummary) -> Table:
     pooled = summary.pooled | summary.lesions["all"].scores() | summary.objects.scores()
     rows: list[list[Cell]] = [
-        [name, readable(key, summary.metrics[key], evaluation.yardstick), pooled.get(key)]
-        for key, name in metric_names(evaluation.yardstick).items()
+        [name, readable(key, summary.metrics[key], evaluation.tolerances), pooled.get(key)]
+        for key, name in metric_names(evaluation.tolerances).items()
         if summary.metrics[key].mean is not None
         and (evaluation.objects or key == "object_f1" or key not in OBJECT_METRICS)
     ]
@@ -85,8 +91,8 @@ def _mean(patients: int) -> str:
 
 
 def _lesion_table(evaluation: Evaluation, summary: ClassSummary) -> Table:
-    unit, factor = evaluation.yardstick.readable
-    medium, large = (f"{size * factor:.4g}" for size in evaluation.yardstick.lesion_sizes)
+    unit, factor = evaluation.tolerances.readable
+    medium, large = (f"{size * factor:.4g}" for size in evaluation.tolerances.lesion_sizes)
     sizes = {"small": f"Under {medium}", "medium": f"{medium} to {large}", "large": f"{large} or more"}
     rows: list[list[Cell]] = [
         [sizes[size], d.reference, d.found, d.predicted - d.correct, d.recall, d.precision, d.f1]
