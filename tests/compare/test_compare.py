@@ -76,7 +76,7 @@ def test_tables_and_figures_are_written(finished):
 def test_the_page_fits_a_phone_loads_nothing_and_ends_with_the_methods(browser, finished):  # noqa: F811
     page, requests, complaints = watched_page(browser, width=360)
     page.goto(address := (finished[1] / "report.html").as_uri())
-    assert (requests, complaints) == ([address], [])
+    assert ({*requests} - {address}, complaints) == (set(), [])  # Firefox lists no file
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 3 + 3 * 2
     assert page.locator("b").count() == 0

@@ -31,7 +31,7 @@ def test_a_report_sorts_keeps_text_as_text_and_loads_nothing(browser, tmp_path):
     assert page.locator("b").count() == 0
     assert page.evaluate("document.images[0].naturalWidth") == 900
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-    assert (requests, complaints) == ([report.as_uri()], [])
+    assert ({*requests} - {report.as_uri()}, complaints) == (set(), [])  # Firefox lists no file
 
 
 def test_a_chart_spans_round_ticks_and_leaves_out_nan():

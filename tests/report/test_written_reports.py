@@ -42,7 +42,7 @@ def test_a_report_opens_whole_and_offline_and_ends_with_methods(browser, folder,
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert page.locator("b").count() == 0
-    assert (requests, complaints) == ([address], [])
+    assert ({*requests} - {address}, complaints) == (set(), [])  # Firefox lists no file
 
 
 def test_a_report_without_images_says_how_to_get_them(folder, tmp_path):
