@@ -1,6 +1,6 @@
 """A click or a box, and the change that it makes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
@@ -18,6 +18,10 @@ class Prompt:
     """Makes it a box, which includes both corners."""
     axis: int | None = None
     """The axis across the slice that was shown."""
+
+    def at_one_time(self) -> "Prompt":
+        """Of a prompt on volumes in time."""
+        return replace(self, point=self.point[:3], opposite=self.opposite and self.opposite[:3])
 
     def check(self, shape: tuple[int, ...]) -> None:
         for point in (self.point, self.point if self.opposite is None else self.opposite):
@@ -41,3 +45,9 @@ class Answer:
     """The pixels that take `labels`."""
     piece: np.ndarray | None
     """The one object that was added or corrected."""
+
+    def at_time(self, moment: int) -> "Answer":
+        piece = None if self.piece is None else self.piece[..., None]
+        return Answer(
+            (*self.box, slice(moment, moment + 1)), self.labels[..., None], self.where[..., None], piece
+        )

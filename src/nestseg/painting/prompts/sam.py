@@ -1,80 +1,100 @@
-"""SAM 2.1 as published (Ravi et al. 2024, arXiv 2408.00714), on square pictures of any side."""
+"""SAM 2.1 as published (Ravi et al. 2024, arXiv 2408.00714), on small square pictures.
 
-import logging
-import os
-from collections.abc import Sequence
+SAM was trained at 1,024 pixels, which takes seconds on a CPU. A smaller picture is given the positions of the middle of
+that canvas, so that neighbouring patches lie as far apart as SAM expects. Stretched positions give far worse masks.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from nestseg.errors import InputError
 from nestseg.networks.device import Device
+from nestseg.networks.probe import PROBES
 
 if TYPE_CHECKING:
-    from transformers import Sam2Model
+    from transformers import Dinov2Model, Sam2Model
 
-logger = logging.getLogger(__name__)
-
-NAME, REVISION = "facebook/sam2.1-hiera-tiny", "de431c4043854a71d8101e17995dfe596bf101a5"
+SAM = "facebook/sam2.1-hiera-tiny", "de431c4043854a71d8101e17995dfe596bf101a5"
+DINO_BLOCKS = (-4, -1)
 MEAN, SPREAD = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
-OUTSIDE, INSIDE, FIRST_CORNER, SECOND_CORNER = range(4)
 Mark = tuple[float, float, int]
-"""A row and a column, as shares of the picture's sides, and one of the four kinds above."""
+"""A row and a column, as shares of the picture's sides, and 0 outside, 1 inside, 2 or 3 a box's corners."""
 
 
 @dataclass(frozen=True)
 class Features:
-    stages: list[Tensor]
-    """The encoder's four stages, (rows, columns, channels), at strides 4 to 32."""
     embeddings: list[Tensor]
-    """What the decoder takes, (1, channels, rows, columns), at strides 4 to 16."""
+    """What SAM's decoder takes, (1, channels, rows, columns), at strides 4, 8 and 16."""
+    semantics: Tensor
+    """DINOv2's, (rows, columns, channels), at stride 16. They tell kinds of tissue apart, where SAM's see edges."""
+
+    @property
+    def nbytes(self) -> int:
+        return sum(each.nbytes for each in (*self.embeddings, self.semantics))
 
 
-def download() -> "Sam2Model":
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+def download() -> tuple["Sam2Model", "Dinov2Model"]:
     try:
-        from transformers import Sam2Config, Sam2Model
-        from transformers.utils.logging import disable_progress_bar
+        from transformers import Dinov2Model, Sam2Model
     except ImportError as error:
-        remedy = 'Run: pip install "nestseg[train]". The brush works without it'
+        remedy = 'Run pip install "nestseg[train]", or paint with the brush'
         raise InputError("The click and box tools", "need transformers", remedy) from error
+    return _pretrained(Sam2Model, *SAM), _pretrained(Dinov2Model, *PROBES["dinov2-small"])
+
+
+def _pretrained(kind: Any, name: str, revision: str) -> Any:
+    from transformers.utils.logging import disable_progress_bar
+
     disable_progress_bar()
     for is_cached in (True, False):
         try:
-            source = {"revision": REVISION, "local_files_only": is_cached, "token": False}
-            # The checkpoint is that of the video model, of which the model for pictures is a part.
-            config = Sam2Config.from_dict(Sam2Config.get_config_dict(NAME, **source)[0])
-            return Sam2Model.from_pretrained(NAME, config=config, use_safetensors=True, **source)
+            source = {"revision": revision, "local_files_only": is_cached, "token": False}
+            # SAM's checkpoint is that of the video model, of which the model for pictures is a part.
+            config = kind.config_class.from_dict(kind.config_class.get_config_dict(name, **source)[0])
+            return kind.from_pretrained(name, config=config, use_safetensors=True, **source)
         except Exception as error:  # the hub's errors share no base class
             failure = error
-    cause = f"need {NAME}, which could not be downloaded ({type(failure).__name__})"
-    raise InputError("The click and box tools", cause, "Go online once (150 MB), or paint with the brush")
+    cause = f"need {name}, which could not be downloaded ({type(failure).__name__})"
+    raise InputError("The click and box tools", cause, "Go online once (240 MB), or paint with the brush")
 
 
 class Sam:
-    def __init__(self, model: "Sam2Model", device: Device) -> None:
-        self.where, self.precision = device.where, device.precision
-        self.model = model.eval().requires_grad_(False).to(self.where)
-        # The prompts' sines and cosines need all their digits.
-        for part in (model.vision_encoder, model.mask_decoder):
+    def __init__(self, model: "Sam2Model", dino: "Dinov2Model", device: Device) -> None:
+        self.device, self.where, self.precision = device, device.where, device.precision
+        self.model, self.dino, self.canvas = model, dino, model.prompt_encoder.input_image_size
+        for network in (model, dino):
+            network.eval().requires_grad_(False).to(self.where)
+        self._place_in_the_middle()
+        # Not the prompt encoder, whose sines and cosines need all their digits.
+        for part in (model.vision_encoder, model.mask_decoder, dino):
             part.to(self.precision)
         model.mask_decoder.dynamic_multimask_via_stability = False
-        self._positions = cache(self._positions_of)
+        self.positions = cache(self._positions)
+
+    def call_between_blocks(self, function: Callable[[], None]) -> None:
+        for block in (*self.model.vision_encoder.backbone.blocks, *self.dino.encoder.layer):
+            block.register_forward_pre_hook(lambda *_: function())
 
     def encode(self, picture: np.ndarray) -> Features:
         """Of 8-bit RGB, whose side is a multiple of 32."""
-        pixels = ((torch.tensor(picture) / 255 - MEAN) / SPREAD).permute(2, 0, 1)[None]
+        pixels = ((torch.tensor(picture) / 255 - MEAN) / SPREAD).permute(2, 0, 1)[None].to(self.where)
         encoder, decoder = self.model.vision_encoder, self.model.mask_decoder
-        stages = encoder.backbone(pixels.to(self.where, self.precision)).intermediate_hidden_states
+        stages = encoder.backbone(pixels.to(self.precision)).intermediate_hidden_states
         coarse, middle, fine = encoder.neck(stages)[0][1:]
         coarse = coarse + self.model.no_memory_embedding.view(1, -1, 1, 1).to(coarse)
-        return Features(
-            [each[0] for each in stages], [decoder.conv_s0(fine), decoder.conv_s1(middle), coarse]
-        )
+        side = coarse.shape[-1]
+        pixels = F.interpolate(pixels, side * self.dino.config.patch_size, mode="bilinear", antialias=True)
+        states = self.dino(pixels.to(self.precision), output_hidden_states=True).hidden_states
+        read = [self.dino.layernorm(states[block][0, 1:]) for block in DINO_BLOCKS]
+        semantics = torch.cat(read, 1).unflatten(0, (side, side))
+        return Features([decoder.conv_s0(fine), decoder.conv_s1(middle), coarse], semantics)
 
     def decode(
         self, features: Features, marks: Sequence[Mark], mask: np.ndarray | None = None, several: bool = True
@@ -82,7 +102,7 @@ class Sam:
         """One or three masks as logits at stride 4, like `mask`, and the IoU that SAM expects of each."""
         prompter, (*fine, coarse) = self.model.prompt_encoder, features.embeddings
         given = torch.tensor(marks, device=self.where, dtype=torch.float32)[None, None]
-        points = given[..., [1, 0]] * prompter.input_image_size - 0.5
+        points = (given[..., [1, 0]] - 0.5) * 16 * coarse.shape[-1] + self.canvas / 2 - 0.5
         sparse = prompter((points), given[..., 2].long(), None, None)[0]
         if mask is None:
             dense = prompter.no_mask_embed.weight.view(1, -1, 1, 1)
@@ -92,7 +112,7 @@ class Sam:
             )
         logits, quality, *_ = self.model.mask_decoder(
             image_embeddings=coarse,
-            image_positional_embeddings=self._positions(coarse.shape[-1]),
+            image_positional_embeddings=self.positions(coarse.shape[-1]),
             sparse_prompt_embeddings=sparse.to(coarse),
             dense_prompt_embeddings=dense.to(coarse),
             multimask_output=several,
@@ -100,7 +120,21 @@ class Sam:
         )
         return logits[0, 0].float().cpu().numpy(), quality[0, 0].float().cpu().numpy()
 
-    def _positions_of(self, side: int) -> Tensor:
-        centres = (torch.arange(side, device=self.where) + 0.5) / side
+    def _place_in_the_middle(self) -> None:
+        """Left alone, the encoder squeezes the positions of its whole canvas into a smaller picture."""
+        backbone, cells = self.model.vision_encoder.backbone, self.canvas // 4
+        canvas = (
+            F.interpolate(backbone.pos_embed, cells, mode="bicubic").permute(0, 2, 3, 1).to(self.precision)
+        )
+        backbone.pos_embed.zero_()
+
+        def add_positions(_: object, __: object, patches: Tensor) -> Tensor:
+            middle = slice((cells - patches.shape[1]) // 2, (cells + patches.shape[1]) // 2)
+            return patches + canvas[:, middle, middle]
+
+        backbone.patch_embed.register_forward_hook(add_positions)
+
+    def _positions(self, side: int) -> Tensor:
+        centres = 0.5 + (torch.arange(side, device=self.where) + 0.5 - side / 2) * 16 / self.canvas
         grid = torch.stack(torch.meshgrid(centres, centres, indexing="xy"), -1)
         return self.model.shared_image_embedding(grid).permute(2, 0, 1)[None].to(self.precision)
