@@ -95,10 +95,6 @@ class CaseScores:
     """The reference tells objects apart, so that touching ones are not taken for one."""
 
     @property
-    def yardstick(self) -> Tolerances:  # TRANSITION
-        return self.tolerances
-
-    @property
     def dice(self) -> float | None:
         """The mean over the classes that either mask holds."""
         values = [scores.metrics["dice"] for scores in self.classes if scores.metrics]

@@ -95,10 +95,6 @@ class Evaluation:
         return self.cases[0].tolerances
 
     @property
-    def yardstick(self) -> Tolerances:  # TRANSITION
-        return self.tolerances
-
-    @property
     def unit(self) -> str:
         return self.tolerances.unit
 

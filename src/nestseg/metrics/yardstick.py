@@ -1,1 +1,0 @@
-from nestseg.metrics.tolerances import Tolerances as Yardstick  # noqa: F401  # TRANSITION
