@@ -24,6 +24,7 @@ FEWEST_CORRECTIONS = 5
 """A gain from fewer, on a case that is not labelled throughout, may be luck."""
 LOST, LOST_WEIGHT = 0.2, 0.05
 """Above this uncertainty, what a person has left alone between their outlines counts for little."""
+REFUTED = 0.25
 HARMLESS, SLACK = 0.02, 2.0
 """A scan that the start is sure of may change by this, and this many times what corrections changed."""
 TOLERATED_LOSS = 0.05
@@ -127,8 +128,9 @@ class Judge:
             objects = numbered(labels, before.objects, known, None)
         wanted = Segmentation.from_labels(before.grid, before.classes, labels, objects)
         found = network.predict(case.scan, settings, box).segmentation
-        if is_lost(start) and case.adds_foreground:
-            weights = np.where(said == UNLABELLED, LOST_WEIGHT, 1)
+        if (is_weeded := is_refuted(start, said)) or (is_lost(start) and case.adds_foreground):
+            is_reviewed = (said != UNLABELLED) | (is_weeded & (labels > 0))
+            weights = np.where(is_reviewed, 1, LOST_WEIGHT * case.adds_foreground)
             had, has = (_dice(each.labels, labels, weights) for each in (before, found))
         else:
             had, has = agreement(before, wanted), agreement(found, wanted)
@@ -160,6 +162,12 @@ class Judge:
 
 def is_lost(prediction: Prediction) -> bool:
     return prediction.doubt > LOST or not prediction.segmentation.labels.any()
+
+
+def is_refuted(prediction: Prediction, said: np.ndarray) -> bool:
+    """Whether a person has deleted much of a lost model's mask. What they kept is right, but not all."""
+    found = prediction.labels > 0
+    return is_lost(prediction) and np.count_nonzero(said[found] == 0) > REFUTED * np.count_nonzero(found)
 
 
 def agreement(found: Segmentation, wanted: Segmentation) -> float:

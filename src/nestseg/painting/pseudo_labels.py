@@ -14,7 +14,7 @@ from nestseg.labels import Segmentation
 from nestseg.model.inputs import check_kind
 from nestseg.model.preprocessing import working_shape
 from nestseg.painting.cases import PaintedCase
-from nestseg.painting.judging import is_lost
+from nestseg.painting.judging import is_lost, is_refuted
 from nestseg.painting.predictions import Snapshot, cropped, depth_axis, slice_box
 from nestseg.project_folder import Box, ProjectSettings
 from nestseg.scans import Scan
@@ -38,10 +38,12 @@ class PseudoLabels:
         self.unpainted, self._random = dict(unpainted), np.random.default_rng(0)
         self.guide: Guide | None = None
         self.waiting: list[str] = []
+        self._is_refuted = False
 
     def begin(self, guide: Guide, painted: Sequence[str]) -> None:
         """A volume has unpainted slices enough of its own."""
         others = [] if guide.model.predictor.model.preprocessing.volume else self.unpainted
+        self._is_refuted = False
         self.guide, self.waiting = guide, [*(name for name in others if name not in painted), *painted]
 
     def next(self, cases: Mapping[str, PaintedCase]) -> tuple[str, Scan, Segmentation] | None:
@@ -57,8 +59,12 @@ class PseudoLabels:
                 given = (
                     (scan, guide.settings, box) if scan.is_volume else (cropped(scan, box), guide.settings)
                 )
-                if not is_lost(prediction := guide.model.predict(*given)) or not guide.may_be_lost:
-                    parts.append((box, prediction.segmentation))
+                mask = (prediction := guide.model.predict(*given)).segmentation
+                if case and is_refuted(prediction, case.mask.partial_labels()[box]):
+                    self._is_refuted = True
+                    parts.append((box, replace(mask, unlabelled=mask.labels == 0)))
+                elif not (is_lost(prediction) and (guide.may_be_lost or self._is_refuted)):
+                    parts.append((box, mask))
             reach = math.ceil(DOUBTED_PIXELS / math.sqrt(scale))
             return name, scan, _assembled(scan, parts, case, guide.settings, reach)
         return None
@@ -97,10 +103,10 @@ def _assembled(
     layers = [np.zeros(scan.shape, kind) for _ in range(max((len(mask.layers) for mask in masks), default=1))]
     table = np.zeros(1, np.uint8)
     for box, mask in parts:
-        unlabelled[box] = False
+        unlabelled[box] = False if mask.unlabelled is None else mask.unlabelled
         if case and case.mask.unlabelled is not None:
             is_corrected = ~case.mask.unlabelled[box] & (case.mask.labels[box] != mask.labels)
-            unlabelled[box] = ndimage.maximum_filter(is_corrected, 2 * reach + 1)
+            unlabelled[box] |= ndimage.maximum_filter(is_corrected, 2 * reach + 1)
         for layer, own in zip(layers, mask.layers, strict=False):
             layer[box] = np.where((own > 0) & ~unlabelled[box], own.astype(kind) + len(table) - 1, 0)
         if mask.object_classes is not None:
