@@ -58,7 +58,9 @@ def watched_page(browser, width=1280, height=800):
     """A page, the addresses that it asks for, and whatever it logs or throws."""
     page, requests, complaints = browser.new_page(), [], []
     page.set_viewport_size({"width": width, "height": height})
-    page.on("request", lambda request: requests.append(request.url))
+    # Firefox announces no request for a file that it goes to.
+    page.on("framenavigated", lambda frame: frame.url == "about:blank" or requests.append(frame.url))
+    page.on("request", lambda request: request.is_navigation_request() or requests.append(request.url))
     page.on("console", lambda complaint: complaints.append(complaint))
     page.on("pageerror", lambda complaint: complaints.append(complaint))
     return page, requests, complaints
