@@ -47,7 +47,7 @@ TIMED_CASES = 5
 class Failure(BaseModel):
     problems: list[str]
     is_ours: bool
-    """False where the user can mend it."""
+    """False where the user can fix it."""
 
 
 @dataclass(frozen=True)
