@@ -58,6 +58,28 @@ def test_an_accepted_mask_teaches_the_network_and_the_click_tools_until_it_is_un
     assert not clicked.model.prompter.cases
 
 
+def test_the_learned_decoder_gives_the_first_mask_of_a_volume_s_slices(quick, volumes, tmp_path, monkeypatch):
+    monkeypatch.setattr(SameGrey, "has_learned", True)
+    monkeypatch.setattr(
+        SameGrey, "predict", lambda _, scan, network: np.uint8(scan.array == 150), raising=False
+    )
+    monkeypatch.setattr(model, "Prompter", SameGrey)
+    project = Project(volumes, tmp_path / "project")
+    assert project.segmentation("v", np.s_[0:60, 0:40, 3:4]).labels.sum() == 100
+    assert project.segmentation("v", np.s_[0:60, 0:40, 1:2], wait=False).unlabelled is None
+
+
+def test_a_project_of_clicks_goes_on_learning_where_sam_cannot_be_had(clicked, monkeypatch):
+    def refuse(*_):
+        raise InputError("SAM", "cannot be downloaded", "Use the brush")
+
+    clicked.click("a", (30, 9), 1)
+    clicked.accept("a")
+    clicked.model.prompter.is_settled, clicked.model.prompter.learn = False, refuse
+    clicked.learn(1)
+    assert clicked.predict("b").sum() == 400 and "cannot be downloaded" in clicked.notes[0]
+
+
 def test_a_click_among_objects_makes_one_of_its_own(clicked, picture):
     clicked.cut("a", np.broadcast_to(np.arange(60) == 15, picture.shape))
     clicked.click("a", (30, 9), 1)

@@ -14,8 +14,10 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from nestseg.errors import InputError
 from nestseg.inference.prediction import Prediction
 from nestseg.inference.predictor import Predictor
+from nestseg.labels import Segmentation
 from nestseg.painting import settings as project_settings
 from nestseg.painting.cases import PaintedCase, PaintedCases
 from nestseg.painting.history import EditHistory
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
 
 SHORTEST_ROUND = 0.2
 UNPAINTED_PICTURES = 32
+QUICK_VOXELS = 2**23
+"""Clicks on a larger scan do not wait for the network to predict all of it."""
 WARMING_STEPS = 120
 """Before a network is shown that does not fit its labels, or has begun anew, as after the first cut."""
 JUDGING_SHARE, CLICKS_SHARE = 0.2, 0.8
@@ -70,7 +74,7 @@ class ProjectModel:
         self._trainer: OnlineTrainer | None = None
         self._removed_ids, self._steps = self.folder.settings().removed_ids, dict[str, int]()
         self._prompter_cases: dict[str, PaintedCase] = {}
-        self._judging_due = 0.0
+        self._judging_due, self._sam_problem = 0.0, ""
         self._preparing, self._queue, self._turn = threading.RLock(), threading.Lock(), threading.Lock()
 
     @contextmanager
@@ -86,11 +90,11 @@ class ProjectModel:
     @property
     def problems(self) -> list[str]:
         """Why some cases are not learned from."""
-        return [*self.history.damage, *list(self.cases.refusals.values())]
+        return [*self.history.damage, *list(self.cases.refusals.values()), *filter(None, [self._sam_problem])]
 
     @property
     def has_model(self) -> bool:
-        return bool(self.start) or self.snapshots.has_shown
+        return bool(self.start) or self.snapshots.has_shown or self.prompter.has_learned
 
     @property
     def is_held_back(self) -> bool:
@@ -106,17 +110,27 @@ class ProjectModel:
         self.snapshots.load()
         return self.snapshots.shown or self.start
 
+    @property
+    def asks_decoder(self) -> bool:
+        """Whether SAM's learned decoder may give the first mask: of a whole scan, in plain classes."""
+        if not self.prompter.has_learned or not (model := self.shown()):
+            return self.prompter.has_learned
+        target = model.predictor.model.target
+        return model is not self.start and not target.finds_objects and not target.overlapping
+
     def predict(self, scan: Scan, box: Box = ()) -> tuple[int, Prediction | None]:
         """With the `version` that made it."""
-        with self.turn():
-            model, settings, version = self.shown(), self.folder.settings(), self.version
-            prediction = model.predict(scan, settings, box) if model else None
-        if prediction and self.prompter.has_learned and model is not self.start:
-            mask = prediction.segmentation
-            is_plain = mask.shape == scan.shape and not mask.has_objects and len(mask.layers) == 1
-            if is_plain and (labels := self.prompter.predict(scan, mask.labels)) is not None:
-                prediction = replace(prediction, segmentation=replace(mask, layers=(labels,)))
-        return version, prediction
+        settings, version = self.folder.settings(), self.version
+        asks_decoder = self.asks_decoder and not box
+        is_slow = math.prod(scan.shape) > QUICK_VOXELS
+        prediction = None if asks_decoder and is_slow else self._by_network(scan, box)
+        if (
+            asks_decoder
+            and (labels := self.prompter.predict(scan, prediction and prediction.labels)) is not None
+        ):
+            mask = Segmentation(scan, settings.classes, (labels,))
+            return version, replace(prediction, segmentation=mask) if prediction else Prediction(mask)
+        return version, prediction or self._by_network(scan, box)
 
     def choose(self, chosen: Literal["start", "learned"]) -> None:
         """Whichever is better."""
@@ -163,7 +177,10 @@ class ProjectModel:
         """The click tools go first. Unless it `is_last`, the network is judged only now and then."""
         trainer, deadline = self.prepare(), time.monotonic() + seconds
         if not self.prompter.is_settled:
-            self.prompter.learn(CLICKS_SHARE * seconds)
+            try:
+                self.prompter.learn(CLICKS_SHARE * seconds)
+            except InputError as error:  # SAM cannot be had any more, which must not stop the network
+                self.prompter, self._prompter_cases, self._sam_problem = Prompter(self.device), {}, str(error)
             self.version += 1
         with self.urgent:
             deadline, last = max(deadline, time.monotonic() + SHORTEST_ROUND), trainer.steps + steps
@@ -199,6 +216,10 @@ class ProjectModel:
         self.snapshots.files[0].rename_classes()
         with self.turn():
             self._notice_removals()
+
+    def _by_network(self, scan: Scan, box: Box) -> Prediction | None:
+        with self.turn():
+            return model.predict(scan, self.folder.settings(), box) if (model := self.shown()) else None
 
     def _learned_steps(self) -> dict[str, int]:
         return dict(self.snapshots.newest.steps) if self.snapshots.newest else {}
@@ -257,7 +278,7 @@ class ProjectModel:
             name: part
             for each in loaded
             for name, part in each.parts.items()
-            if has_clicks and {"accepted", "imported"} & {*each.record.layers}
+            if has_clicks and not self._sam_problem and {"accepted", "imported"} & {*each.record.layers}
         }
         for name in self._prompter_cases.keys() - accepted.keys():
             self.prompter.remove_case(name)
@@ -268,7 +289,7 @@ class ProjectModel:
                 if (
                     self.snapshots.shown
                     and name not in self.snapshots.shown.steps
-                    and part.mask.labels.size <= 2**23
+                    and part.mask.labels.size <= QUICK_VOXELS
                 ):
                     network = self.snapshots.shown.predict(
                         part.scan, self.folder.settings()

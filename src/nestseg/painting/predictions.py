@@ -49,12 +49,9 @@ class Snapshot:
         inner = (
             tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, slab, strict=False)) or box
         )
-        mask = found.segmentation.mapped(
-            lambda array: array[inner].copy() if box else array, cropped(scan, box)
-        )
-        chances = None if found.probabilities is None else found.probabilities[inner]
-        mask = mask.reclassed(settings.classes, settings.indices(self.class_ids))
-        return replace(found, segmentation=mask, probabilities=chances)
+        found = within(found, inner, cropped(scan, box))
+        mask = found.segmentation.reclassed(settings.classes, settings.indices(self.class_ids))
+        return replace(found, segmentation=mask)
 
 
 class Predictions:
@@ -70,9 +67,20 @@ class Predictions:
     def put(self, key: object, version: int, prediction: Prediction | None) -> None:
         with self._lock:
             held = {other: each for other, each in self._held.items() if other != repr(key)}
-            while sum(each.segmentation.grid.array.size for _, each in held.values()) > REMEMBERED_VOXELS:
+            while (
+                len(held) > 1
+                and sum(each.segmentation.grid.array.size for _, each in held.values()) > REMEMBERED_VOXELS
+            ):
                 del held[next(iter(held))]
             self._held = held | ({repr(key): (version, prediction)} if prediction else {})
+
+
+def within(prediction: Prediction, box: Box, grid: Scan) -> Prediction:
+    def part(array: np.ndarray) -> np.ndarray:
+        return array[box].copy() if box else array
+
+    chances = None if prediction.probabilities is None else part(prediction.probabilities)
+    return replace(prediction, segmentation=prediction.segmentation.mapped(part, grid), probabilities=chances)
 
 
 def cropped(scan: Scan, box: Box) -> Scan:

@@ -21,8 +21,8 @@ from nestseg.painting import edits, settings
 from nestseg.painting.history import EditHistory, Fingerprint
 from nestseg.painting.images import Images
 from nestseg.painting.importing import ImportedMasks
-from nestseg.painting.model import ProjectModel
-from nestseg.painting.predictions import Predictions, cropped, is_by_frame
+from nestseg.painting.model import QUICK_VOXELS, ProjectModel
+from nestseg.painting.predictions import Predictions, cropped, is_by_frame, within
 from nestseg.painting.prompts import Prompt
 from nestseg.painting.suggesting import Place, suggest
 from nestseg.project_folder import Box, Layers, Link, ProjectFolder, ProjectSettings, State
@@ -34,8 +34,6 @@ logger = logging.getLogger(__name__)
 
 Source = str | PathLike[str]
 FIRST_CLASS = "object"
-CLICKED_VOXELS = 2**23
-"""A click on a larger scan does not wait for the network to predict all of it."""
 LACKING = {
     "strokes": "Paint a stroke on each class, and one on the background",
     "background": "Paint a stroke on the background too",
@@ -129,7 +127,7 @@ class Project:
     def shown_model(self) -> str | None:
         """In words."""
         chosen, start = self.folder.settings().chosen_model, self.folder.start()
-        if self.model.snapshots.has_shown:
+        if self.model.snapshots.has_shown or (self.model.has_model and not start):
             reason = ", as it was before it fell behind on your masks" * self.model.is_held_back
             return f"the project's model{reason or ', as you chose' * bool(chosen)}"
         reason = ", as you chose" if chosen == "start" else ", until the project's has done better"
@@ -195,7 +193,7 @@ class Project:
             remedy = f"Use 0 for the background, and 1 to {len(self.classes)} for the classes"
             raise InputError(case, f"cannot be clicked with {prompt.label!r}", remedy)
         with self.model.urgent:
-            shown = self._as_shown(case, (), wait=np.prod(scan.shape) <= CLICKED_VOXELS)
+            shown = self._as_shown(case, (), wait=np.prod(scan.shape) <= QUICK_VOXELS)
             earlier = [each for each in self.clicks(case) if shown.labels[each.point] == each.label]
             answer = self.model.prompter.answer(scan, shown.labels, prompt, earlier, shown.objects)
             self._edit(case, partial(edits.prompted, shown=shown, prompt=prompt, answer=answer))
@@ -310,6 +308,9 @@ class Project:
         """The model's alone."""
         scan = self.images.scan(case)
         box = () if shape_of(box, scan.shape) == scan.shape else box
+        if box and self.model.asks_decoder:
+            found = self.prediction(case, wait=wait)
+            return found and within(found, box, cropped(scan, box))
         key = case, self.images.fingerprint(scan), box, self.folder.settings().removed_ids
         version, prediction = self._predictions.get(key) if self.model.has_model else (None, None)
         if wait and version != self.version:
@@ -351,7 +352,7 @@ class Project:
 
     def _answered(self, case: str, prompt: Prompt) -> np.ndarray:
         self.prompt(case, prompt)
-        return self.segmentation(case, wait=np.prod(self.images.scan(case).shape) <= CLICKED_VOXELS).labels
+        return self.segmentation(case, wait=np.prod(self.images.scan(case).shape) <= QUICK_VOXELS).labels
 
     def _fingerprint(self, case: str) -> Fingerprint:
         return self.images.fingerprint(self.images.scan(case))

@@ -55,7 +55,7 @@ def predict_all(project: Project, format: str, watch: Watch | None = None) -> li
     sources = [
         each
         for each in project.images.sources.values()
-        if model or (each.name in records and records[each.name].layers)
+        if project.model.has_model or (each.name in records and records[each.name].layers)
     ]
     if not sources:
         raise InputError(
