@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -53,15 +53,8 @@ class OutputFolder:
     With `keeps_edits`, a file that has changed since it was written is the user's.
     """
 
-    def __init__(
-        self,
-        path: Path,
-        command: str,
-        unrecorded: Callable[[], Iterable[Path]] = tuple,  # TRANSITION
-        keeps_edits: bool = True,
-    ) -> None:
-        self.path, self.command = path, command
-        self._unrecorded, self._keeps_edits = unrecorded, keeps_edits
+    def __init__(self, path: Path, command: str, keeps_edits: bool = True) -> None:
+        self.path, self.command, self._keeps_edits = path, command, keeps_edits
         self._file = path / LEDGER
 
     def check(self, targets: Iterable[Path], overwrite: bool) -> None:
@@ -138,7 +131,7 @@ class OutputFolder:
     @contextmanager
     def writing(self, targets: Iterable[Path]) -> Iterator[None]:
         """For files that are written one by one. They are recorded first, so that a kill orphans none."""
-        delete_partial_files(targets := list(targets))
+        targets = list(targets)
         with self.locked() as record:
             self.refuse_others(targets, record)
             self.save(record | dict.fromkeys(targets, Output(self.command)))
@@ -163,10 +156,7 @@ class OutputFolder:
             remedy = "Delete it, or choose another --out"
             raise InputError(self._file, "is damaged or cannot be read", remedy) from error
         # A mask with neither was only taken for ours by its name, and may have been edited.
-        record = {file: each for file, each in record.items() if each.digest or each.origin or not each.case}
-        if any(output.command == self.command for output in record.values()):  # TRANSITION
-            return record
-        return {file: Output(self.command) for file in self._unrecorded() if file.is_file()} | record
+        return {file: each for file, each in record.items() if each.digest or each.origin or not each.case}
 
     @contextmanager
     def locked(self) -> Iterator[Ledger]:

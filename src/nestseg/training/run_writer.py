@@ -19,10 +19,12 @@ from nestseg.training.checkpoint import Checkpoint, Weights, write_weights, writ
 class RunWriter:
     def __init__(self, run: RunFolder, stack: ExitStack, resume: bool, overwrite: bool) -> None:
         self.run, self._stack, self.is_resuming = run, stack, resume and run.plan.exists()
-        self._outputs = OutputFolder(run.path, "train", self._unrecorded, keeps_edits=False)
+        self._outputs = OutputFolder(run.path, "train", keeps_edits=False)
         self._waiting: tuple[Plan, DataRecord] | None = None
         self._is_recorded = self.is_resuming
-        self._outputs.refuse_others(run.files, self._outputs.read())
+        record = self._outputs.read()
+        earlier = [] if any(each.command == "train" for each in record.values()) else self._earlier_files()
+        self._outputs.refuse_others([file for file in run.files if file not in earlier], record)
         taken = [file for file in run.files if file.exists()]
         # A kill may have come just before the plan was saved.
         if taken and not overwrite and not (resume and (run.plan in taken or taken == [run.data])):
@@ -32,6 +34,8 @@ class RunWriter:
                 f"already holds a run ({taken[0].name})",
                 f"Choose another --out{resumable} or replace it with --overwrite",
             )
+        if earlier:
+            self._outputs.adopt(earlier)
 
     def begin(self, plan: Plan, data: DataRecord) -> None:
         """An earlier run stays whole until the new one has its first checkpoint."""
@@ -87,7 +91,7 @@ class RunWriter:
         extra += [run.held_out_weights] * plan.learn_validation
         return [scores, *map(run.checkpoint, range(plan.fits - 1, 0, -1)), *extra, *others]
 
-    def _unrecorded(self) -> list[Path]:
+    def _earlier_files(self) -> list[Path]:
         """Format version 1 kept no record of its files, and a copy may have left it behind."""
         with suppress(InputError):
             self.run.read_data()

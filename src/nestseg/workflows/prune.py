@@ -68,7 +68,9 @@ def prune(run: str | PathLike[str], *, data: Data = None) -> Pruning:
             "Prune a run of a nested network, or speed this one up with `export --int8`",
         )
     figure = folder.path / FIGURE
-    outputs = OutputFolder(folder.path, "prune", lambda: [figure], keeps_edits=False)
+    outputs = OutputFolder(folder.path, "prune", keeps_edits=False)
+    if figure.exists():  # format version 1 kept no record of it
+        outputs.adopt([figure])
     outputs.check([figure], overwrite=True)
     cases, device = RunCases.open(folder, data), Device.select()
     if not (cases.validation or cases.folds):
