@@ -95,7 +95,7 @@ class Touched:
             change = layers.written("outlined", self.box, mask.labels > 0, mask)
             del change["outlined"]
             layers = layers.changed(change)
-        stored = layers.layer("objects").within(self.box).values if layers.keeps_numbers else []
+        stored = layers.layer("objects").within(self.box).values * layers.keeps_numbers
         first = max(_next_number(layers), len(np.asarray(mask.object_classes)))
         made = [
             region if region.number and region.number in stored else region._replace(number=first + at)

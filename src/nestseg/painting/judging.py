@@ -167,7 +167,7 @@ def is_lost(prediction: Prediction) -> bool:
 def is_refuted(prediction: Prediction, said: np.ndarray) -> bool:
     """Whether a person has deleted much of a lost model's mask. What they kept is right, but not all."""
     found = prediction.labels > 0
-    return is_lost(prediction) and np.count_nonzero(said[found] == 0) > REFUTED * np.count_nonzero(found)
+    return is_lost(prediction) and bool(np.sum(said[found] == 0) > REFUTED * found.sum())
 
 
 def agreement(found: Segmentation, wanted: Segmentation) -> float:

@@ -126,7 +126,7 @@ class ProjectModel:
         prediction = None if asks_decoder and is_slow else self._by_network(scan, box)
         if (
             asks_decoder
-            and (labels := self.prompter.predict(scan, prediction and prediction.labels)) is not None
+            and (labels := self.prompter.predict(scan, prediction.labels if prediction else None)) is not None
         ):
             mask = Segmentation(scan, settings.classes, (labels,))
             return version, replace(prediction, segmentation=mask) if prediction else Prediction(mask)

@@ -1,6 +1,7 @@
 """`nestseg.Project`: paint or click, learn from that, correct, and accept."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -193,7 +194,7 @@ class Project:
             remedy = f"Use 0 for the background, and 1 to {len(self.classes)} for the classes"
             raise InputError(case, f"cannot be clicked with {prompt.label!r}", remedy)
         with self.model.urgent:
-            shown = self._as_shown(case, (), wait=np.prod(scan.shape) <= QUICK_VOXELS)
+            shown = self._as_shown(case, (), wait=math.prod(scan.shape) <= QUICK_VOXELS)
             earlier = [each for each in self.clicks(case) if shown.labels[each.point] == each.label]
             answer = self.model.prompter.answer(scan, shown.labels, prompt, earlier, shown.objects)
             self._edit(case, partial(edits.prompted, shown=shown, prompt=prompt, answer=answer))
@@ -297,7 +298,7 @@ class Project:
         prediction = None if layers.fills() else self.prediction(case, box, wait=wait)
         grid, chosen = cropped(self.images.scan(case), box), self.folder.settings()
         return layers.segmentation(
-            grid, chosen, prediction and replace(prediction.segmentation, classes=chosen.classes)
+            grid, chosen, replace(prediction.segmentation, classes=chosen.classes) if prediction else None
         )
 
     def mask(self, case: str, box: Box = (), *, wait: bool = True) -> Segmentation:
@@ -352,7 +353,7 @@ class Project:
 
     def _answered(self, case: str, prompt: Prompt) -> np.ndarray:
         self.prompt(case, prompt)
-        return self.segmentation(case, wait=np.prod(self.images.scan(case).shape) <= QUICK_VOXELS).labels
+        return self.segmentation(case, wait=math.prod(self.images.scan(case).shape) <= QUICK_VOXELS).labels
 
     def _fingerprint(self, case: str) -> Fingerprint:
         return self.images.fingerprint(self.images.scan(case))

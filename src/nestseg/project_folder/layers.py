@@ -102,8 +102,8 @@ class Layers:
         top, wanted = mask.labels if mask.objects is None else mask.objects, {name: labels}
         if mask.objects is not None and objects:
             wanted["objects"] = mask.objects
-        for depth in self._depths:
-            wanted |= {each: np.asarray(blank(each)) for each in (f"beneath{depth}", f"objects{depth}")}
+        for old in self._depths:
+            wanted |= {each: np.asarray(blank(each)) for each in (f"beneath{old}", f"objects{old}")}
         for depth, layer in enumerate(mask.layers[:-1], 1):
             covered = layer * (layer != top)
             wanted[f"beneath{depth}"] = np.where(covered, mask.classes_in(covered), UNLABELLED)
