@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 from inference.toy_models import description
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from nestseg.inference.prediction import finish_prediction
 from nestseg.inference.thresholds import at_threshold
 from nestseg.labels import Region, Segmentation
 from nestseg.metrics.matching import object_f1
+from nestseg.model.description import Finish
 from nestseg.model.object_targets import PEAK, centre_map
 from nestseg.model.preprocessing import working_segmentation
 from nestseg.model.target import overlapping_layers
@@ -113,3 +114,14 @@ def test_only_real_overlaps_get_layers_and_the_smaller_lies_on_top():
     assert overlapping_layers(sizes, {(2, 3): 4}, are_objects=False) == ()
     assert overlapping_layers(sizes, {(1, 2): 100, (3, 4): 30}, are_objects=False) == ((2, 3), (1, 4))
     assert overlapping_layers(sizes, {(1, 2): 100, (3, 4): 30}, are_objects=True) == ((2, 3, 4), (1,))
+
+
+def test_a_cell_whose_centre_lies_outside_the_picture_is_found_by_its_low_rise():
+    objects, model = np.ones((24, 30), np.int32), model_of(2)
+    objects[:, 24:] = 2
+    labels = Segmentation.from_labels(Scan(objects), model.classes, np.uint8(objects > 0), objects)
+    logits = perfect_logits(labels, model)
+    logits[0, 2, :, 24:] = logit(0.3 * expit(logits[0, 2, :, 24:]))
+    with_edges = model.model_copy(update={"finish": Finish(edge_cores=True)})
+    assert finish_prediction(logits, labels.grid, model).objects.max() == 1
+    assert object_f1(finish_prediction(logits, labels.grid, with_edges).objects, objects) == 1

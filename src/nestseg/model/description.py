@@ -94,6 +94,8 @@ class Finish(Record):
     """Separated objects under this share of their usual size are dropped, but for those on the edge."""
     core_threshold: float = 0.5
     """Each piece of a centre map above this is the core of an object."""
+    edge_cores: bool = False
+    """Whether a lower piece at the picture's edge is one too."""
 
 
 class Familiar(Record):

@@ -20,8 +20,10 @@ PEAK = UNLABELLED - 1
 """What an encoded centre map holds at an object's centre."""
 JOINED_CORE, MOST_FLATTENINGS = 0.6, 2
 CENTRE_WEIGHT, BACKGROUND_SHARE = 6.0, 0.1
-CORELESS_SHARE = 0.6
+CORELESS_SHARE = 1.0
 """A piece without a core is debris, or a cell's torn-off arm, unless it has this much of the usual size."""
+EDGE_LEVELS = (0.5, 0.25, 0.12)
+"""An object that the picture's edge cuts has its centre outside, and shows only as a low rise of its own."""
 CRUMB = 0.05
 RIM_WINDOW, THIN_RIM_WINDOW = 5, 3
 THIN = 10
@@ -113,9 +115,12 @@ class CentreTarget(Target):
         return objects
 
     def _grown_cores(self, centres: np.ndarray, inside: np.ndarray, rules: Postprocessing) -> np.ndarray:
-        cores = ndimage.label((centres > 255 * rules.core_threshold) & inside)[0]
+        level = 255 * rules.core_threshold
         # A crumb of a core would split its object.
-        sizes = sizes_of(objects := grown(without_small(cores, rules.speck_share), inside, heights=centres))
+        cores = without_small(ndimage.label((centres > level) & inside)[0], rules.speck_share)
+        for share in EDGE_LEVELS if rules.edge_cores else ():
+            _add_edge_cores(cores, (centres > share * level) & inside)
+        sizes = sizes_of(objects := grown(cores, inside, heights=centres))
         if seeded := int(cores.max()):
             sizes[seeded + 1 :] *= sizes[seeded + 1 :] >= CORELESS_SHARE * usual_size(sizes[: seeded + 1])
         return (np.cumsum(sizes > 0, dtype=np.int32) * (sizes > 0))[objects]
@@ -165,6 +170,16 @@ class RimTarget(CentreTarget):
 
     def _grown_cores(self, centres: np.ndarray, inside: np.ndarray, rules: Postprocessing) -> np.ndarray:
         return renumbered(grown(without_small(ndimage.label((centres > 0) & inside)[0], CRUMB), inside))
+
+
+def _add_edge_cores(cores: np.ndarray, raised: np.ndarray) -> None:
+    """Each `raised` piece that reaches the edge of the plane, and holds no core, becomes one."""
+    pieces, count = ndimage.label(raised)
+    is_new = np.zeros(count + 1, bool)
+    is_new[pieces[..., [0, -1]]] = is_new[pieces[..., [0, -1], :]] = True
+    is_new[0] = is_new[pieces[cores > 0]] = False
+    if is_new.any():
+        cores += (is_new * (is_new.cumsum(dtype=np.int32) + cores.max()))[pieces]
 
 
 def with_objects(classes: Segmentation, objects: list[np.ndarray]) -> Segmentation:

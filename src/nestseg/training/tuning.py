@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
-from scipy.special import log_softmax, stdtrit
+from scipy.special import expit, log_softmax, stdtrit
 
 from nestseg.inference.postprocessing import classify, remove_small_components
 from nestseg.labels import UNLABELLED
@@ -24,10 +24,20 @@ CRUMB_RULE = Finish(smallest_share=0.01)
 REMOVAL_RULES = (Finish(single_object=True), Finish(smallest_share=0.1), CRUMB_RULE)
 SLENDER = 3
 """A vessel tree spans over this many times the side of a square or cube of its bulk. An organ does not."""
-OBJECT_RULES = tuple(
-    Finish(core_threshold=threshold, speck_share=share)
-    for threshold, share in ((0.4, 0.1), (0.6, 0.1), (0.5, 0.25), (0.4, 0.25), (0.5, 0.02))
+OBJECT_RULES = (
+    # The background's offset, the core threshold, the speck share, and whether there are edge cores.
+    (0.0, 0.4, 0.25, False),
+    (0.0, 0.6, 0.1, False),
+    (0.0, 0.5, 0.02, False),
+    (0.0, 0.5, 0.02, True),
+    (0.0, 0.4, 0.1, True),
+    (0.8, 0.5, 0.1, False),
+    (0.8, 0.4, 0.1, False),
+    (0.8, 0.3, 0.25, False),
+    (1.6, 0.3, 0.25, False),
 )
+MOST_SEPARATED_VOXELS = 2**22
+"""Each rule costs a watershed, so beyond this the rules are compared on the middle of each case."""
 
 
 class Evidence(NamedTuple):
@@ -48,7 +58,11 @@ def safe_rules(cases: Sequence[PreparedCase], description: ModelDescription) -> 
     if any(case.labelled_spots is not None for case in cases):
         return [description.finish]
     if description.target.finds_objects:
-        return list(dict.fromkeys([description.finish, *OBJECT_RULES]))
+        others = (0.0,) * (len(description.classes) - 1)
+        return [description.finish] + [
+            Finish(offsets=(offset, *others), core_threshold=threshold, speck_share=share, edge_cores=edges)
+            for offset, threshold, share, edges in OBJECT_RULES
+        ]
     masks = [layer for case in cases[:: max(len(cases) // PRIOR_CASES, 1)] for layer in case.encoded]
     # One gap in a predicted vessel cuts off a whole branch, and a few validation cases may not show that.
     rules = [CRUMB_RULE] if _are_slender(masks) else REMOVAL_RULES
@@ -78,7 +92,9 @@ def gather_evidence(
     for index, plane in enumerate(planes):
         centres[:, index] = target.centres(plane)
         for at, logits in enumerate(drawn_logits(plane, target, case)):
-            places[at, index], certainty[at, index], _ = classify(logits, target)
+            places[at, index], certain, chances = classify(logits, target)
+            # An object is sure where it is not background, whichever class it has.
+            certainty[at, index] = 255 * (1 - chances[0]) if target.finds_objects else certain
             logits, true = logits.reshape(len(logits), -1), truth[at, index].ravel()
             if true.max() == UNLABELLED:
                 logits, true = logits[:, true != UNLABELLED], true[true != UNLABELLED]
@@ -89,10 +105,19 @@ def gather_evidence(
                 scaled = log_softmax(logits[:, voxels] / TEMPERATURES[:, None, None].astype(np.float32), 1)
                 likelihoods.append(scaled[:, true[voxels], np.arange(sampled)].mean(1))
 
+    share = min(MOST_SEPARATED_VOXELS / (cases * case.labels.size), 1) if target.finds_objects else 1
+    margins = (int(side * (1 - share**0.5) / 2) for side in case.labels.shape[1:])
+    middle = (..., *(slice(margin, -margin or None) for margin in margins))
+    judged = case._replace(
+        labels=case.labels[middle], objects=None if case.objects is None else case.objects[middle]
+    )
+
     def scores_after(rule: Finish) -> np.ndarray:
-        for kept, certain in zip(layers := places.copy(), certainty, strict=True):
+        for kept, certain in zip(layers := places[middle].copy(), certainty[middle], strict=True):
             remove_small_components(kept, certain, rule)
-        return working_scores(layers, centres, case, model, rule)
+            if any(rule.offsets):
+                kept *= certain > 255 * expit(rule.offsets[0])
+        return working_scores(layers, centres[middle], judged, model, rule)
 
     false, found = counts.cumsum(2).transpose(1, 2, 0)
     with np.errstate(invalid="ignore"):
@@ -110,7 +135,7 @@ def choose_finish(evidence: Sequence[Evidence], rules: Sequence[Finish]) -> Fini
     scores, by_rule, by_offset, likelihoods, _ = map(np.array, zip(*evidence, strict=True))
     # The training masks have vouched for these rules, so any gain will do.
     removal = rules[np.argmax([_gains(by_rule[:, at], scores).mean() for at in range(len(rules))])]
-    offsets = np.zeros(by_offset.shape[2] and by_offset.shape[2] + 1)
+    offsets = np.zeros(by_offset.shape[2] + 1) if by_offset.shape[2] else np.array(removal.offsets)
     # A threshold that suits two or three cases is as likely to harm the next one.
     for column in range(by_offset.shape[2] if len(evidence) >= LEAST_TUNING_CASES else 0):
         scores, at = by_offset[:, :, column, None], OFFSET_STEPS
