@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from nestseg.painting.prompts.outlining import boxed_outline, clicked_outline, is_another_object
+from nestseg.painting.prompts.outlining import boxed_outline, clicked_outline, means_neighbour
 from nestseg.painting.prompts.prompt import Answer, Prompt
-from nestseg.painting.prompts.propagation import propagated
+from nestseg.painting.prompts.propagation import Propagation
 from nestseg.painting.prompts.shapes import spot, touching
 from nestseg.painting.prompts.slices import Slices, Window
 from nestseg.painting.prompts.subject import Subject
@@ -21,6 +21,7 @@ class Draft:
         self.slices, self.shown = slices, slices.stacked(shown)
         self.labels: dict[int, np.ndarray] = {}
         self.piece: dict[int, np.ndarray] = {}
+        """The pixels that the prompt speaks for, changed or not."""
 
     def fill(self, index: int, pixels: np.ndarray, label: int) -> None:
         if pixels.any():
@@ -59,53 +60,34 @@ def answer_click(
         return draft.answer(False)
     subject = Subject.find(plane, numbers, point, prompt.label)
     is_gain = subject.label == prompt.label
-    like = None
-    if (
-        numbers is not None
-        and is_gain
-        and subject.own.any()
-        and not subject.own[point]
-        and is_another_object(viewer, index, subject, point)
-    ):
-        like, subject = Window.around(subject.own), Subject.new(plane, prompt.label, point)
-    said = [
-        (*slices.place(each.point), each.label)
-        for each in earlier
-        if each.opposite is None and each.point != prompt.point
-    ]
+    if is_gain and means_neighbour(viewer, index, subject, point):
+        subject = subject.another()
+    said = [(*slices.place(each.point), each.label) for each in earlier if each.point != prompt.point]
+    said = [(at, place, label) for at, place, label in said if draft.shown[at][place] == label]
     clicks = [
         (place, label == subject.label)
         for at, place, label in said
-        if at == index
-        and plane[place] == label
-        and (subject.own[place] or (label != subject.label and subject.free[place] and subject.own.any()))
+        if at == index and subject.free[place] and subject.own.any()
     ]
-    outline = clicked_outline(viewer, index, subject, [*clicks, (point, is_gain)], like)
+    outline = clicked_outline(viewer, index, subject, [*clicks, (point, is_gain)])
     draft.labels[index] = _redrawn(plane, subject, outline, point, prompt.label)
-    draft.piece[index] = outline | spot(plane.shape, point) if not is_gain else outline
+    draft.piece[index] = outline | spot(plane.shape, point)
     if slices.is_volume:
-        for at, moved in propagated(
-            viewer,
-            draft.shown,
-            subject.label,
-            index,
-            subject.own,
-            outline,
-            int(plane[point]),
-            range(slices.count),
-            is_gain,
-            said,
-        ):
+        takes = int(plane[point] * (plane[point] != prompt.label)) if is_gain else None
+        carried = Propagation(viewer, draft.shown, subject.label, index, subject.own, outline, takes, said)
+        for at, moved in carried.changes(range(slices.count)):
             draft.fill(at, moved, prompt.label)
     for at, place, label in said:
-        if at in draft.labels and draft.shown[at][place] == label:
+        if at in draft.labels:
             draft.labels[at][place] = label
     return draft.answer(is_gain)
 
 
 def answer_box(viewer: Viewer, shown: np.ndarray, prompt: Prompt, objects: np.ndarray | None) -> Answer:
     slices, draft = viewer.slices, Draft(viewer.slices, shown)
-    (first, corner), (last, opposite) = sorted((slices.place(prompt.point), slices.place(prompt.opposite)))
+    (first, corner), (last, opposite) = sorted(
+        (slices.place(prompt.point), slices.place(prompt.opposite or prompt.point))
+    )
     box, index = Window.at(corner).joined(Window.at(opposite)), (first + last) // 2
     plane, inside = draft.shown[index], np.zeros(slices.whole.shape, bool)
     inside[box.box] = True
@@ -119,15 +101,14 @@ def answer_box(viewer: Viewer, shown: np.ndarray, prompt: Prompt, objects: np.nd
     own = (np.bincount(pieces[inside], minlength=len(sizes)) > 0.7 * sizes)[pieces] & (plane == prompt.label)
     outline = boxed_outline(viewer, index, prompt.label, box)
     # Smaller classes within it stay, as a cup does within a disc.
-    counts = np.bincount(plane[outline], minlength=1)
-    takes = int(counts.argmax())
+    takes = int(np.bincount(plane[outline] * (plane[outline] != prompt.label)).argmax())
     outline &= (plane == takes) | (plane == 0) | own
     draft.labels[index] = np.where(outline, np.uint8(prompt.label), np.where(own, np.uint8(0), plane))
     draft.piece[index] = outline
     if slices.is_volume:
         span = range(first, last + 1) if last > first else range(slices.count)
-        for at, moved in propagated(
-            viewer, draft.shown, prompt.label, index, own, outline, takes, span, True
+        for at, moved in Propagation(viewer, draft.shown, prompt.label, index, own, outline, takes).changes(
+            span
         ):
             draft.fill(at, moved & inside if last > first else moved, prompt.label)
     return draft.answer(True)

@@ -35,9 +35,10 @@ class ClassDecoder(nn.Module):
         self.no_mask = nn.Parameter(prompter.no_mask_embed.weight[0].clone())
         self.heights = nn.Parameter(first.new_zeros(HEIGHTS, first.shape[1]))
         self.semantics = nn.Parameter(first.new_zeros(first.shape[1], 2 * sam.dino.config.hidden_size))
+        """Adds DINOv2's features to SAM's."""
 
     def forward(self, features: Features, positions: Tensor, is_zoomed: bool, height: float) -> Tensor:
-        """The logits of the background and of each class, at stride 4. `height` is the slice's, from 0 to 1."""
+        """The background's and each class's logits, at stride 4. `height` is the slice's, from 0 to 1."""
         *fine, coarse = features.embeddings
         dense = self.no_mask + F.linear(features.semantics / 2, self.semantics)
         waves = torch.cos(torch.pi * height * torch.arange(HEIGHTS, device=coarse.device)) / HEIGHTS
@@ -72,13 +73,13 @@ class DecoderCopy:
             for mean, own in zip(self._average.parameters(), self._network.parameters(), strict=True)
             if own.requires_grad
         ]
-        self._steps = 0
+        self.steps = earlier.steps if earlier else 0
 
     def copy(self) -> "DecoderCopy":
         return deepcopy(self, {id(self.sam): self.sam})
 
     def step(self, features: Features, is_zoomed: bool, height: float, target: np.ndarray) -> None:
-        """`target` has each class's share of each cell of the logits. They sum to less where it is unlabelled."""
+        """`target` has each class's share of each cell, from 0 to 255. Unlabelled cells have none."""
         positions = self.sam.positions(len(features.semantics))
         with torch.autocast(self.sam.where.type, torch.bfloat16, self.sam.precision != torch.float32):
             logits = self._network(features, positions, is_zoomed, height)
@@ -94,9 +95,9 @@ class DecoderCopy:
         loss.backward()
         nn.utils.clip_grad_norm_(self._learned, 1.0)
         self._optimiser.step()
-        self._steps += 1
+        self.steps += 1
         for mean, own in zip(self._averaged, self._learned, strict=True):
-            mean.lerp_(own.detach(), max(1 - AVERAGING, 3 / (self._steps + 2)))
+            mean.lerp_(own.detach(), max(1 - AVERAGING, 3 / (self.steps + 2)))
 
     def frozen(self) -> "Learned":
         return Learned(self.sam, deepcopy(self._average).to(self.sam.precision))

@@ -9,7 +9,8 @@ from nestseg.painting.prompts.shapes import specks
 from nestseg.painting.prompts.slices import Slices, Window, resized, zoomed
 from nestseg.painting.prompts.views import Viewer
 
-R = dict(zoom=0.7, most=4, blur=0.6, vctx=1.35, zs=0.5)
+ZOOMED_SHARE, MOST_WINDOWS, VOLUME_CONTEXT = 0.7, 4, 1.35
+SMOOTHING = (0.5, 0, 0.6, 0.6)
 MOST_SLICES = 40
 """Of a volume, which are encoded. The others are interpolated."""
 
@@ -32,7 +33,7 @@ def object_windows(slices: Slices, mask: np.ndarray, most: int) -> list[Window]:
         bounds = Window(
             *np.round(scale * (rows.start, columns.start, rows.stop, columns.stop)).astype(int).tolist()
         )
-        window = zoomed(bounds, whole, R["vctx"]) if slices.is_volume else zoomed(bounds, whole)
+        window = zoomed(bounds, whole, VOLUME_CONTEXT) if slices.is_volume else zoomed(bounds, whole)
         if window != whole and not any(each.holds(bounds) for each in windows):
             windows.append(window)
     return windows[:most]
@@ -43,44 +44,45 @@ def first_mask(viewer: Viewer, speck: float) -> np.ndarray:
     slices, whole = viewer.slices, viewer.slices.whole
     keys = key_slices(range(slices.count))
     coarse = _logits(viewer, keys, whole)
-    if not slices.is_volume:
-        coarse[:, 1:] += max(1 - coarse[:, 1:].max(), 0) * R.get("lift", 0)
     found = _tidied(coarse, speck)
-    labels = np.zeros(slices.grid, np.uint8)
-    _paste(slices.stacked(labels), keys, coarse)
+    labels = np.zeros((slices.count, *whole.shape), np.uint8)
+    _paste(labels, keys, coarse)
     if found.any():
         held = np.flatnonzero(found.any((1, 2)))
         span = slice(max(held[0] - 1, 0), held[-1] + 2)
-        for window in reversed(object_windows(slices, found > 0, int(R["most"]))):
+        for window in reversed(object_windows(slices, found > 0, MOST_WINDOWS)):
             fine = _logits(viewer, keys[span], window)
             for own, rough in zip(fine, coarse[span], strict=True):
-                own += (1 - R["zoom"]) * (
+                own += (1 - ZOOMED_SHARE) * (
                     np.stack([resized(each, own.shape[1:], window.within(whole)) for each in rough]) - own
                 )
             _tidied(fine, speck)
-            _paste(slices.stacked(labels)[:, *window.box], keys[span], fine)
-    return labels
+            _paste(labels[:, *window.box], keys[span], fine)
+    return slices.unstacked(labels)
 
 
 def _logits(viewer: Viewer, keys: list[int], window: Window) -> np.ndarray:
     """(slices, classes, rows, columns)."""
-    logits = np.stack([viewer.view(index, window).learned for index in keys])
-    return ndimage.gaussian_filter(logits, (R["zs"], 0, R["blur"], R["blur"]), mode="nearest")
+    logits = np.array([viewer.view(index, window).learned for index in keys])
+    return ndimage.gaussian_filter(logits, SMOOTHING, mode="nearest")
 
 
 def _tidied(logits: np.ndarray, speck: float) -> np.ndarray:
     """Takes specks and small holes out of the logits, and returns their labels."""
+    labels = logits.argmax(1)
     for label in range(1, logits.shape[1]):
-        mask = logits.argmax(1) == label
+        if not (mask := labels == label).any():
+            continue
         stray = ndimage.binary_dilation(specks(mask, speck), np.ones((1, 3, 3), bool))
         logits[:, label][stray] = np.minimum(logits[:, label][stray], -2)
-        for own, plane, empty in zip(logits[:, label], mask & ~stray, logits.argmax(1) == 0, strict=True):
+        for own, plane, empty in zip(logits[:, label], mask & ~stray, labels == 0, strict=True):
             if plane.any():
                 own[specks(ndimage.binary_fill_holes(plane) & empty, speck / 2, plane.sum())] = 2
     return logits.argmax(1)
 
 
 def _paste(labels: np.ndarray, keys: list[int], logits: np.ndarray) -> None:
+    """At full size, on the key slices and those between them."""
     indices = range(keys[0], keys[-1] + 1)
     for index, place in zip(indices, np.interp(indices, keys, range(len(keys))), strict=True):
         low, high = logits[int(place)], logits[int(np.ceil(place))]

@@ -15,7 +15,10 @@ from nestseg.painting.prompts.views import CACHED_BYTES, Encoder, digest
 if TYPE_CHECKING:
     from nestseg.painting.prompts.decoder_copy import DecoderCopy, Learned
 
-L = dict(steps=60, per=7, fresh=0.25, aug=1, most=32)
+LEAST_STEPS, STEPS_AN_EXAMPLE = 60, 7
+"""For one case."""
+FRESH = 0.25
+"""The share of the steps that go to the latest case."""
 MOST_OWED, MOST_EXAMPLES = 600, 60
 FEATURE_BYTES = 5
 """For each byte of an example's picture."""
@@ -76,6 +79,8 @@ class Lesson:
     def of(cls, slices: Slices, labels: np.ndarray) -> "Lesson":
         stack = slices.stacked(labels)
         keys = key_slices([k for k, plane in enumerate(stack) if (plane != UNLABELLED).any()])
+        if not keys:
+            return cls([], 1)
         known = np.where(stack[keys] == UNLABELLED, 0, stack[keys])
         windows = object_windows(slices, known > 0, 2)
         is_near = ndimage.binary_dilation(known.any((1, 2)))
@@ -152,14 +157,15 @@ class Lessons:
             return
         if self._copy is None or self._copy.classes < classes:
             self._copy = DecoderCopy(encoder.sam, classes, self._copy)
-        is_fresh = self._random.random() < L["fresh"]
+        is_fresh = self._random.random() < FRESH
         examples = lessons[-1 if is_fresh else self._random.integers(len(lessons))].examples
         example = examples[self._random.integers(len(examples))]
         self._copy.step(encoder.features(example.picture), example.is_zoomed, example.height, example.target)
         self.owed -= 1
 
     def publish(self) -> None:
-        self.learned = self._copy and self._copy.frozen()
+        """A copy that has only begun, as after a restart, is not shown."""
+        self.learned = self._copy.frozen() if self._copy and 3 * self._copy.steps >= self.owed else None
 
     def _bytes(self) -> int:
         return FEATURE_BYTES * sum(
@@ -168,4 +174,4 @@ class Lessons:
 
 
 def _steps(examples: int) -> int:
-    return int(max(L["steps"], L["per"] * examples))
+    return max(LEAST_STEPS, STEPS_AN_EXAMPLE * examples)

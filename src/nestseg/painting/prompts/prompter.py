@@ -59,7 +59,7 @@ class Prompter:
         earlier: Sequence[Prompt] = (),
         objects: np.ndarray | None = None,
     ) -> Answer:
-        """The change to the mask that is `shown`. `objects` numbers its objects, where they are told apart."""
+        """The change to the mask that is `shown`. `objects` numbers its objects, if they are told apart."""
         prompt.check(scan.shape)
         if scan.time_axis == 3:
             moment = prompt.point[3]
@@ -104,7 +104,7 @@ class Prompter:
             self._lessons.publish()
 
     def predict(self, scan: Scan, network: np.ndarray | None = None) -> np.ndarray | None:
-        """The mask with no click. None where nothing has been learned, or the network has done better of late."""
+        """The mask with no click. None if nothing has been learned, or the network has lately done better."""
         if network is not None and sum(list(self._leads.values())[-COMPARED_CASES:]) < 0:
             return None
         return self._first_mask(scan)

@@ -1,9 +1,11 @@
 """SAM 2.1 as published (Ravi et al. 2024, arXiv 2408.00714), on small square pictures.
 
-SAM was trained at 1,024 pixels, which takes seconds on a CPU. A smaller picture is given the positions of the middle of
-that canvas, so that neighbouring patches lie as far apart as SAM expects. Stretched positions give far worse masks.
+SAM was trained at 1,024 pixels, which takes seconds on a CPU. A smaller picture is given the positions of
+the middle of that canvas, so that neighbouring patches lie as far apart as SAM expects. Stretched positions
+give far worse masks.
 """
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -33,7 +35,7 @@ class Features:
     embeddings: list[Tensor]
     """What SAM's decoder takes, (1, channels, rows, columns), at strides 4, 8 and 16."""
     semantics: Tensor
-    """DINOv2's, (rows, columns, channels), at stride 16. They tell kinds of tissue apart, where SAM's see edges."""
+    """DINOv2's, (rows, columns, channels), at stride 16. They tell kinds of tissue apart."""
 
     @property
     def nbytes(self) -> int:
@@ -41,6 +43,7 @@ class Features:
 
 
 def download() -> tuple["Sam2Model", "Dinov2Model"]:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     try:
         from transformers import Dinov2Model, Sam2Model
     except ImportError as error:

@@ -1,4 +1,4 @@
-"""Small sums on boolean masks."""
+"""Sizes, distances and connected pieces of boolean masks."""
 
 import numpy as np
 from scipy import ndimage

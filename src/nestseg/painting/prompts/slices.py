@@ -61,10 +61,9 @@ class Window(NamedTuple):
         return cls(point[0], point[1], point[0] + 1, point[1] + 1)
 
     @classmethod
-    def around(cls, mask: np.ndarray, within: "Window | None" = None) -> "Window":
-        """The bounds of a mask that is not empty, and that covers `within`."""
-        top, left = within[:2] if within else (0, 0)
-        rows, columns = np.flatnonzero(mask.any(1)) + top, np.flatnonzero(mask.any(0)) + left
+    def around(cls, mask: np.ndarray) -> "Window":
+        """The bounds of a mask that is not empty."""
+        rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
         return cls(int(rows[0]), int(columns[0]), int(rows[-1]) + 1, int(columns[-1]) + 1)
 
 
@@ -98,7 +97,7 @@ def usual_axis(scan: Scan) -> int:
 class Slices:
     def __init__(self, scan: Scan, axis: int | None = None) -> None:
         self.axis = usual_axis(scan) if axis is None or not scan.is_volume else axis
-        self.is_volume, self.grid = scan.is_volume, scan.shape
+        self.is_volume = scan.is_volume
         spacing = list(scan.spacing or ()) if scan.is_volume else [1, 1, 1]
         self.thickness = spacing.pop(self.axis) / min(spacing)
         """Of a slice, in pixels."""
@@ -130,8 +129,12 @@ class Slices:
         return (index + 0.5) / self.count
 
     def window_for(self, index: int, bounds: Window) -> Window:
-        """One that shows an object well. Encoding takes most of a click's time, so one that was seen is preferred."""
-        wanted, needed = zoomed(bounds, self.whole), bounds.grown(0.12 * max(bounds.shape), self.whole)
+        """One that shows an object well."""
+        needed = bounds.grown(0.12 * max(bounds.shape), self.whole)
+        return self.seen_window(index, needed, zoomed(bounds, self.whole))
+
+    def seen_window(self, index: int, needed: Window, wanted: Window) -> Window:
+        """Encoding takes most of a click's time, so one that was seen stands in for `wanted` if it can."""
         for window in sorted(self.seen.get(index, ()), key=lambda each: max(each.shape)):
             if window.holds(needed) and max(window.shape) <= 1.65 * max(wanted.shape):
                 return window
@@ -144,6 +147,7 @@ class Slices:
         side = side or self.side(window)
         values = self._values[index][window.box]
         if self._curves is not None:
+            values = values[:: max(len(values) // side // 3, 1), :: max(values.shape[1] // side // 3, 1)]
             greys = [np.interp(np.nan_to_num(values[..., k]), *curve) for k, curve in enumerate(self._curves)]
             values = np.stack([np.mean(greys[k::3] or greys, 0) for k in range(3)], -1).astype(np.uint8)
         return resized(np.ascontiguousarray(values), (side, side))

@@ -1,15 +1,16 @@
 """Which object a click is about, and what it may take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 
-from nestseg.painting.prompts.shapes import radius, spot, thickness, touching
+from nestseg.painting.prompts.shapes import radius, thickness, touching
 from nestseg.painting.prompts.slices import Window
 
 THIN = 18
 """An object that is longer than this many times its thickness is corrected only near the click."""
+CROWD = 5
 
 
 @dataclass(frozen=True)
@@ -20,50 +21,54 @@ class Subject:
     own: np.ndarray
     """What it holds now; empty for a new object."""
     free: np.ndarray
-    """What it may hold."""
+    """What it may hold: the background and the class that was clicked on, but no other object."""
     is_part: bool = False
     """It goes on beyond `own`, as a vessel does."""
-
-    @classmethod
-    def new(cls, labels: np.ndarray, label: int, point: tuple[int, ...]) -> "Subject":
-        """It may take from the background and from the class that was clicked on, but from no other."""
-        return cls(label, np.zeros(labels.shape, bool), (labels == 0) | (labels == labels[point]))
+    usual_side: float | None = None
+    """That of its class's objects, where there are many or they are told apart."""
 
     @classmethod
     def find(
         cls, labels: np.ndarray, objects: np.ndarray | None, point: tuple[int, int], label: int
     ) -> "Subject":
-        """The object of class `label` that the click extends or, if that is more compact, the one that it lies in."""
-        there, nothing = int(labels[point]), np.zeros(labels.shape, bool)
-        gains = _object_near(labels == label, objects, point) if label else nothing
-        loses = _object_near(labels == there, objects, point) if there not in (0, label) else nothing
-        is_loss = not label or (gains.any() and loses.any() and _compactness(loses) > _compactness(gains))
-        own, free = (loses, labels == 0) if is_loss else (gains, (labels == 0) | (labels == there))
-        if objects is not None and there == label:
-            free = labels == 0
-        free, is_part = free | own, False
-        if own.any() and max(Window.around(own).shape) > THIN * (width := thickness(own)):
+        """The object that the click extends or, if that is more compact, the one that it takes from."""
+        there, gains = int(labels[point]), None
+        if label:
+            gains = cls._near(labels, objects, point, label)
+            if there in (0, label) or not gains.own.any():
+                return gains
+        loses = cls._near(labels, objects, point, there)
+        return gains if gains and _compactness(gains.own) >= _compactness(loses.own) else loses
+
+    def another(self) -> "Subject":
+        """A new object beside it."""
+        return replace(self, own=np.zeros_like(self.own), free=self.free & ~self.own, is_part=False)
+
+    @classmethod
+    def _near(
+        cls, labels: np.ndarray, objects: np.ndarray | None, point: tuple[int, int], label: int
+    ) -> "Subject":
+        """The class's nearest object, if the point is within a radius of it."""
+        mask, own, side = labels == label, np.zeros(labels.shape, bool), None
+        if mask.any():
+            pieces, count = ndimage.label(mask) if objects is None else (objects * mask, CROWD)
+            sizes = np.bincount(pieces[mask])
+            if count >= CROWD and (usual := np.median(sizes[sizes > 0])) > sizes.max() / 30:
+                side = 1.3 * float(np.sqrt(usual))
+            rows, columns = np.nonzero(mask)
+            squares = (rows - point[0]) ** 2 + (columns - point[1]) ** 2
+            nearest = pieces == pieces[rows[squares.argmin()], columns[squares.argmin()]]
+            if squares.min() <= (size := radius(nearest & mask)) ** 2:
+                own = nearest & mask
+                if objects is None and side is None and count > 1:  # with the fragments beside it
+                    own = touching(mask, ndimage.maximum_filter(own, 2 * int(0.15 * size) + 1))
+        is_part = own.any() and max(Window.around(own).shape) > THIN * thickness(own)
+        if is_part:
             near = np.zeros(labels.shape, bool)
-            near[Window.at(point).grown(max(6 * width, 16), Window(0, 0, *labels.shape)).box] = True
-            own, is_part = own & near, True
-            free = free & (own | (labels != label))
-        return cls(there if is_loss else label, own, free, is_part)
+            near[Window.at(point).grown(max(6 * thickness(own), 16), Window(0, 0, *labels.shape)).box] = True
+            own &= near
+        return cls(label, own, own | (labels == 0) | ((labels == labels[point]) & ~mask), bool(is_part), side)
 
 
 def _compactness(mask: np.ndarray) -> float:
     return thickness(mask) / radius(mask)
-
-
-def _object_near(mask: np.ndarray, objects: np.ndarray | None, point: tuple[int, int]) -> np.ndarray:
-    """The nearest, if it is within its own radius. Unless objects are told apart, with the fragments beside it."""
-    rows, columns = np.nonzero(mask)
-    if not len(rows):
-        return mask
-    squares = (rows - point[0]) ** 2 + (columns - point[1]) ** 2
-    nearest = rows[squares.argmin()], columns[squares.argmin()]
-    own = touching(mask if objects is None else objects == objects[nearest], spot(mask.shape, nearest))
-    if squares.min() > (size := radius(own)) ** 2:
-        return np.zeros_like(mask)
-    if objects is None and np.count_nonzero(own) < len(rows):
-        own = touching(mask, ndimage.maximum_filter(own, 2 * int(0.15 * size) + 1))
-    return own
