@@ -67,7 +67,7 @@ def answer_click(
     clicks = [
         (place, label == subject.label)
         for at, place, label in said
-        if at == index and subject.free[place] and subject.own.any()
+        if at == index and subject.free[place] and (label or subject.own.any())
     ]
     outline = clicked_outline(viewer, index, subject, [*clicks, (point, is_gain)])
     draft.labels[index] = _redrawn(plane, subject, outline, point, prompt.label)

@@ -1,6 +1,7 @@
 """Adding or correcting one object on one slice."""
 
 import numpy as np
+from scipy import ndimage
 
 from nestseg.painting.prompts.posterior import Proposal, likely_outline
 from nestseg.painting.prompts.shapes import deepest, dice, signed_distance, specks, spot, touching
@@ -8,7 +9,7 @@ from nestseg.painting.prompts.slices import Window, resized
 from nestseg.painting.prompts.subject import Subject
 from nestseg.painting.prompts.views import Click, View, Viewer
 
-LEARNED, SAM, SHOWN, NOTHING = 3.0, 1.0, 0.5, 0.15
+LEARNED, SAM, GROWN, SHOWN, NOTHING = 3.0, 1.0, 1.0, 0.5, 0.15
 """The proposals' weights. That of the outline as shown grows with each click."""
 QUALITY, AGREEMENT = 3.0, 2.0
 """What SAM's three masks are weighed by: the IoU that it expects, and their Dice with the learned mask."""
@@ -72,7 +73,12 @@ def _outline_in(view: View, subject: Subject, clicks: list[Click], rough: np.nda
     proposals = _proposals(
         view, subject.label, own, free, marks, None if rough is None else view.cells(rough)
     )
-    chances = likely_outline(proposals, own, free | own, marks, view.rim & ~own, view.viewer.slices.is_volume)
+    likeness = view.likeness(cell) if view.viewer.slices.is_volume else None
+    if likeness is not None:
+        alike = (likeness > 0.5) & (free & ~own if is_inside else own)
+        grown = ndimage.maximum_filter(touching(ndimage.binary_opening(alike, iterations=2), ndimage.maximum_filter(spot(own.shape, cell), 5)), 3) & alike
+        proposals.append(Proposal.of_mask(own ^ grown, GROWN))
+    chances = likely_outline(proposals, own, free | own, marks, view.rim & ~own, likeness)
     outline, seeds = subject.own.copy(), subject.own | spot(subject.own.shape, point)
     outline[window.box] = (resized(chances, window.shape) > 0.5) & subject.free[window.box]
     outline[point] = is_inside

@@ -26,6 +26,9 @@ CENTRAL, DEEP = 6.0, 1.5
 """How strongly a click is taken to be in the middle of a mistake, and that mistake to be thick."""
 SLICE_DEPTH = 3
 """In a volume, a mistake may be thin across the slices, so only so much depth is expected of a click."""
+ONE_TISSUE = 6.0
+LARGE_ORGAN, LARGE_CHANGE = 0.8, 0.0
+"""A whole organ is likelier than a part of it. A correction is kept small, since other slices will follow."""
 
 
 class Proposal(NamedTuple):
@@ -52,9 +55,12 @@ def likely_outline(
     free: np.ndarray,
     clicks: Sequence[Click],
     rim: np.ndarray,
-    is_slice: bool,
+    likeness: np.ndarray | None,
 ) -> np.ndarray:
-    """Each cell's chance of lying in the object. Only `free` cells can, and the last click is the new one."""
+    """Each cell's chance of lying in the object. Only `free` cells can, and the last click is the new one.
+
+    `rim` is the window's edge. In a volume, `likeness` says how close each cell's grey is to the click's.
+    """
     random, weights = np.random.default_rng(0), np.array([each.weight for each in proposals])
     blends = random.dirichlet(MIXING * weights / weights.sum() + 1e-3, DRAWN).astype(np.float32)
     drawn = np.tensordot(blends, np.stack([each.field for each in proposals]), 1)
@@ -65,10 +71,13 @@ def likely_outline(
     scores -= CUTTING * np.sqrt(outlines[:, rim].sum(1) / max(rim.sum(), 1))
     if shown[cell] != is_inside:
         at_click, deepest = depths(outlines != shown, cell)
-        if is_slice:
-            at_click, deepest = np.minimum(at_click, SLICE_DEPTH), np.minimum(deepest, SLICE_DEPTH)
-            if not shown.any():  # a whole organ is likelier than a part of it
-                scores += np.log(outlines.sum((1, 2)) + 1)
+        if likeness is not None:
+            enough = max(SLICE_DEPTH, abs(signed_distance(shown)[cell]) if shown.any() else 0)
+            at_click, deepest = np.minimum(at_click, enough), np.minimum(deepest, enough)
+            moved = ((outlines != shown) & (shown != is_inside)).reshape(DRAWN, -1).astype(np.float32)
+            sizes = moved.sum(1) + 1
+            scores += ONE_TISSUE * (moved @ likeness.ravel()) / sizes
+            scores += (LARGE_CHANGE if shown.any() else LARGE_ORGAN) * np.log(sizes)
         scores += CENTRAL * np.log((at_click + 1) / (deepest + 1)) + DEEP * np.log(at_click + 1)
     best = np.argsort(-scores)[:AVERAGED]
     chances = np.exp(scores[best] - scores.max()).astype(np.float32)

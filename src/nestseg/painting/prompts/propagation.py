@@ -20,7 +20,7 @@ FADED, SWOLLEN, SWOLLEN_CORRECTION = 0.15, 2.5, 1.3
 """It stops where the change has this many times its area on the clicked slice."""
 CORRECTION_REACH = 2.0
 """In radii of the change. A new object is followed to its end."""
-GROWTH, LEAST_LIKENESS = 0.3, 0.25
+GROWTH, WAIST, LEAST_LIKENESS = 0.3, 0.65, 0.25
 Said = tuple[int, tuple[int, int], int]
 """A click's slice, its place there and its class."""
 
@@ -89,7 +89,8 @@ class Propagation:
     def _walk(self, indices: range) -> Iterator[tuple[int, np.ndarray]]:
         start, window = self._start, self._start.window
         previous, last = start.cells(self.after), start.cells(self._change)
-        area, swollen = last.sum(), SWOLLEN if self._is_new else SWOLLEN_CORRECTION
+        area = widest = last.sum()
+        swollen = SWOLLEN if self._is_new else SWOLLEN_CORRECTION
         gap = abs(indices.step) * self.viewer.slices.thickness * max(start.grid) / max(window.shape)
         for index in indices if area else ():
             view = self.viewer.view(index, window)
@@ -103,7 +104,10 @@ class Propagation:
             # Slivers along the rest of the outline are no part of this change.
             moved &= ndimage.maximum_filter(touching(ndimage.binary_opening(moved), last), 3)
             moved &= signed_distance(last) > -GROWTH * radius(last) - gap / 2
-            if not FADED * area < moved.sum() < swollen * area or self._is_denied(view, moved):
+            # What swells again after a waist is a neighbour.
+            is_past_waist = last.sum() < WAIST * widest and moved.sum() > 1.15 * last.sum()
+            widest = max(widest, moved.sum())
+            if is_past_waist or not FADED * area < moved.sum() < swollen * area or self._is_denied(view, moved):
                 moved[:] = False
             yield from self._between(index, indices.step, last, moved)
             if not moved.any():

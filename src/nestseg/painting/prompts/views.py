@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import ndimage
 
 from nestseg.painting.prompts.slices import Slices, Window, resized
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from nestseg.painting.prompts.sam import Features, Sam
 
 CACHED_BYTES = 500_000_000
+GREY, GREY_SHARE = 12, 0.25
+"""Greys that differ by less than the first, plus a share of their own, pass for one tissue."""
 CELLS = 96
 """Outlines are worked out on a grid with this many cells along the window's longer side."""
 Click = tuple[tuple[int, int], bool]
@@ -100,6 +103,12 @@ class View:
         ):
             side |= own != whole
         return rim
+
+    def likeness(self, cell: tuple[int, int]) -> np.ndarray:
+        """How close each cell's grey is to this one's, from 0 to 1."""
+        grey = ndimage.gaussian_filter(resized(self.picture.mean(2), self.grid), 0.7)
+        there = np.median(grey[Window.at(cell).grown(1, Window(0, 0, *self.grid)).box])
+        return 1 / (1 + ((grey - there) / (GREY + GREY_SHARE * there)) ** 4)
 
     def cell(self, point: tuple[int, ...]) -> tuple[int, int]:
         row, column = self.window.share(*point)
