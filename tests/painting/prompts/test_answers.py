@@ -1,5 +1,7 @@
 """What clicks and boxes change, with a stand-in for SAM that outlines a region of one grey."""
 
+import threading
+
 import numpy as np
 import pytest
 import torch
@@ -148,6 +150,29 @@ def test_a_click_on_volumes_in_time_changes_its_own_time_point(prompter):
 def test_a_point_off_the_grid_is_refused(prompter, point):
     with pytest.raises(InputError, match=r"not on the scan's grid \(10, 20\)"):
         after(prompter, Scan(np.zeros((10, 20))), np.zeros((10, 20)), Prompt(point, 1))
+
+
+def test_a_click_goes_before_the_encoding_of_the_next_scan(prompter):
+    disc, sam = ball((64, 64), (32, 32), 20), prompter._encoder.sam
+    is_preparing, is_clicking, encode, order = threading.Event(), threading.Event(), sam.encode, []
+
+    def in_turns(picture):
+        if threading.current_thread() is preparing:
+            is_preparing.set()
+            is_clicking.wait(20)
+            prompter._give_way()
+        is_clicking.set()
+        order.append(threading.current_thread())
+        return encode(picture)
+
+    sam.encode, given = in_turns, (prompter, scan_of(disc), 0 * disc, Prompt((32, 32), 1))
+    preparing = threading.Thread(target=prompter.prepare, args=[scan_of(~disc)], daemon=True)
+    clicking = threading.Thread(target=after, args=given, daemon=True)
+    preparing.start()
+    is_preparing.wait(20)
+    clicking.start()
+    preparing.join(40)
+    assert order == [clicking, preparing]
 
 
 def test_depths_are_close_to_euclidean():

@@ -76,7 +76,16 @@ def _outline_in(view: View, subject: Subject, clicks: list[Click], rough: np.nda
     likeness = view.likeness(cell) if view.viewer.slices.is_volume else None
     if likeness is not None:
         alike = (likeness > 0.5) & (free & ~own if is_inside else own)
-        grown = ndimage.maximum_filter(touching(ndimage.binary_opening(alike, iterations=2), ndimage.maximum_filter(spot(own.shape, cell), 5)), 3) & alike
+        grown = (
+            ndimage.maximum_filter(
+                touching(
+                    ndimage.binary_opening(alike, iterations=2),
+                    ndimage.maximum_filter(spot(own.shape, cell), 5),
+                ),
+                3,
+            )
+            & alike
+        )
         proposals.append(Proposal.of_mask(own ^ grown, GROWN))
     chances = likely_outline(proposals, own, free | own, marks, view.rim & ~own, likeness)
     outline, seeds = subject.own.copy(), subject.own | spot(subject.own.shape, point)

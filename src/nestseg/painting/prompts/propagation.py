@@ -107,7 +107,11 @@ class Propagation:
             # What swells again after a waist is a neighbour.
             is_past_waist = last.sum() < WAIST * widest and moved.sum() > 1.15 * last.sum()
             widest = max(widest, moved.sum())
-            if is_past_waist or not FADED * area < moved.sum() < swollen * area or self._is_denied(view, moved):
+            if (
+                is_past_waist
+                or not FADED * area < moved.sum() < swollen * area
+                or self._is_denied(view, moved)
+            ):
                 moved[:] = False
             yield from self._between(index, indices.step, last, moved)
             if not moved.any():

@@ -3,11 +3,11 @@
 import hashlib
 import threading
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import ndimage
+from werkzeug.utils import cached_property  # that of Python 3.11 has one lock for all threads and views
 
 from nestseg.painting.prompts.slices import Slices, Window, resized
 
