@@ -149,3 +149,12 @@ def test_a_model_that_averages_flips_does_so_unasked():
     averaged = logits_of(image, lopsided, with_tiling(model, averages_flips=True))
     assert np.array_equal(averaged, logits_of(image, lopsided, model, flips=True))
     assert not np.allclose(averaged, logits_of(image, lopsided, model))
+
+
+def test_tiles_start_on_the_grid_of_the_coarsest_level():
+    def engine(images):
+        """It marks every fourth column, as a strided network treats those differently."""
+        return np.broadcast_to(np.arange(images.shape[-1]) % 4 == 0, (len(images), 2, *images.shape[2:]))
+
+    found = logits_of(np.zeros((1, 1, 8, 101), np.float16), engine, description(tile=32))
+    np.testing.assert_allclose(found[0, 0, 0], np.arange(101) % 4 == 0, atol=1e-6)

@@ -53,7 +53,7 @@ def _planes(image: np.ndarray, engine: Engine, model: ModelDescription) -> Itera
     slabs = _spans(depth, 0, model)
     carried = np.zeros((model.outputs, 0, height, width), np.float32)
     for (span, weights), finished in zip(slabs, [span.start for span, _ in slabs[1:]] + [depth], strict=True):
-        slab = _tiled(image[None, :, span], engine, model)[0] * weights[:, None, None]
+        slab = _tiled(image[None, :, span], engine, model)[0] * weights[: depth - span.start, None, None]
         slab[:, : carried.shape[1]] += carried
         yield from slab[:, : finished - span.start].swapaxes(0, 1)
         carried = slab[:, finished - span.start :]
@@ -85,7 +85,8 @@ def blended_spans(length: int, largest: int, least: int, multiple: int) -> list[
     count = math.ceil((length - overlap) / (largest - overlap))
     needed = max(overlap + math.ceil((length - overlap) / count), least)
     tile = min(needed + -needed % multiple, largest)
-    starts = np.linspace(0, length - tile, count).round()
+    step = math.gcd(_stride(largest, multiple), length - tile)
+    starts = np.linspace(0, (length - tile) / step, count).round() * step
     spans = [slice(start, start + tile) for start in starts.astype(int).tolist()]
     fade = np.minimum(np.arange(tile), np.arange(tile)[::-1]).clip(max=overlap).astype(np.float32) + 0.5
     total = np.zeros(length, np.float32)
@@ -94,9 +95,15 @@ def blended_spans(length: int, largest: int, least: int, multiple: int) -> list[
     return [(span, fade / total[span]) for span in spans]
 
 
+def _stride(largest: int, multiple: int) -> int:
+    """Tiles start on the coarsest level's grid, so that a mask hardly depends on how its image was cut."""
+    return multiple if multiple <= min(largest // 4, MOST_OVERLAP) else 1
+
+
 def _spans(length: int, axis: int, model: ModelDescription) -> list[tuple[slice, np.ndarray]]:
     least = LEAST_FITTED_TILE[model.preprocessing.dims]
-    return blended_spans(length, model.tiling.size[axis], least, model.tiling.multiple[axis])
+    largest, multiple = model.tiling.size[axis], model.tiling.multiple[axis]
+    return blended_spans(length + -length % _stride(largest, multiple), largest, least, multiple)
 
 
 def _tiled(images: np.ndarray, engine: Engine, model: ModelDescription) -> np.ndarray:
@@ -105,7 +112,9 @@ def _tiled(images: np.ndarray, engine: Engine, model: ModelDescription) -> np.nd
     tiles = list(itertools.product(*axes))
     if len(tiles) == 1:
         return _padded(images, engine, model.tiling.multiple)
-    logits = np.zeros((len(images), model.outputs, *grid), np.float32)
+    beyond = [(0, spans[-1][0].stop - length) for spans, length in zip(axes, grid, strict=True)]
+    images = np.pad(images, [(0, 0), (0, 0), *beyond], "symmetric")
+    logits = np.zeros((len(images), model.outputs, *images.shape[2:]), np.float32)
     together = max(BATCH_VOXELS // (len(images) * math.prod(len(weights) for _, weights in tiles[0])), 1)
     for first in range(0, len(tiles), together):
         batch = tiles[first : first + together]
@@ -113,7 +122,7 @@ def _tiled(images: np.ndarray, engine: Engine, model: ModelDescription) -> np.nd
         results = _padded(np.concatenate([images[place] for place in places]), engine, model.tiling.multiple)
         for tile, place, result in zip(batch, places, np.split(results, len(batch)), strict=True):
             logits[place] += result * math.prod(np.ix_(*(weights for _, weights in tile)))
-    return logits
+    return logits[:, :, *map(slice, grid)]
 
 
 def _padded(images: np.ndarray, engine: Engine, multiple: Sequence[int]) -> np.ndarray:
