@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from export.packages import foreign_package
 
 WATCHED = """
 import json, sys
@@ -75,6 +76,9 @@ def test_no_command_opens_a_connection_or_leaves_an_identifier(nested_run, squar
         ["export", run, "--out", "model.onnx", "--level", 1, "--int8"],
         ["predict", "model.onnx", squares / "images", "--out", "masks"],
         ["evaluate", "masks", squares / "masks", "--out", "scores"],
+        ["export", "model.onnx", "--out", "model.zip"],
+        ["predict", "model.zip", squares / "images", "--out", "packaged"],
+        ["predict", foreign_package(tmp_path / "foreign.zip"), squares / "images", "--out", "foreign"],
     ]
     # Python's hook cannot see what ONNX Runtime's own threads do. strace can, and it blocks the call too.
     calls = tmp_path / "calls"

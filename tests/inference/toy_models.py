@@ -25,8 +25,7 @@ def description(values=(0, 255), *, volume=False, dims=2, tile=32, unit=None, re
         classes=classes,
         preprocessing=Preprocessing(volume=volume, dims=dims, **preprocessing),
         tiling=Tiling(size=[tile] * dims, multiple=[4] * dims, mirror_axes=range(dims)),
-        has_rims=more.get("separates_objects", False),
-        **more,
+        **{"has_rims": more.get("separates_objects", False)} | more,
     )
 
 
@@ -35,7 +34,10 @@ def toy_file(path, values=(0, 255), lines=BRIGHT, **options):
     dims, channels = model.preprocessing.dims, model.preprocessing.network_channels
     slopes, intercepts = np.array(lines, np.float32).T
     weights = np.outer(slopes, np.full(channels, 1 / channels, np.float32)).reshape(-1, channels, *[1] * dims)
-    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, None)] for name in ("images", "logits")]
+    ends = [
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, [None] * (2 + dims))]
+        for name in ("images", "logits")
+    ]
     constants = [numpy_helper.from_array(weights, "w"), numpy_helper.from_array(intercepts, "b")]
     graph = helper.make_graph(
         [helper.make_node("Conv", ["images", "w", "b"], ["logits"])], "toy", *ends, constants

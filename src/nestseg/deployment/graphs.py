@@ -16,6 +16,7 @@ from nestseg.inference.exported import (
     GRAPH_KEY,
     MODEL_KEY,
     GraphFacts,
+    exported_content,
     fastest_engine,
     has_openvino,
     open_exported,
@@ -69,8 +70,12 @@ class Graph:
 
     @classmethod
     def read(cls, file: Path) -> "Graph":
+        if (content := exported_content(file)) is None:
+            raise InputError(
+                file, "is another program's package", "Use it as it is, or export one of nestseg's"
+            )
         model = open_exported(file).model  # which refuses a damaged file
-        proto = onnx.load_from_string(file.read_bytes())
+        proto = onnx.load_from_string(content)
         notes = {note.key: note.value for note in proto.metadata_props}
         return cls(proto, model, GraphFacts.model_validate_json(notes[GRAPH_KEY]))
 

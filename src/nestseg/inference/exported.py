@@ -8,6 +8,7 @@ from typing import Literal
 from nestseg.errors import InputError
 from nestseg.inference.engine import Engine
 from nestseg.inference.onnx_engine import OnnxRuntimeEngine
+from nestseg.inference.packages import Package, is_package
 from nestseg.inference.predictor import Predictor
 from nestseg.model.description import ModelDescription, Record
 from nestseg.model.digests import refuse_damaged
@@ -39,13 +40,20 @@ def fastest_engine(
     return opened or OnnxRuntimeEngine(graph)
 
 
-def open_exported(file: Path) -> Predictor:
-    remedy = "Give a run folder, or a whole file that `nestseg export` wrote"
+def exported_content(file: Path) -> bytes | None:
+    """An exported file's, or that of the one in a package. Another program's package has none."""
     try:
-        graph = file.read_bytes()
-        engine = OnnxRuntimeEngine(graph)
+        return Package.open(file).exported() if is_package(file) else file.read_bytes()
     except OSError as error:
         raise InputError(file, f"cannot be read ({error.strerror})", "Check its permissions") from error
+
+
+def open_exported(file: Path) -> Predictor:
+    if (graph := exported_content(file)) is None:
+        return _open_package(file)
+    remedy = "Give a run folder, or a whole file that `nestseg export` wrote"
+    try:
+        engine = OnnxRuntimeEngine(graph)
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         raise InputError(file, "is no ONNX model, or is damaged", remedy) from error
     if not {MODEL_KEY, GRAPH_KEY} <= engine.metadata.keys():
@@ -58,3 +66,12 @@ def open_exported(file: Path) -> Predictor:
         raise InputError(file, "has damaged metadata", remedy) from error
     in_slices = model.preprocessing.volume and model.preprocessing.dims == 2
     return Predictor(model, fastest_engine(graph, facts, engine, in_slices))
+
+
+def _open_package(file: Path) -> Predictor:
+    try:
+        from nestseg.inference.package_predictor import open_package
+    except ModuleNotFoundError as error:
+        cause = "is another program's package, which needs bioimageio.core"
+        raise InputError(file, cause, "Install nestseg with its bioimageio extra") from error
+    return open_package(Package.open(file))

@@ -66,6 +66,8 @@ def open_gates(source: Path, model: ModelDescription) -> Gates:
     """The gates of a run folder or an exported file, the finest first."""
     if source.is_dir() and model.network == OWN:
         return Gates(model, [], [], "Maps of attention gates are not shown for a network of your own.")
+    if source.suffix.lower() in (".zip", ".yaml") and source.is_file():
+        return Gates(model, [], [], "Maps of attention gates are not shown for a BioImage.IO package.")
     if not source.is_dir() and not find_spec("onnx"):
         return Gates(model, [], [], 'Maps of attention gates need the train extra: pip install ".[train]".')
     openers = _in_run(source) if source.is_dir() else _in_exported(source)

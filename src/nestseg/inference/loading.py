@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from nestseg.errors import InputError
+from nestseg.inference.packages import package_in
 from nestseg.inference.predictor import Predictor
 from nestseg.model.description import OWN
 from nestseg.model.run_folder import RunFolder
@@ -26,12 +27,14 @@ def find_model(source: Path) -> Path:
         if start := project.start():
             return find_model(start)
         raise InputError(source, "has learned nothing yet", "Paint some strokes in `nestseg label`")
+    if described := package_in(source):
+        return described
     if str(source) in named:
         return named[str(source)]
     raise InputError(
         source,
         "holds no trained run" if source.is_dir() else "does not exist, and is no ready-made model",
-        "Give the folder that `nestseg train --out` wrote or an exported file"
+        "Give the folder that `nestseg train --out` wrote, an exported file or a BioImage.IO package"
         + (f", or name a ready-made model: {', '.join(named)}" if named else ""),
     )
 

@@ -1,6 +1,7 @@
 """The ONNX Runtime engine. Only this file imports ONNX Runtime, so its telemetry is always off."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 
@@ -16,7 +17,7 @@ ONLY_FATAL = 4
 
 
 class OnnxRuntimeEngine:
-    def __init__(self, graph: bytes) -> None:
+    def __init__(self, graph: bytes | Path) -> None:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = ONLY_FATAL  # errors are raised as well
         options.intra_op_num_threads = usable_cores()

@@ -39,6 +39,16 @@ class Predictor:
             )
         return logits
 
+    def logits(
+        self, scan: Scan, flips: bool = False, part_of: Scan | None = None
+    ) -> tuple[np.ndarray, Iterator[np.ndarray]]:
+        """The working image, and the logits of each of its planes."""
+        if self.model.preprocessing.object_size and not part_of:
+            _, image, logits = self.found_scale(scan, flips)
+            return image, iter([logits])
+        image = working_image(scan, self.model.preprocessing, part_of)
+        return image, logit_planes(image, self, self.model, flips=flips)
+
     def at_scale(self, scale: float) -> "Predictor":
         """One that works at this scale, and looks for no other."""
         recipe = self.model.preprocessing.model_copy(update={"scale": scale, "object_size": None})
@@ -73,12 +83,7 @@ def predict_scan(
     for predictor in predictors:
         recipe = predictor.model.preprocessing
         check_kind(part_of or scan, recipe)
-        if recipe.object_size and not part_of:
-            _, image, logits = predictor.found_scale(scan, flips)
-            planes = iter([logits])
-        else:
-            image = working_image(scan, recipe, part_of)
-            planes = logit_planes(image, predictor, predictor.model, flips=flips)
+        image, planes = predictor.logits(scan, flips, part_of)
         if not part_of:
             unlike += differences(scan, image, recipe, predictor.model.familiar)
         streams.append(on_scan_grid(planes, image.shape[1], scan, predictor.model))

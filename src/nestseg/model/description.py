@@ -53,6 +53,8 @@ class Preprocessing(Record):
     one. A picture is brought to it before `scale`, and a volume that states none is taken to have it."""
     counts_voxels: bool = False
     """The training volumes stated no spacing, so `spacing` counts their voxels, and any scan's."""
+    stored_as: str = "RAS"
+    """Where the axes of most training volumes pointed in their files, as other programs will read them."""
     channel_choice: str | None = None
     """The --channels of training, which prediction repeats."""
     channel_names: tuple[str, ...] = ()

@@ -1,6 +1,7 @@
 """The kind of input that a model takes: noted from the training cases, and held against each new scan."""
 
 from collections.abc import Iterable
+from statistics import mode
 
 import numpy as np
 
@@ -14,14 +15,18 @@ from nestseg.scans.choices import channel_list, choose_channels
 
 def noting_inputs(recipe: Preprocessing, scans: Iterable[Scan], channel_choice: str | None) -> Preprocessing:
     """The recipe with the training scans' pixel size and channels. `channel_choice` is their --channels."""
-    noted = [(stated_spacing(scan, recipe), scan.channel_names) for scan in scans]
-    stated = [spacing for spacing, _ in noted if spacing]
+    from nibabel.orientations import aff2axcodes
+
+    noted = [(stated_spacing(scan, recipe), scan.channel_names, scan.affine) for scan in scans]
+    stated = [spacing for spacing, _, _ in noted if spacing]
+    orientations = ["".join(aff2axcodes(affine)) for _, _, affine in noted if affine is not None]
     is_calibrated = 2 * len(stated) > len(noted)
-    names = {names for _, names in noted}
+    names = {names for _, names, _ in noted}
     return recipe.model_copy(
         update={
             "pixel_size": tuple(np.median(stated, 0).tolist()) if is_calibrated else None,
             "counts_voxels": recipe.volume and not is_calibrated,
+            "stored_as": mode(orientations or ["RAS"]),
             "channel_choice": channel_choice,
             "channel_names": names.pop() if len(names) == 1 else (),
         }

@@ -29,14 +29,14 @@ def working_image(scan: Scan, recipe: Preprocessing, part_of: Scan | None = None
     """
     shape = working_shape(scan, recipe)
     is_colour = not recipe.volume and 3 in (recipe.channels, scan.channels)
-    planes = _channels_first(orient(scan.array, scan, recipe), recipe)
+    planes = channels_first(orient(scan.array, scan, recipe), recipe)
     channels = [
         resample(channel, shape, partial(_bounded, bounds=_bounds(channel, window)))
         for channel, window in zip(planes, recipe.windows, strict=False)
     ]
     typical = channels
     if part_of:
-        whole = _channels_first(orient(part_of.array, part_of, recipe), recipe)
+        whole = channels_first(orient(part_of.array, part_of, recipe), recipe)
         step = max(round((whole[0].size / SAMPLED_VALUES) ** (1 / len(part_of.shape))), 1)
         typical = [_bounded(each, _bounds(each, None)) for each in whole[:, ::step, ::step, ::step]]
     result = np.empty((recipe.channels, *shape), np.float16)
@@ -166,7 +166,7 @@ def orient_back(array: np.ndarray, scan: Scan, recipe: Preprocessing) -> np.ndar
     return from_canonical(np.moveaxis(array, (0, 1, 2), recipe.axes), scan) if scan.is_volume else array[0]
 
 
-def _channels_first(oriented: np.ndarray, recipe: Preprocessing) -> np.ndarray:
+def channels_first(oriented: np.ndarray, recipe: Preprocessing) -> np.ndarray:
     if oriented.ndim == 3:
         return oriented[None]
     return (oriented @ LUMA)[None] if recipe.channels == 1 else np.moveaxis(oriented, 3, 0)

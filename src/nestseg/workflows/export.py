@@ -1,6 +1,8 @@
-"""A run as one ONNX file, which predicts without torch."""
+"""A model as one ONNX file, which predicts without torch, or as a BioImage.IO package."""
 
+import json
 import logging
+import re
 from dataclasses import dataclass, replace
 from itertools import chain
 from os import PathLike
@@ -10,6 +12,7 @@ from nestseg.deployment.cases import Data, RunCases
 from nestseg.deployment.graphs import Graph
 from nestseg.deployment.int8 import MOST_DICE_LOST, Scored, quantise
 from nestseg.deployment.levels import levels_of, measure_levels
+from nestseg.deployment.model_card import left_to_the_user
 from nestseg.deployment.quantising import convolutions
 from nestseg.errors import InputError
 from nestseg.files import check_writable, refusing_unwritable, write_bytes
@@ -20,8 +23,12 @@ from nestseg.model.description import OWN
 from nestseg.model.run_folder import RunFolder
 from nestseg.networks.device import Device
 from nestseg.outputs import refuse_existing
+from nestseg.report.headlines import headlines
 
 logger = logging.getLogger(__name__)
+
+OURS = re.compile(re.escape(MODEL_KEY.encode()) + rb"|nestseg-[0-9a-f]{12}\.onnx")
+"""Found in an exported file, and among the names in a package."""
 
 
 @dataclass(frozen=True)
@@ -51,13 +58,14 @@ def export(
 ) -> Exported:
     """Write the model of a run or a painting project, or its head `level`, in float32 or INT8.
 
+    An `out` that ends in .zip is a BioImage.IO package.
     `within` chooses the fastest level and precision that lose no more Dice than that against the whole
     network; `level` and `int8` then fix one of the two.
     """
     out, source = Path(out), find_model(Path(run))
     _check_options(out, source, within, overwrite)
     if not int8 and within is None:
-        return _written(out, _graph(source, level))
+        return _written(out, _graph(source, level), source, is_changed=level is not None)
     if not source.is_dir():
         remedy = "Give the run's folder, or leave out --int8 and --within"
         raise InputError(run, "is a model without cases to measure Dice on", remedy)
@@ -68,12 +76,13 @@ def export(
         graph, lost = _in_int8(source, graph, cases)
     else:
         graph, lost = _fastest(source, graph, cases, level, int8, within)
-    return replace(_written(out, graph), dice_lost=lost, measured_on=str(cases))
+    return replace(_written(out, graph, source, is_changed=True), dice_lost=lost, measured_on=str(cases))
 
 
 def _check_options(out: Path, source: Path, within: float | None, overwrite: bool) -> None:
-    if out.suffix.lower() != ".onnx" or out.is_dir():
-        raise InputError(out, "is no name for an ONNX file", "Give --out a file that ends in .onnx")
+    if out.suffix.lower() not in (".onnx", ".zip") or out.is_dir():
+        remedy = "Give --out a file that ends in .onnx, or in .zip for a BioImage.IO package"
+        raise InputError(out, "is no name for an exported model", remedy)
     if within is not None and not 0 <= within < 1:
         raise InputError(f"--within {within:g}", "is no loss of Dice", "Give a number below 1, such as 0.01")
     check_writable(out.parent)
@@ -85,7 +94,7 @@ def _check_options(out: Path, source: Path, within: float | None, overwrite: boo
     if not overwrite:
         refuse_existing([out])
     with refusing_unwritable(out):
-        if (content := out.read_bytes()) and MODEL_KEY.encode() not in content:
+        if (content := out.read_bytes()) and not OURS.search(content):
             remedy = "Not even --overwrite replaces that: move it away, or choose another --out"
             raise InputError(out, "is in the way, and `nestseg export` did not write it", remedy)
 
@@ -101,9 +110,31 @@ def _graph(source: Path, level: int | None) -> Graph:
     return graph
 
 
-def _written(out: Path, graph: Graph) -> Exported:
-    write_bytes(out, graph.file_content())
+def _written(out: Path, graph: Graph, source: Path, is_changed: bool) -> Exported:
+    if out.suffix.lower() == ".onnx":
+        write_bytes(out, graph.file_content())
+    else:
+        from nestseg.deployment.package import package_content
+
+        write_bytes(out, package_content(graph, out.stem, _scores(RunFolder(source), is_changed)))
+        for step in left_to_the_user(graph.model):
+            logger.info("Left to the user in other programs: %s", step)
+        logger.info("Before you publish it, add its authors and a licence to its rdf.yaml.")
     return Exported(out, graph.model.level, graph.facts.precision)
+
+
+def _scores(run: RunFolder, is_changed: bool) -> list[str]:
+    """The report's headlines, which name no case."""
+    lines = []
+    for kind, file in (("test", run.test_scores), ("validation", run.scores)):
+        if file.is_file() and (scores := json.loads(file.read_bytes())).get("classes"):
+            lines += headlines(scores, kind)
+    remarks = {
+        "Validation cases also guided the training, so their scores flatter it.": True,
+        "Their scores are from before the model learned them too.": run.held_out_weights.exists(),
+        "The scores are of the whole network in float32, before it was pruned or quantised.": is_changed,
+    }
+    return lines + [remark for remark, applies in remarks.items() if applies and lines]
 
 
 def _in_int8(run: Path, graph: Graph, cases: RunCases) -> tuple[Graph, float]:

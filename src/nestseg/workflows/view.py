@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nestseg.inference.loading import ready_made
+from nestseg.inference.packages import is_package, package_in
 from nestseg.model.run_folder import RunFolder
 from nestseg.project_folder import ProjectFolder
 
@@ -22,7 +23,13 @@ def model_and_inputs(paths: Sequence[Path]) -> tuple[Path | None, Sequence[Path]
     first, run = paths[0], RunFolder(paths[0])
     if (project := ProjectFolder(first)).exists():
         return first, paths[1:] or [project.settings().images.follow(first)]
-    if first.suffix.lower() == ".onnx" or run.description.exists() or run.plan.exists():
+    if (
+        first.suffix.lower() == ".onnx"
+        or is_package(first)
+        or package_in(first)
+        or run.description.exists()
+        or run.plan.exists()
+    ):
         return first, paths[1:]
     # Alone, a folder that is named like a ready-made model is there to be looked at.
     if str(first) in ready_made() and (paths[1:] or not first.exists()):

@@ -3,14 +3,19 @@ from typing import Annotated
 
 import typer
 
-from nestseg.cli.commands.prune import MovedData, Run
+from nestseg.cli.commands.prune import MovedData
 from nestseg.cli.console import results
 from nestseg.cli.options import Overwrite
 
 
 def export(
-    run: Run,
-    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
+    run: Annotated[
+        Path,
+        typer.Argument(metavar="MODEL", help="A run, a project, an exported file or a ready-made model."),
+    ],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="NAME.onnx, or NAME.zip for a BioImage.IO package.")
+    ],
     level: Annotated[
         int | None, typer.Option(help="Keep only what this head of a nested network needs.")
     ] = None,
@@ -26,7 +31,7 @@ def export(
     data: MovedData = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a run or a painting project as one ONNX file, which predicts without torch."""
+    """Write a model as one ONNX file, which predicts without torch, or as a package for other programs."""
     from nestseg.workflows.export import export
 
     file = export(run, out, level=level, int8=int8, within=within, data=data, overwrite=overwrite)
