@@ -51,7 +51,7 @@ export function advice({ learning, version, classes, cases }, record, isVolume, 
   if (record?.state === "accepted") return "Accepted. Press Next for the scan that will teach the model most, or Predict all when the masks are good enough.";
   const isBlank = version === null && record?.state !== "imported";
   if (isClicking && !record?.hasOnlyStrokes) {
-    if (isBlank && !record?.clicks.length) return `Start here: click on ${thing}. Or paint strokes with the brush.`;
+    if (isBlank && !record?.clicks.length) return `Click on ${thing}. Or paint strokes with the brush.`;
     return `Click what is missing, and right-click what does not belong. When the mask is right, ${accept}: the model learns from it.`;
   }
   if (learning === "background") return "Now choose Background (key 0), and paint a stroke on what is around it.";
