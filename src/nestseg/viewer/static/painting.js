@@ -26,7 +26,7 @@ let upcoming = null;
 let [prepared, clickProblem] = [null, null];
 const edits = new Edits(edited);
 const masks = new Masks(() => ({ record, progress }), planeShown);
-const ink = new Ink($("ink"), stage, (gesture, where) => edit("gesture", where, gesture), prepare);
+const ink = new Ink($("ink"), stage, (gesture, where) => edit("gesture", where, gesture), toolChanged);
 
 function edit(action, where = place(), gesture = undefined) {
   if ($("saved").className !== "failed") complain("");
@@ -108,9 +108,15 @@ function shown() {
   prepare();
 }
 
+function toolChanged() {
+  if (!progress) return;
+  showProgress();
+  prepare();
+}
+
 /** Encode the slice for clicks, and then get the next scan ready. */
 function prepare() {
-  if (progress) prepareNow().catch(() => {}); // the poll says when nestseg has gone
+  prepareNow().catch(() => {}); // the poll says when nestseg has gone
 }
 
 const prepareNow = oneAtATime(async () => {
