@@ -69,6 +69,13 @@ def test_a_mirrored_volume_is_a_copy():
     assert groups_of([first, second, first[::-1, :, ::-1] * 1.5], np.eye(4)) == [0, 1, 0]
 
 
+def test_ct_slices_that_share_only_their_padding_and_outline_stay_apart(disc):
+    chance, shape = np.random.default_rng(0), (256, 256)
+    body, view = disc((128, 128), (90, 115), shape), disc((128, 128), 127, shape)
+    slices = [np.where(body, chance.normal(40, 10, shape), np.where(view, -1000, -8192)) for _ in range(5)]
+    assert groups_of([*slices, np.rot90(slices[2]) + 1024]) == [0, 1, 2, 3, 4, 2]
+
+
 def test_blank_and_tiny_images_have_no_copies():
     assert groups_of([np.zeros((64, 64)), np.full((64, 64), np.nan), *[texture(0, (9, 9))] * 2]) == [
         0,

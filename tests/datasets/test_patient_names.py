@@ -92,6 +92,16 @@ def test_a_few_words_before_a_count_are_a_question_whose_answers_work(folder_of,
     assert all(split_cases(each, seed=0).validation for each in datasets)
 
 
+@pytest.mark.parametrize(
+    ("words", "count", "asks"),
+    [("alice bob", 8, True), ("alice bob", 3, False), ("Left Right", 8, False), ("normal polyp", 8, False)],
+)
+def test_two_words_before_many_numbers_are_a_question_unless_they_are_sides_or_kinds(words, count, asks):
+    grouping = grouped([f"{word}_{k:02}" for word in words.split() for k in range(count)])
+    assert bool(grouping.question) == asks
+    assert asks or grouping.groups == [*range(count)] * 2
+
+
 def test_a_guess_takes_in_every_stated_split_and_contradicts_none(folder_of, square):
     folder_of([square] * 4, ["p1_1", "p1_2", "p2_1", "p2_2"], under="train")
     folder_of([square] * 2, ["p3_1", "p3_2"], under="val")

@@ -85,9 +85,9 @@ def annotation(low, high, image_id=1, **fields):
     } | fields
 
 
-def coco(folder, *annotations, ids=(1,)):
-    images = [{"id": n, "file_name": "images/a.png", "width": None, "height": None} for n in ids]
-    categories = [{"id": 1, "name": "lesion"}]
+def coco(folder, *annotations, ids=(1,), name="images/a.png"):
+    images = [{"id": n, "file_name": name, "width": None, "height": None} for n in ids]
+    categories = [{"id": 1, "name": "lesion"}, {"id": 2, "name": "core"}]
     return saved(folder / "c.json", {"images": images, "annotations": annotations, "categories": categories})
 
 
@@ -118,6 +118,30 @@ def test_a_picture_that_is_listed_again_has_each_shape_once(tmp_path):
     outlines, found = opened(coco(tmp_path, *shapes, ids=(1, 2, 3, 2)))
     assert np.array_equal(found.objects, square(2, 8) + 2 * square(21, 31) + 3 * square(10, 15))
     assert outlines.left_out == ("lesion (drawn again later)",)
+
+
+def test_a_later_shape_of_another_class_replaces_only_its_double(tmp_path):
+    later = annotation(4, 20, 2, category_id=2), annotation(25, 35, 2, category_id=2)
+    _, found = opened(coco(tmp_path, annotation(2, 22), annotation(25, 35), *later, ids=(1, 2)))
+    assert np.array_equal(found.mask(1), square(2, 22))
+    assert np.array_equal(found.mask(2), square(4, 20) | square(25, 35))
+
+
+@pytest.mark.parametrize("listed_as", [1, 2])
+def test_a_box_round_an_outline_takes_nothing_from_it(tmp_path, listed_as):
+    box = annotation(2, 22, listed_as, segmentation=[])
+    outlines, found = opened(coco(tmp_path, annotation(2, 22), box, ids=(1, 2)))
+    assert np.array_equal(found.labels, square(2, 22)) and found.unlabelled is None and not outlines.left_out
+
+
+@pytest.mark.parametrize("name", ["/data/local-files/?d=scans%5Ca%201.png", "s3://scans/a%201.png?key=1"])
+def test_a_picture_may_be_named_by_its_address(tmp_path, name):
+    assert opened(coco(tmp_path, annotation(2, 8), name=name))[0].image.endswith("scans/a 1.png")
+
+
+def test_a_bare_annotation_round_classified_ones_is_no_class(tmp_path):
+    outlines, found = opened(geojson(tmp_path, box(2, 30), box(4, 14, "Tumor")))
+    assert np.array_equal(found.labels, square(4, 14)) and len(outlines.left_out) == 1
 
 
 def test_label_studios_own_json_is_refused_with_the_export_to_choose(tmp_path):

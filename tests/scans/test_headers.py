@@ -221,5 +221,5 @@ def test_a_square_nifti_is_laid_under_its_png_by_its_edges_or_asked_about(tmp_pa
         return scan.array[align(read_mask(tmp_path / "mask.png"), scan) > 0]
 
     assert aligned(noise + 40 * inside).mean() == pytest.approx(100, abs=3)
-    with pytest.raises(InputError, match=r"square.*rows.*columns"):
+    with pytest.raises(InputError, match=r"square.*rows.*columns.*--nifti-axes"):
         aligned(noise)

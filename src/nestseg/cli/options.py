@@ -58,6 +58,12 @@ Channels = Annotated[
     str | None, typer.Option(help="The channels to use, by number from 1 or by name: 2, DAPI or 1,3.")
 ]
 PixelSize = Annotated[str | None, typer.Option(help="For images that state none, such as 0.325um.")]
+NiftiAxes = Annotated[
+    Literal["rows", "columns"] | None,
+    typer.Option(
+        help="What a square NIfTI's first axis counts beside a PNG, where no image shows it."
+    ),
+]
 DeviceName = Annotated[
     Literal["cpu", "cuda", "mps"] | None,
     typer.Option("--device", help="Where the network runs. The default is the fastest that works."),
@@ -76,6 +82,7 @@ DATA_OPTIONS = {
     "mask_folder": MaskFolder,
     "channels": Channels,
     "pixel_size": PixelSize,
+    "nifti_axes": NiftiAxes,
 }
 
 

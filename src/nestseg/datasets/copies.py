@@ -16,12 +16,13 @@ from nestseg.scans import Scan
 
 SIDE, RINGS, ANGLES = 64, 26, 128
 RADII = np.linspace(3, SIDE / 2 - 3, RINGS, dtype=np.float32)
+CIRCLES = np.outer(RADII, np.exp(2j * np.pi * np.arange(ANGLES) / ANGLES)) + (SIDE - 1) / 2 * (1 + 1j)
 FAINTEST = 0.006
 """Of the image's range. Fainter detail is rounding, and the noise of compression."""
 LEAST_CORRELATION = 0.8
 SPARSE = 0.23
 """The share of a view that detail covers, by its second and fourth moments. Noise gives a third."""
-CANDIDATES, AT_ONCE = 4, 256
+CANDIDATES, AT_ONCE = 4, 64
 
 
 def thumbnails(image: Scan) -> np.ndarray:
@@ -83,14 +84,22 @@ def _grey(plane: np.ndarray) -> Image.Image:
 
 def _resized(grey: Image.Image, box: tuple[float, float, float, float] | None = None) -> np.ndarray:
     larger = grey.resize((2 * SIDE, 2 * SIDE), Image.Resampling.BILINEAR, box, reducing_gap=2)
-    return np.asarray(larger.convert("F").resize((SIDE, SIDE), Image.Resampling.BOX))
+    square = np.asarray(larger.convert("F").resize((SIDE, SIDE), Image.Resampling.BOX))
+    return _equalised(square) if grey.mode == "F" and np.ptp(square) else square
+
+
+def _equalised(square: np.ndarray) -> np.ndarray:
+    """Beyond 8 bits, padding and air are so dark that all within a body would count as faint."""
+    shares = (square - square.min()) / np.ptp(square)
+    _, levels, counts = np.unique(shares.round(5), return_inverse=True, return_counts=True)
+    return (shares + (counts.cumsum() - counts / 2)[levels] / square.size).astype(np.float32)
 
 
 def _rings(square: np.ndarray) -> np.ndarray:
     square = (square - square.min()) / np.ptp(square)
     detail = _blurred(square, 0.7) - _blurred(square, 1.6)
     detail /= np.sqrt(_blurred(detail**2, 2.5) + FAINTEST**2)
-    rings = (_sampler() @ detail.ravel()).reshape(RINGS, ANGLES)
+    rings = ndimage.map_coordinates(detail, (CIRCLES.imag, CIRCLES.real), order=1)
     rings -= rings.mean(axis=1, keepdims=True)  # a round field of view is in every picture
     rings *= np.sqrt(RADII)[:, None]  # so that equal areas count equally
     return np.rint(127 * rings / (np.abs(rings).max() or 1))
@@ -104,19 +113,6 @@ def _blurred(square: np.ndarray, sigma: float) -> np.ndarray:
 def _gaussian(sigma: float) -> np.ndarray:
     """As a matrix, which at this size is several times as fast as a filter."""
     return ndimage.gaussian_filter1d(np.eye(SIDE, dtype=np.float32), sigma, axis=0)
-
-
-@cache
-def _sampler() -> sparse.csr_array:
-    """Bilinear interpolation, from a flattened square to its flattened rings."""
-    points = np.outer(RADII, np.exp(2j * np.pi * np.arange(ANGLES) / ANGLES)).reshape(-1, 1)
-    pixels = np.arange(SIDE) - (SIDE - 1) / 2
-    down, across = (
-        sparse.csr_array((1 - np.abs(along - pixels)).clip(min=0), dtype=np.float32)
-        for along in (points.imag, points.real)
-    )
-    rows, columns = np.divmod(np.arange(SIDE * SIDE), SIDE)
-    return down[:, rows].multiply(across[:, columns]).tocsr()
 
 
 def _keys(views: np.ndarray) -> np.ndarray:

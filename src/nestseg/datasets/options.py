@@ -5,6 +5,8 @@ import unicodedata
 
 from pydantic import BaseModel, ConfigDict
 
+from nestseg.scans.alignment import NiftiAxes
+
 
 class DataOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
@@ -25,6 +27,8 @@ class DataOptions(BaseModel):
     """The images' channels to use, by number or name."""
     pixel_size: str | None = None
     """With its unit, for images that state none."""
+    nifti_axes: NiftiAxes | None = None
+    """What a square NIfTI's first axis counts, beside a PNG or TIFF, where no image shows it."""
 
 
 NO_OPTIONS = DataOptions()

@@ -29,6 +29,13 @@ PART = re.compile(r"\(\d+\)|\d+|\D+?(?=(?<=[a-z])[A-Z]|\d|$)")
 RANDOM = re.compile(r"(?=.*[a-f])[\da-f]{8,}|(\D*\d+(?!\d)){3}.*|(?=.{20})(\D*\d+(?!\d)){2}.*", re.IGNORECASE)
 FEW = 5
 """More words than this in one place name patients. Fewer may name kinds, such as benign and malignant."""
+NO_NAMES = {
+    *("left", "right", "l", "r", "lt", "rt", "od", "os", "ed", "es", "pre", "post", "before", "after"),
+    *("ct", "mr", "mri", "pet", "us", "t", "axial", "coronal", "sagittal", "ap", "pa", "cc", "mlo"),
+    *("benign", "malignant", "normal", "healthy", "control", "ctrl", "wt", "tumor", "tumour", "cancer"),
+    *("positive", "negative", "pos", "neg", "yes", "no", "image", "img", *SPLITS),
+}
+"""Sides, phases, views and kinds. Beside one of these, a second word names no patient either."""
 
 Parts = tuple[str, ...]
 
@@ -84,9 +91,10 @@ def guess_patients(names: Sequence[str]) -> Guess:
         kinds_of[_plain(last)].add(_plain("".join(before)))
     recurring = [kinds for last, kinds in kinds_of.items() if len(kinds) > 1 and last[-1].isdigit()]
     kinds = sorted(set().union(*recurring)) if 2 * len(recurring) >= len(kinds_of) > 1 else []
-    # Under two words, such as left and right, a number is one patient's. To join two by mistake is harmless.
+    # Under two words, such as left and right, a number is one patient's.
     patients = ["".join(head[-1:] if kinds else head).strip(SEPARATORS) for head in heads]
-    return Guess(patients, kinds if len(kinds) > 2 else [])
+    may_be_names = len(recurring) > FEW and NO_NAMES.isdisjoint(words_of(" ".join(kinds)))
+    return Guess(patients, kinds if len(kinds) > 2 or may_be_names else [])
 
 
 def _patient_lengths(rows: list[Parts], depth: int, numbers: Counter[int]) -> Iterator[tuple[Parts, int]]:

@@ -105,13 +105,13 @@ def group_cases(
     guessed = {at: (patient_key(patient), cases[at].split) for at, patient in guesses.items()}
     uses = Counter(guessed.values())
     copies = connected(len(cases), find_copies(thumbnails))
-    sizes = Counter(copies)
+    sizes, most = Counter(copies), len(cases) // 2 + 1 if len(cases) > FEW else max(len(cases), 3)
     ties: list[Ties] = []
     for at, case in enumerate(cases):
         found = {
             "image": digests[at] if digests else None,
             # Where most images match, they may only share a background, and the user's word must count.
-            "copy": None if case.patient and 2 * sizes[copies[at]] > len(cases) > FEW else copies[at] + 1,
+            "copy": None if case.patient and sizes[copies[at]] >= most else copies[at] + 1,
             # A list may give one mask to several images of a patient, but one COCO file serves everyone.
             "mask": None if any(mask.suffix.lower() == ".json" for mask in case.masks) else case.masks,
             "patient": case.patient and folded(case.patient),

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -18,13 +19,16 @@ from nestseg.outlines.outline import Outline, colour_of, left_out
 from nestseg.outlines.rasterising import Polygon, rectangle
 from nestseg.scans.damage import DamageError
 
+REDRAWN, RECLASSED = 1 / 3, 0.85
+"""The share of their boxes that two outlines of one object have in common, in one class and in two."""
+
 
 def read(path: Path) -> list[Outlines]:
     if isinstance(document := read_json(path), list):
         remedy = "Export the project as COCO, or its brush labels as PNG"
         raise InputError(path, "is a list of tasks, as Label Studio saves them", remedy)
     categories = {str(category["id"]): category for category in document.get("categories") or ()}
-    names = {str(image["id"]): str(image["file_name"]).replace("\\", "/") for image in document["images"]}
+    names = {str(image["id"]): _path(str(image["file_name"])) for image in document["images"]}
     if len(names) < len({(str(image["id"]), image["file_name"]) for image in document["images"]}):
         raise DamageError("two of its images have one id")
     sizes = {names[str(image["id"])]: _size(image) for image in document["images"] if _size(image)}
@@ -32,7 +36,7 @@ def read(path: Path) -> list[Outlines]:
     encoded = (each.get("segmentation") for each in annotations)
     check_limit(path, sum(len(each["counts"]) for each in encoded if isinstance(each, dict)) / 2, "points")
     told_apart = {str(each.get("category_id")) for each in annotations if not each.get("iscrowd")}
-    has_outlines = False
+    boxes = defaultdict(list)
     for annotation in annotations:
         if "segments_info" in annotation:
             raise InputError(
@@ -45,27 +49,34 @@ def read(path: Path) -> list[Outlines]:
             )
         category = categories.get(kind, {})
         name = name_of(category.get("name")) or (kind if "category_id" in annotation else None)
-        areas = _areas(annotation, sizes, names[key])
-        has_outlines |= bool(areas)
+        areas = _areas(annotation, sizes, image := names[key])
         # CVAT, whose annotations have attributes, calls every mask that was painted a crowd.
         is_crowd = annotation.get("iscrowd") and kind in told_apart and "attributes" not in annotation
-        if areas and not is_crowd and not annotation.get("ignore"):
+        if areas and (is_crowd or annotation.get("ignore")):
+            outlines[key].append(Outline(Label(IGNORED), areas))
+            others[image].append(
+                left_out(name, f"{'a crowd' if is_crowd else 'to be ignored'}, so unlabelled")
+            )
+        elif areas:
             outlines[key].append(Outline(Label(name, colour_of(category.get("color"))), areas))
-        elif unknown := areas or _box(annotation):
-            outlines[key].append(Outline(Label(IGNORED), unknown))
-            what = "a box without an outline" if not areas else "a crowd" if is_crowd else "to be ignored"
-            others[names[key]].append(left_out(name, f"{what}, so unlabelled"))
+        elif box := _box(annotation):
+            boxes[image].append(Outline(Label(name), box))
         else:
-            others[names[key]].append(
+            others[image].append(
                 left_out(name, "no area" if annotation.get("segmentation") else "points only")
             )
-    if others and not has_outlines:
+    if annotations and not outlines:
         raise InputError(path, "has boxes or points, but no outlines", "Export it with polygons or masks")
     pictures: dict[str, list[Outline]] = defaultdict(list)
     for key, image in names.items():  # Label Studio lists a picture once for each time that it was annotated
         again = _drawn_again(pictures[image], outlines[key])
         others[image] += [left_out(pictures[image][at].label.name, "drawn again later") for at in again]
         pictures[image] = [each for at, each in enumerate(pictures[image]) if at not in again] + outlines[key]
+    for image, own in boxes.items():
+        outlined = _drawn_again(own, pictures[image])
+        for label, polygons in (each for at, each in enumerate(own) if at not in outlined):
+            pictures[image].append(Outline(Label(IGNORED), polygons))
+            others[image].append(left_out(label.name, "a box without an outline, so unlabelled"))
     return [
         Outlines(
             path,
@@ -79,6 +90,13 @@ def read(path: Path) -> list[Outlines]:
         )
         for image, own in pictures.items()
     ]
+
+
+def _path(name: str) -> str:
+    """Label Studio may give a picture's address, or its path as the query of one."""
+    if "://" in name or "?d=" in name:
+        name = unquote(name.rpartition("?d=")[2].partition("?")[0])
+    return name.replace("\\", "/")
 
 
 def _areas(annotation: dict[str, Any], sizes: dict[str, Any], image: str) -> tuple[Polygon, ...]:
@@ -106,16 +124,18 @@ def _box(annotation: dict[str, Any]) -> tuple[Polygon, ...]:
 
 
 def _drawn_again(earlier: Sequence[Outline], later: Sequence[Outline]) -> set[int]:
-    """The earlier outlines whose boxes are much the same as that of a later one."""
+    """The earlier outlines whose boxes are much that of a later one of their class, or nearly that of any."""
 
     def box(outline: Outline) -> np.ndarray:
         lows, highs = extents(outline.polygons)
         return np.array([lows.min(axis=0), highs.max(axis=0)])
 
     boxes, again = np.array([box(each) for each in later if earlier]).reshape(-1, 2, 2), set()
+    names, areas = np.array([each.label.name for each in later]), (boxes[:, 1] - boxes[:, 0]).prod(axis=1)
     for at, (low, high) in enumerate(map(box, earlier)):
         shared = (np.minimum(high, boxes[:, 1]) - np.maximum(low, boxes[:, 0])).clip(0).prod(axis=1)
-        if (3 * shared > np.maximum((high - low).prod(), (boxes[:, 1] - boxes[:, 0]).prod(axis=1))).any():
+        least = np.where(names == earlier[at].label.name, REDRAWN, RECLASSED)
+        if (shared > least * np.maximum((high - low).prod(), areas)).any():
             again.add(at)
     return again
 

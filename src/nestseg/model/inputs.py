@@ -67,6 +67,7 @@ def check_kind(scan: Scan, recipe: Preprocessing) -> None:
             f"has {scan.channels} channel(s), but the model learned from {recipe.channels}",
             f"Choose with --channels from {channel_list(scan)}"
             if scan.channels > recipe.channels
+            or (scan.channels == 2 and recipe.channels == 3 and not recipe.volume)
             else "Give every channel, in one file or as NAME_0000, NAME_0001 and so on",
         )
     for index, window in enumerate(recipe.windows[: scan.channels]):

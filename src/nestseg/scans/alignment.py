@@ -4,6 +4,7 @@ import logging
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from nestseg.scans.values import check_size
 
 log = logging.getLogger(__name__)
 
+NiftiAxes = Literal["rows", "columns"]
+"""What the first axis of a picture in a NIfTI counts."""
 RASTERS = ("picture", "tiff")
 CLEAR_EDGE, CLEARER = 0.5, 2
 """An outline settles which way round a mask lies if it follows an edge this well, and this much better."""
@@ -24,16 +27,21 @@ CHANCE = 4
 """In standard errors. A short outline can follow noise."""
 
 
-def align(mask: Scan, image: Scan, *, is_image: bool = False) -> np.ndarray:
+def align(
+    mask: Scan, image: Scan, *, is_image: bool = False, nifti_axes: NiftiAxes | None = None
+) -> np.ndarray:
     """The mask's array on the image's grid. A mask of another size, or in another place, is refused.
 
     Another grid in the same patient is resampled: by nearest neighbours, or linearly if it `is_image`.
+    `nifti_axes` counts where the image does not show which way round a square mask lies.
     """
     is_picture = not (mask.is_volume or mask.is_partial)
     if 3 in (mask.time_axis, image.time_axis) or (image.has_time and (mask.has_time or is_picture)):
-        return image.joined([align(*pair, is_image=is_image) for pair in _frames(mask, image)])
+        return image.joined(
+            [align(*pair, is_image=is_image, nifti_axes=nifti_axes) for pair in _frames(mask, image)]
+        )
     if not mask.is_volume and not image.is_volume:
-        return _on_picture(mask, image)
+        return _on_picture(mask, image, nifti_axes)
     if mask.is_volume and image.is_volume:
         if "arrays" in (mask.format, image.format):
             return _by_size(mask, image)
@@ -48,7 +56,7 @@ def align(mask: Scan, image: Scan, *, is_image: bool = False) -> np.ndarray:
     if image.is_volume and (mask.is_partial or 1 in image.shape):
         return _in_space(as_volume(mask), image)
     if mask.is_volume and 1 in mask.shape:
-        return _on_picture(as_picture(mask), image)
+        return _on_picture(as_picture(mask), image, nifti_axes)
     raise other_size(mask, image)
 
 
@@ -96,7 +104,7 @@ def _by_size(mask: Scan, image: Scan) -> np.ndarray:
     return fitting[0]
 
 
-def _on_picture(mask: Scan, image: Scan) -> np.ndarray:
+def _on_picture(mask: Scan, image: Scan, nifti_axes: NiftiAxes | None) -> np.ndarray:
     array = mask.array
     if mask.plane and (image.plane or mask.is_partial):
         slab = as_volume(image if image.plane else replace(image, pixel_spacing=mask.pixel_spacing))
@@ -115,8 +123,15 @@ def _on_picture(mask: Scan, image: Scan) -> np.ndarray:
             f"may lie on {title(image)} as the pixels are stored or as viewers show them, which is mirrored",
             "Save both in one format, or give `evaluate` the scans with --images",
         )
-    elif _is_transposed(mask, image):
-        array = array.swapaxes(0, 1)
+    elif has_open_axes(mask, image) and not np.array_equal(array, array.swapaxes(0, 1)):
+        if not (nifti_axes := shown_axes(mask, image) or nifti_axes):
+            raise InputError(
+                mask.source or "the mask",
+                f"is square, and may lie on {title(image)} with the NIfTI's first axis as its rows, as in "
+                "NumPy, or as its columns, as in ITK",
+                "Pass --nifti-axes rows or --nifti-axes columns, and check with `nestseg inspect --out`",
+            )
+        array = array.swapaxes(0, 1) if nifti_axes == "rows" else array
     if array.shape[:2] != image.shape:  # then the size leaves one reading
         if image.exif_orientation > 4 and mask.exif_orientation == 1:
             array = upright(array, image.exif_orientation)
@@ -125,27 +140,20 @@ def _on_picture(mask: Scan, image: Scan) -> np.ndarray:
     return same_size(array, mask, image)
 
 
-def _is_transposed(mask: Scan, image: Scan) -> bool:
-    """A square NIfTI may have its rows or its columns first. Only the image's edges can then tell which."""
+def has_open_axes(mask: Scan, image: Scan) -> bool:
+    """Whether one is a square NIfTI that may have its rows or its columns first, and the other is none."""
     nifti, other = (mask, image) if mask.plane else (image, mask)
     is_open = nifti.plane and nifti.plane.may_be_transposed and other.format in (*RASTERS, "arrays")
-    if (
-        not is_open
-        or len({*mask.shape, *image.shape}) > 1
-        or np.array_equal(mask.array, mask.array.swapaxes(0, 1))
-    ):
-        return False
+    return bool(is_open) and not (mask.is_volume or image.is_volume) and len({*mask.shape, *image.shape}) == 1
+
+
+def shown_axes(mask: Scan, image: Scan) -> NiftiAxes | None:
+    """The way round in which such a mask clearly follows the image's edges, if there is one."""
     labels, values = (scan.array.reshape(*scan.shape, -1).mean(2, np.float32) for scan in (mask, image))
     inside = labels > (labels.min() + labels.max()) / 2 if mask.lossy else labels > labels.min()
     kept, swapped = _edge_fit(inside, values), _edge_fit(inside.T, values)
-    if max(kept, swapped) < max(CLEAR_EDGE, CLEARER * min(kept, swapped)):
-        raise InputError(
-            mask.source or "the mask",
-            f"is square, and may lie on {title(image)} with the NIfTI's first axis as its rows, as in NumPy, "
-            "or as its columns, as in ITK",
-            "Save both as NIfTI with one header, or both as PNG or TIFF",
-        )
-    return swapped > kept
+    is_clear = max(kept, swapped) >= max(CLEAR_EDGE, CLEARER * min(kept, swapped))
+    return None if not is_clear else "rows" if swapped > kept else "columns"
 
 
 def _edge_fit(inside: np.ndarray, values: np.ndarray) -> float:

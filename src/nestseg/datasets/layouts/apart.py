@@ -1,13 +1,15 @@
 """Masks that are given apart from their images, or without any."""
 
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from nestseg.datasets.layouts.checking import checked
-from nestseg.datasets.layouts.files import mask_name, with_mask_folder
+from nestseg.datasets.layouts.files import mask_name, masks_in, with_mask_folder
 from nestseg.datasets.layouts.finding import by_dicom, list_dataset, list_project, with_pairs
-from nestseg.datasets.layouts.listing import CaseFiles, Listing
+from nestseg.datasets.layouts.folders import role_of
+from nestseg.datasets.layouts.listing import CaseFiles, Listing, is_numbered
 from nestseg.datasets.layouts.pairing import pair
 from nestseg.datasets.layouts.references import is_coco, pair_coco
 from nestseg.datasets.layouts.walking import Walk, masks_of
@@ -48,6 +50,8 @@ def list_masks(path: Path, options: DataOptions) -> Listing:
             for at, outlines in enumerate(read_outlines(file))
         ]
         return checked(listing)
+    if cases := _by_structure(files):
+        return checked(replace(listing, cases=cases))
     by_name: dict[str, list[Path]] = {}
     names = {mask_name(file) for file in files}
     for file in sorted(files, key=mask_name):
@@ -65,6 +69,22 @@ def list_masks(path: Path, options: DataOptions) -> Listing:
     if not files:
         listing.refuse(path, "holds no masks", "Give a mask, or a folder of masks")
     return checked(listing)
+
+
+def _by_structure(folders: list[Path]) -> list[CaseFiles]:
+    """Without images, only the numbers tell `masks/liver/p1.png` from `masks/p1/liver.png`."""
+    by_case = defaultdict(list)
+    for folder in folders:
+        if not folder.is_dir() or is_numbered(folder.name) or Folder(folder).dicom_files:
+            return []
+        for file in masks_in(Folder(folder)):
+            by_case[mask_name(file)].append(file)
+    if not all(map(is_numbered, by_case)) or not any(files[1:] for files in by_case.values()):
+        return []
+    return [
+        CaseFiles(name, (), tuple(files), tuple(file.parent.name for file in files), may_be_versions=True)
+        for name, files in by_case.items()
+    ]
 
 
 def list_references(path: Path, images: Path | None, options: DataOptions) -> Listing:
@@ -133,6 +153,6 @@ def _listing_of(masks: Path, options: DataOptions, needs_every_mask: bool = True
     )
     if masks.name.casefold() == "instances":
         listing.declared = replace(listing.declared, instances=True)
-    if masks.name.startswith(("labels", "SegmentationClass")):
+    if masks.name.startswith("labels") or role_of(masks.name) == "masks":
         listing.declared = with_class_names(listing.declared, masks.parent)
     return listing

@@ -12,6 +12,7 @@ import numpy as np
 from nestseg.datasets.layouts.files import looks_like_mask, mask_name
 from nestseg.datasets.layouts.listing import Listing, split_in, words_of
 from nestseg.datasets.layouts.pairing import match_names
+from nestseg.datasets.masks.by_value import BINARY_VALUES
 from nestseg.datasets.masks.companions import (
     CLASSES,
     FOLDERS,
@@ -116,8 +117,8 @@ def _have_several_classes(masks: Sequence[Path]) -> bool:
             scan = read_mask(path)
             codes = colour_codes(scan.array) if scan.channels == 3 else scan.array
             held, counts = count_values(codes)
-            values.update(held[counts > 0.02 * np.count_nonzero(codes)].tolist())
-    return len(values - {0}) > 1
+            values.update([] if scan.lossy else held[counts > 0.02 * np.count_nonzero(codes)].tolist())
+    return len(values - {0}) > 1 and not values <= {0, *BINARY_VALUES}
 
 
 def _undrawn(path: Path, count: int) -> tuple[int, ...]:

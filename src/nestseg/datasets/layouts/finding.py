@@ -1,12 +1,13 @@
 """From what the user names to the files of each case. Faults of single cases are collected, not raised."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from nestseg.datasets.layouts.case_list import own_case_list, read_case_list
 from nestseg.datasets.layouts.checking import checked
-from nestseg.datasets.layouts.files import looks_like_mask
+from nestseg.datasets.layouts.files import holds_masks, looks_like_mask
 from nestseg.datasets.layouts.folders import MODEL_OUTPUT, role_of
 from nestseg.datasets.layouts.listing import CaseFiles, Listing, named_apart, some
 from nestseg.datasets.layouts.metadata import apply_metadata
@@ -46,12 +47,7 @@ def list_dataset(path: Path, options: DataOptions, needs_every_mask: bool = True
     elif not (listing := own_case_list(path, options)).cases:
         listing = _list_folder(Folder(path), replace(listing, needs_every_mask=needs_every_mask))
     if not listing.cases and not listing.problems:
-        unread = (
-            (unread_refusal(p) for each in Folder(path).below() for p in each.others)
-            if path.is_dir()
-            else iter(())
-        )
-        if refusal := next(filter(None, unread), None):
+        if path.is_dir() and (refusal := next(_unread(Folder(path)), None)):
             listing.problems.append(refusal)
         elif options.mask_folder:
             cause = f"holds no images with masks in a folder called {options.mask_folder}"
@@ -59,6 +55,16 @@ def list_dataset(path: Path, options: DataOptions, needs_every_mask: bool = True
         else:
             listing.refuse(path, f"holds no images with masks in {KNOWN_FORMATS}", LAYOUT_REMEDY)
     return checked(listing)
+
+
+def _unread(root: Folder) -> Iterator[InputError]:
+    """The files that may have been meant as images or masks."""
+    for folder in root.below():
+        yield from filter(None, map(unread_refusal, folder.others))
+        if role_of(folder.name) == "masks" and not holds_masks(folder):
+            for path in filter(Path.is_file, folder.others):
+                cause = f"is in a format ({path.suffix}) that nestseg reads no masks from"
+                yield InputError(path, cause, "Export the masks as PNG, TIFF or NIfTI, or as GeoJSON or COCO")
 
 
 def list_project(

@@ -9,6 +9,7 @@ from pathlib import Path
 from nestseg.datasets.layouts.files import holds_masks, looks_like_mask, masks_in
 from nestseg.datasets.layouts.listing import SPLITS, Listing, split_in, words_of
 from nestseg.datasets.layouts.pairing import match_names
+from nestseg.datasets.masks.companions import CLASSES, FOLDERS
 from nestseg.datasets.options import folded
 from nestseg.errors import InputError
 from nestseg.formats import scan_name
@@ -72,6 +73,18 @@ def find_sides(
             listing.notes += [f"The masks are taken to be those in {folder.name}." for folder in masks[:1]]
         if images and masks:
             sides[split] = (_unwrapped(_the_one(images, listing)), _unwrapped(_the_one(masks, listing)))
+            listing.notes += [
+                f"{folder.name} also holds masks of these images, and is not used. To use it, pass "
+                f"--mask-folder {shlex.quote(folder.name)} or, for the objects' classes, rename it {CLASSES}."
+                for folder in roles[None]
+                if not (
+                    listing.options.mask_folder
+                    or folder in masks + images
+                    or {*words_of(folder.name)} & {*FOLDERS}
+                )
+                and _share_names(images[0], [folder])
+                and _looks_drawn(folder)
+            ]
             if numbered:
                 listing.declared = replace(listing.declared, instances=True)
         else:

@@ -77,6 +77,10 @@ def some(items: Sequence[str], most: int = 4, separator: str = ", ") -> str:
     return separator.join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
 
 
+def is_numbered(name: str) -> bool:
+    return any(map(str.isdigit, name))
+
+
 def words_of(name: str) -> list[str]:
     return [word.casefold() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nestseg.datasets.layouts.files import holds_masks, mask_name, masks_in, with_file_each
 from nestseg.datasets.layouts.folders import find_sides, role_of
-from nestseg.datasets.layouts.listing import CaseFiles, Listing, split_in
+from nestseg.datasets.layouts.listing import CaseFiles, Listing, is_numbered, split_in
 from nestseg.datasets.layouts.pairing import Pairs, match_names, pair, spellings
 from nestseg.datasets.layouts.references import dicom_labels
 from nestseg.datasets.masks.companions import FOLDERS
@@ -93,7 +93,7 @@ class Walk:
         """Beside folders with cases, one without any mask holds other things, unless it is a patient's."""
         left, unused = {scan.paths[0] for scan in own.scans}, set()
         for sub, each in below.items():
-            is_patient = _is_numbered(sub.name) and not (split_in(sub.name) or own.cases)
+            is_patient = is_numbered(sub.name) and not (split_in(sub.name) or own.cases)
             paths = {scan.paths[0] for scan in each.scans}
             if paths & left and not (each.cases or each.masks or is_patient):
                 self.listing.notes.append(f"{sub.name} gives no images with masks and is not used.")
@@ -142,7 +142,7 @@ class Walk:
                 path for path in paths if folder.path in (path, path.parent) and path in folder.scans
             ] or paths
         if found.cases:
-            is_plain = len(masks) == 1 and not _is_numbered(masks[0].name)
+            is_plain = len(masks) == 1 and not is_numbered(masks[0].name)
             is_alone = (
                 len(found.cases) == len(found.cases[0].images) == 1
                 and not paths
@@ -182,7 +182,7 @@ class Walk:
                 listing.options = options.model_copy(update=settled)
             return replace(case, structures=tuple(NUMBERED_LESION.sub("", name) for name in names))
         is_kaggle = format_of(case.images[0]) == "picture" and scan_name(case.images[0]) == case.name
-        if is_kaggle and all(map(_is_numbered, names)):
+        if is_kaggle and all(map(is_numbered, names)):
             listing.declared = replace(listing.declared, instances=True)
         return case
 
@@ -219,10 +219,6 @@ def _risen(sub: Folder, found: Pairs, mask_names: set[str]) -> Iterator[ScanSour
         yield replace(scan, name=sub.name if is_folder else name)
 
 
-def _is_numbered(name: str) -> bool:
-    return any(map(str.isdigit, name))
-
-
 def _is_bare(mask: Path, folder: Folder) -> bool:
     return ANY_AFFIX.sub("", MASK_SUFFIX.sub("", mask_name(mask))) in ("", folder.name)
 
@@ -230,7 +226,7 @@ def _is_bare(mask: Path, folder: Folder) -> bool:
 def _say_nothing(masks: list[Path], folder: Folder) -> bool:
     """Whether their names are not those of other images."""
     is_below = bool(folder.trail) and not split_in(folder.name)
-    return all(_is_bare(mask, folder) or (is_below and not _is_numbered(mask.name)) for mask in masks)
+    return all(_is_bare(mask, folder) or (is_below and not is_numbered(mask.name)) for mask in masks)
 
 
 def _placed(below: dict[Folder, Pairs], several: bool) -> dict[str, Pairs]:
@@ -245,7 +241,7 @@ def _placed(below: dict[Folder, Pairs], several: bool) -> dict[str, Pairs]:
             return replace(case, split=case.split or split)
         if len(below[sub].cases) == 1 and not ANY_AFFIX.sub("", case.name):
             return replace(case, name=sub.name)
-        if several and _is_numbered(sub.name) and (not case.patient or case.patient in recurring):
+        if several and is_numbered(sub.name) and (not case.patient or case.patient in recurring):
             return replace(case, patient=sub.name)
         return case
 

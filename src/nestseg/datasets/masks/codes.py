@@ -31,7 +31,8 @@ def on_top(mask: Scan | Segmentation) -> Scan:
 
 
 def codes_of(mask: Scan, grid: Scan, options: DataOptions) -> np.ndarray:
-    array, path = mask.array if mask is grid else align(mask, grid), mask.source or "The mask"
+    array = mask.array if mask is grid else align(mask, grid, nifti_axes=options.nifti_axes)
+    path = mask.source or "The mask"
     if array.dtype.kind == "f":
         whole = np.rint(array)
         if not np.isfinite(whole).all() or np.abs(array - whole).max() > ROUNDING:
@@ -53,5 +54,8 @@ def codes_of(mask: Scan, grid: Scan, options: DataOptions) -> np.ndarray:
     if array.ndim == len(grid.shape):
         return array
     if array.shape[-1] != 3 or (array.dtype != np.uint8 and (array != array[..., :1]).any()):
-        raise InputError(path, f"has {array.shape[-1]} channels", "Save the mask with one label per pixel")
+        remedy = (
+            "Save one label per pixel or, for a class in each channel, files such as masks/CASE/CLASS.tif"
+        )
+        raise InputError(path, f"has {array.shape[-1]} channels", remedy)
     return colour_codes(array)

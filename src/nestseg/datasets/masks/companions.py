@@ -104,6 +104,8 @@ def _on_top(
         if files.values
         else (np.array(numbers, bool).view(np.uint8), grid)
     )
+    if files.values and scan.lossy and files.numbers:
+        raise InputError(files.values, "is a JPEG, which blurs the objects' classes", "Save it as PNG")
     palette = scan.palette if files.values else None
     backgrounds = [*Terms.of(options.background).codes, *map(code_of, files.legend[:1]), 0]
     held = count_values(values)[0].tolist()

@@ -30,6 +30,8 @@ def ask_about_values(
 ) -> Iterator[InputError]:
     """Of the mapping before `--labels`, which itself says which values are classes."""
     if any(mask.segments is not None for mask in mapping.masks):
+        if not options.labels and all(case.companions for case in cases):
+            yield from _outlying_value(mapping, subject, declared)
         return
     background = Terms.of(options.background)
     if not (options.labels or mapping.has_objects or background.codes or 0 in declared.names) and (

@@ -135,7 +135,7 @@ def _numbers_objects(mask: Scan, codes: np.ndarray) -> list[int]:
     """The numbers in a file of one structure, if it has several that are neither soft edges nor specks."""
     values, counts = count_values(codes)
     values, counts = values[values > 0], counts[values > 0]
-    if len(values) < 2 or mask.lossy or values[counts.argmax()] == WHITE == values[-1]:
+    if len(values) < 2 or mask.lossy or (values[-1] == WHITE and counts[-1] > counts.sum() / 10):
         return []
     return values.tolist() if count_pieces(codes) <= 2 * len(values) else []
 

@@ -162,7 +162,7 @@ def measure_values(
         counts.tolist(),
         solid.tolist(),
         joined.tolist(),
-        _border_shares(codes),
+        border_shares(codes),
         is_volume,
         lossy,
         bool(one_piece_each),
@@ -179,7 +179,7 @@ def measure_segments(codes: np.ndarray) -> MaskValues:
     return MaskValues(values, counts, values, counts, {}, codes.ndim >= 3, segments={})
 
 
-def _border_shares(codes: np.ndarray) -> dict[int, float]:
+def border_shares(codes: np.ndarray) -> dict[int, float]:
     """A volume's faces would not do: organs reach the first and the last slice."""
     ends = [slice(None, None, max(length - 1, 1)) for length in codes.shape]
     lines = [

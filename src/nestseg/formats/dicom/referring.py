@@ -2,10 +2,11 @@
 
 import logging
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
 from typing import Any
 
-from pydicom import Dataset, uid
+from pydicom import DataElement, Dataset, uid
 
 from nestseg.errors import InputError
 from nestseg.formats.dicom.frames import Frame
@@ -40,6 +41,15 @@ def dataset(**attributes: Any) -> Dataset:
     for keyword, value in attributes.items():
         setattr(made, keyword, value)
     return made
+
+
+def personal_details(header: Dataset) -> list[DataElement]:
+    """As they are, since archives match by them. Only an overlong Study ID, a mere label, is cut."""
+    header.decode()
+    details = {keyword: copy(header[keyword]) for keyword in PERSONAL if header.get(keyword)}
+    if "StudyID" in details:
+        details["StudyID"].value = str(details["StudyID"].value)[:16]
+    return list(details.values())
 
 
 def source_headers(source: Path, frames: list[Frame]) -> list[Dataset]:

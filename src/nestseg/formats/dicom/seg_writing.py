@@ -1,7 +1,6 @@
 """A segmentation to a DICOM SEG that refers to the source images."""
 
 from collections.abc import Iterator
-from copy import copy
 from pathlib import Path
 
 import highdicom
@@ -12,7 +11,7 @@ from nestseg.errors import InputError
 from nestseg.formats.dicom.describing import NO_CODE, add_code, name_and_note
 from nestseg.formats.dicom.frames import MAX_FRAMES, Frame
 from nestseg.formats.dicom.geometry import arrange
-from nestseg.formats.dicom.referring import PERSONAL, dataset, source_headers
+from nestseg.formats.dicom.referring import dataset, personal_details, source_headers
 from nestseg.formats.dicom.seg_reading import ORIGINS, PRIVATE_BLOCK, TYPE
 from nestseg.formats.dicom.series import frames_at
 from nestseg.labels import Segmentation
@@ -81,9 +80,8 @@ def _header(source: Path, frames: list[Frame], shown: list[tuple[int, int]]) -> 
     page, and its frames are then repeated.
     """
     first = frames[0].header
-    first.decode()
     # These go round highdicom, which refuses or quotes in a warning whatever it finds oddly formed.
-    personal = [copy(first[keyword]) for keyword in PERSONAL if first.get(keyword)]
+    personal = personal_details(first)
     is_one_file = frames[0].path == frames[-1].path
     pixels = np.zeros((len(frames), *frames[0].size[::-1]), np.uint8)
     pixels[[frames[page].index if is_one_file else page for _, page in shown], 0, 0] = 1

@@ -3,7 +3,6 @@
 import struct
 from collections import defaultdict
 from collections.abc import Sequence
-from copy import copy
 from datetime import datetime
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from nestseg.errors import InputError
 from nestseg.formats.dicom.describing import add_code, name_and_note
 from nestseg.formats.dicom.frames import Frame, frame_count
 from nestseg.formats.dicom.geometry import arrange
-from nestseg.formats.dicom.referring import PERSONAL, dataset, source_headers
+from nestseg.formats.dicom.referring import PERSONAL, dataset, personal_details, source_headers
 from nestseg.formats.dicom.series import frames_at
 from nestseg.formats.rtstruct.reading import TYPE
 from nestseg.labels import Segmentation
@@ -74,8 +73,7 @@ def write(target: Path, segmentation: Segmentation) -> None:
 
 
 def _header(source: Path, frames: list[Frame]) -> Dataset:
-    frames[0].header.decode()
-    personal = [copy(frames[0].header[keyword]) for keyword in PERSONAL if frames[0].header.get(keyword)]
+    personal = personal_details(frames[0].header)
     first, now = source_headers(source, frames)[0], datetime.now()
     series = dataset(
         SeriesInstanceUID=first.SeriesInstanceUID,
