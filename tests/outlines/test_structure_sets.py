@@ -6,6 +6,7 @@ from outlines.masks import drawn, listed, picture, whole
 from outlines.synthetic_structures import contour, structure_set
 from scans.synthetic_dicom import AXIAL, ct_slice, save
 
+from nestseg.datasets.opening import open_masks
 from nestseg.errors import InputError
 from nestseg.formats import is_outline_file, read, read_outlines
 from nestseg.outlines import limits
@@ -127,6 +128,7 @@ def test_a_stray_contour_is_named_and_the_rest_is_read(tmp_path, ct, caplog):
     segments = drawn(structure_set(tmp_path, Organ=organ, Couch=couch), ct)
     assert [each.inside.sum() for each in segments] == [250, 4]
     assert "1 stray contour(s) of Couch" in caplog.text
+    assert "1 stray contour(s) of Couch" in " ".join(open_masks(ct.source, tmp_path / "RS").notes)
 
 
 def other_series(folder, heights, spacing, orientation=AXIAL, corner=(10, -20, 30)):

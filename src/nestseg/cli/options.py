@@ -60,9 +60,7 @@ Channels = Annotated[
 PixelSize = Annotated[str | None, typer.Option(help="For images that state none, such as 0.325um.")]
 NiftiAxes = Annotated[
     Literal["rows", "columns"] | None,
-    typer.Option(
-        help="What a square NIfTI's first axis counts beside a PNG, where no image shows it."
-    ),
+    typer.Option(help="What a square NIfTI's first axis counts beside a PNG, where no image shows it."),
 ]
 DeviceName = Annotated[
     Literal["cpu", "cuda", "mps"] | None,

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -77,19 +78,8 @@ def read(path: Path) -> list[Outlines]:
         for label, polygons in (each for at, each in enumerate(own) if at not in outlined):
             pictures[image].append(Outline(Label(IGNORED), polygons))
             others[image].append(left_out(label.name, "a box without an outline, so unlabelled"))
-    return [
-        Outlines(
-            path,
-            "coco",
-            tuple(own),
-            tuple(others[image]),
-            image,
-            sizes.get(image),
-            declares_absence=True,
-            lists_images=True,
-        )
-        for image, own in pictures.items()
-    ]
+    entry = partial(Outlines, path, "coco", declares_absence=True, lists_images=True)
+    return [entry(tuple(own), tuple(others[name]), name, sizes.get(name)) for name, own in pictures.items()]
 
 
 def _path(name: str) -> str:
@@ -147,12 +137,7 @@ def _size(image: dict[str, Any]) -> tuple[int, int] | None:
 def _from_runs(counts: str | list[int], width: int, height: int) -> Polygon:
     """Runs go down the columns, and are outside and inside by turns."""
     lengths = _unpack(counts) if isinstance(counts, str) else np.array(counts, np.int64)
-    if (
-        not len(lengths)
-        or lengths.min() < 0
-        or lengths.max() > width * height
-        or lengths.sum() != width * height
-    ):
+    if not len(lengths) or not 0 <= lengths.min() <= lengths.max() <= lengths.sum() == width * height:
         raise DamageError("a mask's run lengths do not add up to its size")
     x, y = np.divmod(lengths.cumsum()[: len(lengths) // 2 * 2], height)
     # Each run is one ring, which also takes in any whole columns between its first and its last.

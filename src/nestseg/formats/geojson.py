@@ -32,7 +32,7 @@ def read(path: Path) -> list[Outlines]:
         raise InputError(
             path, "has outlines on several slices and at several times", "Export each time alone"
         )
-    outlines, others, detections, unclassified = [], [], [], []
+    outlines, others, detections, classified, unclassified = [], [], [], [], []
     for feature, plane, label in zip(features, planes, _labels(features), strict=True):
         properties, geometry = feature["properties"], feature["geometry"]
         kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
@@ -53,10 +53,15 @@ def read(path: Path) -> list[Outlines]:
         else:
             if kind in DETECTIONS:
                 detections.append(polygons[0])
-            elif not properties.get("classification"):
+            elif properties.get("classification"):
+                classified += [] if label.note else polygons[:1]
+            else:
                 unclassified.append(len(outlines))
             outlines.append(Outline(label, polygons))
     searched = _searched({at: outlines[at] for at in unclassified}, detections)
+    searched |= _searched(
+        {at: outlines[at] for at in unclassified if not outlines[at].label.name}, classified
+    )
     others += [left_out(outlines[at].label.name, "region around detections") for at in searched]
     if any(feature.get("nucleusGeometry") for feature in features):
         others.append(left_out("nuclei", "within cells"))

@@ -1,9 +1,9 @@
 """Outlines to a segmentation on a scan's grid."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +27,7 @@ MARGIN = 16
 """Pixels. A shape may have been dragged just off its picture; one farther out was drawn on another."""
 Pages = dict[int | None, list[int]]
 """The slices of the grid that each page stands for."""
+Remark = Callable[[str], None]
 CHECK_PAIRING = "Check that the two belong together, and that the image was not cropped or resized since"
 
 
@@ -56,11 +57,6 @@ class Outlines:
         return Legend.of([outline.label for outline in self.outlines])
 
     @property
-    def states_values(self) -> bool:
-        """Whether the classes' values are the file's own, rather than their places in it."""
-        return self.legend.is_noted
-
-    @property
     def names(self) -> tuple[str, ...]:
         """The structures or classes."""
         return tuple(entry.name for entry in self.legend.classes if entry.name)
@@ -68,7 +64,7 @@ class Outlines:
     @property
     def numbered_names(self) -> tuple[str, ...]:
         """The names whose numbers were taken for serial numbers."""
-        labels = () if self.states_values else (outline.label for outline in self.outlines)
+        labels = () if self.legend.is_noted else (outline.label for outline in self.outlines)
         return tuple(label.numbered_name for label in labels if label.numbered_name)
 
     def with_numbered_names(self) -> "Outlines":
@@ -83,16 +79,17 @@ class Outlines:
         """Whether the file names this DICOM series by its UIDs."""
         return False
 
-    def segmentation(self, scan: Scan) -> Segmentation:
-        """The shapes on the scan's grid, each whole."""
+    def segmentation(self, scan: Scan, remark: Remark | None = None) -> Segmentation:
+        """The shapes on the scan's grid, each whole. What does not fit it goes to `remark`, or the log."""
+        remark = remark or partial(log.warning, "%s: %s.", self.path)
         if len(scan.shape) > 3:
             raise InputError(
                 self.path, f"cannot outline {scan.source}, a volume in time", "Give masks instead"
             )
         with refusing_damage(self.path):
-            return from_parts(scan, self.legend, self._parts(scan), self.are_objects)
+            return from_parts(scan, self.legend, self._parts(scan, remark), self.are_objects)
 
-    def _parts(self, scan: Scan) -> Iterator[Part]:
+    def _parts(self, scan: Scan, remark: Remark) -> Iterator[Part]:
         size = size_of(scan)
         # Some annotation tools pay no heed to EXIF, and then state the size of the stored pixels.
         is_stored = scan.exif_orientation > 4 and self.size == size[1::-1] != size[:2]
@@ -104,7 +101,7 @@ class Outlines:
         polygons = [polygon for own in objects.values() for polygon in own]
         if polygons and not self.size:
             self._check_near(polygons, scan)
-        pages = self._pages(polygons, scan)
+        pages = self._pages(polygons, scan, remark)
         boxes, missed = pixel_boxes(self.path, list(objects.values()), size, pages), 0
         for at, own in objects.items():
             box, inside = join((pages[each.page], boxes[each], fill(each, boxes[each])) for each in own)
@@ -115,7 +112,7 @@ class Outlines:
             else:
                 yield Part(at, box[1:], inside[0], self.legend.numbers[at])
         if missed:
-            log.warning("%s: left out %d shape(s) that cover no pixel of the image.", self.path, missed)
+            remark(f"left out {missed} shape(s) that cover no pixel of the image")
 
     def _joined(self, outlines: Sequence[Outline]) -> dict[int, list[Polygon]]:
         """The polygons of each object, by its first outline. Notes say which slices belong together."""
@@ -141,7 +138,7 @@ class Outlines:
         if count := (is_off | is_too_large).any(axis=1).sum():
             raise self.mismatch(scan, f"{count:,} of its {len(polygons):,} shapes reach far outside")
 
-    def _pages(self, polygons: Sequence[Polygon], scan: Scan) -> Pages:
+    def _pages(self, polygons: Sequence[Polygon], scan: Scan, remark: Remark) -> Pages:
         used = {polygon.page for polygon in polygons}
         # On one picture, ImageJ's pages are channels, or frames that have since been averaged.
         if not scan.is_volume and self.format == "imagej":
@@ -153,9 +150,7 @@ class Outlines:
             if self.format != "imagej" or not is_movie or len(beyond) < len(used):
                 raise self.mismatch(scan, cause)
             # One set of ROIs often serves several recordings, and ImageJ then ignores its positions.
-            log.warning(
-                "%s names only frames that %s lacks, so it holds for every frame.", self.path, scan.source
-            )
+            remark("it names only frames that the image lacks, so it holds for every frame")
             return {page: list(range(len(order))) for page in used}
         owners = nearest(acquired(scan), np.arange(scan.shape[2] if scan.is_volume else 1))
         return {

@@ -103,6 +103,15 @@ def mark_edges(inside: np.ndarray, polygon: Polygon, box: Sequence[int]) -> None
     inside[y, x] = True
 
 
+def box_round(inside: np.ndarray) -> tuple[slice, ...]:
+    """Each axis is searched within the earlier ones' bounds, which is many times quicker than SciPy."""
+    box = [slice(None)] * inside.ndim
+    for axis in range(inside.ndim):
+        found = np.flatnonzero(inside[tuple(box)].any(axis=tuple({*range(inside.ndim)} - {axis})))
+        box[axis] = slice(found[0], found[-1] + 1)
+    return tuple(box)
+
+
 def _ranges(firsts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Many ranges end to end: which range each number belongs to, and the number."""
     counts = stops - firsts

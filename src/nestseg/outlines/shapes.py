@@ -42,11 +42,8 @@ def shapes_of(segmentation: Segmentation, for_dicom: bool = False) -> Iterator[S
                         "its mask has more outlines than can be read back",
                         "Choose a --format that holds pixels, such as tiff",
                     )
-                yield (
-                    Shape(page, value, 0, pieces)
-                    if table is None
-                    else Shape(page, table[value], value, pieces)
-                )
+                index, number = (value, 0) if table is None else (table[value], value)
+                yield Shape(page, index, number, pieces)
 
 
 def file_note(segmentation: Segmentation) -> dict[str, Any]:

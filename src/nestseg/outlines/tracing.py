@@ -8,6 +8,8 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 from skimage.measure import label
 
+from nestseg.outlines.rasterising import box_round
+
 Rings = list[np.ndarray]
 """The outer ring of a connected piece and then its holes, as whole (x, y), without a closing point."""
 
@@ -21,10 +23,10 @@ def trace(picture: np.ndarray, keyholes: bool = False) -> dict[int, list[Rings]]
 
     With `keyholes` a piece is one ring, which reaches its holes through cuts of no width.
     """
-    rows, columns = (np.flatnonzero(picture.any(axis=axis)) for axis in (1, 0))
-    if not len(rows):
+    if not picture.any():
         return {}
-    values = np.pad(picture[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1], 1)
+    rows, columns = box_round(picture)
+    values = np.pad(picture[rows, columns], 1)
     pieces = label(values, connectivity=1)
     sides = _open_sides(pieces)
     following, firsts = _link(pieces, sides, keyholes)
@@ -33,7 +35,7 @@ def trace(picture: np.ndarray, keyholes: bool = False) -> dict[int, list[Rings]]
         following, firsts = _link(pieces, sides, keyholes)
     corners, bounds = _walk(sides, following, firsts)
     y, x = np.divmod(corners // 4, pieces.shape[1])
-    points = np.transpose([x + columns[0] - 1, y + rows[0] - 1]) + CORNERS[corners % 4]
+    points = np.transpose([x + columns.start - 1, y + rows.start - 1]) + CORNERS[corners % 4]
     pixels = corners[bounds[:-1]] // 4
     found: dict[int, dict[int, Rings]] = {}
     owners = zip(values.flat[pixels].tolist(), pieces.flat[pixels].tolist(), strict=True)

@@ -79,13 +79,9 @@ def _companion_folders(masks: Path) -> dict[str, Path]:
         with suppress(OSError):
             for folder in home.iterdir():
                 is_own = home == masks or split_in(folder.name) == split_in(masks.relative_to(home).parts[0])
-                if (
-                    is_own
-                    and _role(folder) in FOLDERS
-                    and folder / below != masks
-                    and (folder / below).is_dir()
-                ):
-                    found[_role(folder)] = folder / below
+                other = folder / below
+                if is_own and _role(folder) in FOLDERS and other != masks and other.is_dir():
+                    found[_role(folder)] = other
     return found
 
 

@@ -73,17 +73,11 @@ def find_sides(
             listing.notes += [f"The masks are taken to be those in {folder.name}." for folder in masks[:1]]
         if images and masks:
             sides[split] = (_unwrapped(_the_one(images, listing)), _unwrapped(_the_one(masks, listing)))
+            others = [each for each in roles[None] if each not in masks + images]
             listing.notes += [
-                f"{folder.name} also holds masks of these images, and is not used. To use it, pass "
-                f"--mask-folder {shlex.quote(folder.name)} or, for the objects' classes, rename it {CLASSES}."
-                for folder in roles[None]
-                if not (
-                    listing.options.mask_folder
-                    or folder in masks + images
-                    or {*words_of(folder.name)} & {*FOLDERS}
-                )
-                and _share_names(images[0], [folder])
-                and _looks_drawn(folder)
+                f"{path.name} also holds masks of these images, and is not used. To use it, pass "
+                f"--mask-folder {shlex.quote(path.name)} or, for the objects' classes, rename it {CLASSES}."
+                for path in ([] if listing.options.mask_folder else _masks_among(others, images[0]))
             ]
             if numbered:
                 listing.declared = replace(listing.declared, instances=True)
@@ -97,16 +91,19 @@ def find_sides(
 def rival_folders(masks: Path, images: Path) -> list[Path]:
     """The folders beside `masks` that hold masks of the same images."""
     others = [folder for folder in Folder(masks.parent).subfolders if folder.path not in (masks, images)]
-    return [each.path for each in others if _looks_drawn(each) and _share_names(Folder(images), [each])]
+    return _masks_among(others, Folder(images))
+
+
+def _masks_among(folders: list[Folder], images: Folder) -> list[Path]:
+    """Companions, such as `instances/`, add to the masks and are no choice beside them."""
+    others = [each for each in folders if set(words_of(each.name)).isdisjoint(FOLDERS)]
+    return [each.path for each in others if _share_names(images, [each]) and _looks_drawn(each)]
 
 
 def _unwrapped(folder: Folder) -> Folder:
     """Unpacking `images.zip` often gives `images/images/`."""
-    return (
-        folder.subfolders[0]
-        if [each.name for each in folder.subfolders] == [folder.name] and not folder.files
-        else folder
-    )
+    is_wrapper = [each.name for each in folder.subfolders] == [folder.name] and not folder.files
+    return folder.subfolders[0] if is_wrapper else folder
 
 
 def _share_names(images: Folder, masks: list[Folder]) -> bool:
@@ -125,11 +122,8 @@ def _looks_drawn(folder: Folder) -> bool:
 def _the_one(folders: list[Folder], listing: Listing) -> Folder:
     """Of several folders with one role, `masks` wins over `old_masks`, but not over `labels`."""
     if len(folders) > 1:
-        folders = (
-            [folder for folder in folders if folder.files]
-            or list(filter(holds_masks, folders))
-            or folders[:1]
-        )
+        filled = [folder for folder in folders if folder.files]
+        folders = filled or list(filter(holds_masks, folders)) or folders[:1]
     first, *rivals = [folder for folder in folders if folder.name.casefold() in USUAL_NAMES] or folders
     if rivals and role_of(first.name) != "images" and (role_of(first.name) or _looks_drawn(first)):
         listing.problems.append(which_folder([each.path for each in (first, *rivals)]))

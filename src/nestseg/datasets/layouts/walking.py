@@ -128,11 +128,8 @@ class Walk:
                 structures = (*(before.structures or ()), *[folder.name] * len(case.masks))
                 cases[case.name] = replace(before, masks=(*before.masks, *case.masks), structures=structures)
         used = {path for case in cases.values() for path in case.images}
-        return (
-            Pairs([*cases.values()], [s for s in found.scans if s.paths[0] not in used], [])
-            if cases
-            else found
-        )
+        left = [scan for scan in found.scans if scan.paths[0] not in used]
+        return Pairs([*cases.values()], left, []) if cases else found
 
     def _own_case(self, folder: Folder, found: Pairs, masks: list[Path], are_apart: bool) -> CaseFiles | None:
         """Where the folder is one case's, as with ct.nii and label.nii. Or the masks are in a subfolder."""
@@ -143,13 +140,10 @@ class Walk:
             ] or paths
         if found.cases:
             is_plain = len(masks) == 1 and not is_numbered(masks[0].name)
-            is_alone = (
-                len(found.cases) == len(found.cases[0].images) == 1
-                and not paths
-                and found.cases[0].image is None
-            )
+            first, *others = found.cases
+            is_alone = not (others or paths) and len(first.images) == 1 and first.image is None
             is_own = (folder.trail or len(folder.subfolders) == 1) if are_apart else folder.trail and is_plain
-            return replace(found.cases[0], name=folder.name) if is_alone and is_own else None
+            return replace(first, name=folder.name) if is_alone and is_own else None
         case = CaseFiles(folder.name, tuple(paths), tuple(masks))
         if len(paths) != 1:
             are_volumes = all(format_of(path) in ("nifti", "itk") for path in paths)
@@ -162,10 +156,10 @@ class Walk:
             is_edited = is_outline_file(masks[0]) or masks[0].name.lower().endswith(SLICER_ENDING)
             return case if is_edited or paths == [folder.path] or _say_nothing(masks, folder) else None
         names = tuple(MASK_AFFIX.sub("", mask_name(mask)) for mask in masks)  # mask_liver and mask_tumour
-        are_words = all(name and not name.isdecimal() for name in names) and not any(
-            map(is_outline_file, masks)
-        )
-        return replace(case, structures=names, may_be_versions=True) if folder.trail and are_words else None
+        are_words = all(name and not name.isdecimal() for name in names)
+        if not (folder.trail and are_words) or any(map(is_outline_file, masks)):
+            return None
+        return replace(case, structures=names, may_be_versions=True)
 
     def _with_structures(self, case: CaseFiles, masks: list[Path]) -> CaseFiles:
         """A mask for each structure or object, with what is known of the sets that are published so."""

@@ -10,7 +10,7 @@ import numpy as np
 from nestseg.datasets.masks.codes import read_codes
 from nestseg.datasets.masks.segments import Canvas, CodedMask, labelled
 from nestseg.datasets.masks.terms import Terms
-from nestseg.datasets.masks.values import SegmentLabel, code_of, count_values, look_up
+from nestseg.datasets.masks.values import SegmentLabel, code_of, look_up, sizes_in
 from nestseg.datasets.options import DataOptions
 from nestseg.errors import InputError
 from nestseg.formats import scan_name
@@ -64,10 +64,8 @@ def read_with_companions(files: Companions, grid: Scan, options: DataOptions) ->
     unlabelled = read_codes(files.unlabelled, grid, options)[0] != 0 if files.unlabelled else None
     if classless:
         unlabelled = np.isin(codes, classless) | (False if unlabelled is None else unlabelled)
-        codes, labels = (
-            codes * ~unlabelled,
-            {code: each for code, each in labels.items() if each.value is not None},
-        )
+        codes = codes * ~unlabelled
+        labels = {code: labels[code] for code in labels if labels[code].value is not None}
     if files.whole:
         canvas = Canvas(grid)
         for layer, own in _layers(files, codes, labels, grid, options):
@@ -99,16 +97,14 @@ def _on_top(
     """Object numbers or else the ranks of class values, and what each stands for."""
     known = dict(enumerate(files.legend)) | {code_of(item): item for item in files.legend}
     numbers = abs(read_codes(files.numbers, grid, options)[0]) if files.numbers else None
-    values, scan = (
-        read_codes(files.values, grid, options)
-        if files.values
-        else (np.array(numbers, bool).view(np.uint8), grid)
-    )
-    if files.values and scan.lossy and files.numbers:
-        raise InputError(files.values, "is a JPEG, which blurs the objects' classes", "Save it as PNG")
-    palette = scan.palette if files.values else None
+    values, palette = np.array(numbers, bool).view(np.uint8), None
+    if files.values:
+        values, scan = read_codes(files.values, grid, options)
+        palette = scan.palette
+        if scan.lossy and files.numbers:
+            raise InputError(files.values, "is a JPEG, which blurs the objects' classes", "Save it as PNG")
     backgrounds = [*Terms.of(options.background).codes, *map(code_of, files.legend[:1]), 0]
-    held = count_values(values)[0].tolist()
+    held = list(sizes_in(values))
     background = next((code for code in backgrounds if code in held and files.values), 0)
     drawn = [value for value in held if value != background]
     labels = {
@@ -131,7 +127,7 @@ def _on_top(
         raise _edited(files, files.numbers)
     return numbers, {
         number: labels.get(rank_of.get(number, 0), SegmentLabel(None))._replace(number=number)
-        for number in count_values(numbers)[0].tolist()
+        for number in sizes_in(numbers)
         if number
     }
 
@@ -140,7 +136,7 @@ def _completed(numbers: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     """What has a class and no number becomes objects too, unless it is a mere sliver along their edges."""
     from scipy.ndimage import binary_erosion
 
-    if np.count_nonzero(count_values(numbers)[0]) == 1:  # a mask of 0 and 255 numbers nothing
+    if len(sizes_in(numbers).keys() - {0}) == 1:  # a mask of 0 and 255 numbers nothing
         return components(ranks)[0]
     if not (rest := (ranks > 0) & (numbers == 0)).any():
         return numbers
@@ -152,7 +148,7 @@ def _layers(
     files: Companions, top: np.ndarray, labels: dict[int, SegmentLabel], grid: Scan, options: DataOptions
 ) -> Iterator[tuple[np.ndarray, dict[int, SegmentLabel]]]:
     """Each whole class, and last what only the `top` holds."""
-    sizes = dict(zip(*(part.tolist() for part in count_values(top)), strict=True))
+    sizes = sizes_in(top)
     known = dict(zip(_file_names(files.legend), map(SegmentLabel.of, files.legend[1:]), strict=True))
     rest, whole = dict(labels), set()
     paths = files.whole
@@ -160,7 +156,7 @@ def _layers(
         paths = tuple(sorted(paths, key=lambda path: np.count_nonzero(read_codes(path, grid, options)[0])))
     for path in paths:
         layer, name = abs(read_codes(path, grid, options)[0]), re.sub(r"\.\d+$", "", scan_name(path))
-        shown = dict(zip(*(part.tolist() for part in count_values(top[layer > 0])), strict=True))
+        shown = sizes_in(top[layer > 0])
         within = [code for code in shown if code in rest and shown[code] == sizes[code]]
         value = rest[max(within, key=sizes.__getitem__)].value if within else None
         label = known.setdefault(
@@ -173,7 +169,7 @@ def _layers(
             if rest[code].value == label.value or (files.numbers and not files.values):
                 del rest[code]
         layer = layer if files.numbers else (layer > 0).view(np.uint8)
-        yield layer, {n: label._replace(number=n) for n in count_values(layer)[0].tolist() if n}
+        yield layer, {n: label._replace(number=n) for n in sizes_in(layer) if n}
     if files.legend and any(label.value in whole for label in rest.values()):
         raise _edited(files, files.whole[0].parent)
     yield top, rest

@@ -50,16 +50,14 @@ def write_legend(folder: Path, classes: Sequence[MaskClass], numbers_objects: bo
 def with_legend(declared: Declared, masks: Sequence[Path]) -> Declared:
     """A legend counts only if every mask lies beside it."""
     folders = {mask.parent for mask in masks}
-    is_assisted = any((folder / ORIGINS).is_file() for folder in folders)
+    declared = replace(declared, is_assisted=any((folder / ORIGINS).is_file() for folder in folders))
     if len(folders) != 1 or not (path := folders.pop() / LEGEND).is_file():
-        return replace(declared, is_assisted=is_assisted)
+        return declared
     try:
         legend = Legend.model_validate_json(path.read_bytes())
     except (OSError, ValidationError) as error:
         raise InputError(path, "is damaged", "Delete it") from error
-    return replace(
-        declared, classes=legend.classes, instances=legend.numbers_objects, is_assisted=is_assisted
-    )
+    return replace(declared, classes=legend.classes, instances=legend.numbers_objects)
 
 
 def with_class_names(declared: Declared, folder: Path) -> Declared:
@@ -68,11 +66,9 @@ def with_class_names(declared: Declared, folder: Path) -> Declared:
 
 def _with_label_map(declared: Declared, path: Path) -> Declared:
     """CVAT lists `name:red,green,blue::`. Its masks hold those colours, or the places in the list."""
-    rows = (
-        LABEL_MAP_ROW.findall(path.read_text(encoding="utf-8-sig", errors="replace"))
-        if path.is_file()
-        else []
-    )
+    if not path.is_file():
+        return declared
+    rows = LABEL_MAP_ROW.findall(path.read_text(encoding="utf-8-sig", errors="replace"))
     colours = {int(colour_codes(np.array(colour, int))): name for name, *colour in rows}
     return replace(declared, names={**declared.names, **dict(enumerate(row[0] for row in rows)), **colours})
 
@@ -90,10 +86,8 @@ def _with_dataset_json(declared: Declared, folder: Path) -> Declared:
     names, values = dict(declared.names), set(declared.values)
     for key, value in labels.items() if isinstance(labels, dict) else ():
         region, name = (key, value) if key.strip().isdecimal() else (value, key)
-        spelled = [
-            str(each).strip().removesuffix(".0")
-            for each in (region if isinstance(region, list) else [region])
-        ]
+        members = region if isinstance(region, list) else [region]
+        spelled = [str(each).strip().removesuffix(".0") for each in members]
         numbers = [int(digits) for digits in spelled if digits.isdecimal()]
         values.update(numbers)
         if len(numbers) == 1:

@@ -77,9 +77,9 @@ class LabelMapping:
         value_of, object_classes = class_of, None
         if self.numbered[at]:
             value_of = self._numbers(at)
-            object_classes = np.zeros(max(value_of.values(), default=0) + 1, np.uint16)
+            kind = np.min_scalar_type(len(self.classes) - 1)
+            object_classes = np.zeros(max(value_of.values(), default=0) + 1, kind)
             object_classes[list(value_of.values())] = [class_of[code] for code in value_of]
-            object_classes = object_classes.astype(np.min_scalar_type(len(self.classes) - 1))
         level = self._levels(at, value_of)
         tables = np.zeros((max(level.values(), default=0) + 1, len(mask.values)), int)
         for column, code in enumerate(mask.values):
@@ -124,11 +124,8 @@ class LabelMapping:
 
     def undrawn(self, at: int) -> tuple[int, ...]:
         segments = self.masks[at].segments or {}
-        stated = {self.class_of[at][code] for code, each in segments.items() if each.is_undrawn} - {
-            0,
-            NO_CLASS,
-        }
-        return tuple(sorted(stated | (self.missing(at) & self.maybe_undrawn)))
+        stated = {self.class_of[at][code] for code, each in segments.items() if each.is_undrawn}
+        return tuple(sorted((stated - {0, NO_CLASS}) | (self.missing(at) & self.maybe_undrawn)))
 
     def regrouped(self, classes: Sequence[MaskClass], index_of: Mapping[MaskClass, int]) -> Self:
         """The same masks as other classes. Those that `index_of` leaves out become background."""

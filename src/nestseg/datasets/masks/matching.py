@@ -17,11 +17,8 @@ def counterpart(
     Structures are numbered alphabetically, so equal values do not usually make two names one.
     """
     others, have_values = known.classes[1:], found.has_own_values and known.has_own_values
-    if (
-        found.file_name
-        and len(found.classes) == 2 < len(known.classes)
-        and any(m.has_file_each for m in known.masks)
-    ):
+    are_files = any(mask.has_file_each for mask in known.masks)
+    if found.file_name and are_files and len(found.classes) == 2 < len(known.classes):
         item = item.model_copy(update={"name": found.file_name})
     if same := namesake(item, others):
         return same

@@ -146,10 +146,8 @@ def _set_aside(mapping: LabelMapping, background: Terms, unlabelled: Terms) -> L
         if terms.names and not names:
             remedy = f"Give a value, a colour such as #ff0000, {EMPTY_SLICES} or missing"
             raise InputError(f"{option} {terms.names[0]}", "is a name, and the masks have none", remedy)
-    if mapping.has_objects and all(
-        mask.segments is None for mask in mapping.masks
-    ):  # the one class's value is not the masks'
-        return mapping
+    if mapping.has_objects and all(mask.segments is None for mask in mapping.masks):
+        return mapping  # the one class's value is not the masks'
     classes, index_of = [mapping.classes[0]], {}
     for item in mapping.classes[1:]:
         name = structure_key(item.name or "").strip("*")

@@ -34,11 +34,13 @@ from nestseg.scans.regridding import is_on_another_grid
 
 RESAMPLED = "The masks of {} lie on another grid of the same patient, and were resampled to their images."
 LEFT_OUT = "Some shapes are not read as outlines: {}."
+MISFIT = "Not all outlines fit their images: {}."
 SERIALS = "{} are read as objects of one class. --no-instances makes each a class."
 TURNED = (
     "The EXIF rotation tag of {} was applied, and the masks have none, so they may not follow it. "
     "Check the overlays of `nestseg inspect --out`, and remove the tag if they are turned."
 )
+MEASURED = "values", "counts", "solid", "joined", "border", "is_volume", "one_piece_each"
 NOWHERE = np.zeros(0, bool)
 
 
@@ -76,10 +78,7 @@ def frame_of(mask: CodedMask, series: Scan, at: int) -> CodedMask:
     slices = whole.slices._replace(empty=[]) if whole.slices and codes.any() else None
     if codes.ndim == 3 and series.spacing:
         slices = find_slices(codes != 0, series.spacing)
-    measured = {
-        key: getattr(own, key)
-        for key in ("values", "counts", "solid", "joined", "border", "is_volume", "one_piece_each")
-    }
+    measured = {key: getattr(own, key) for key in MEASURED}
     return CodedMask(codes, replace(whole, **measured, slices=slices))
 
 
@@ -195,10 +194,11 @@ def _two_versions(case: CaseFiles, one: Path, other: Path) -> InputError:
 
 def _outlined(case: CaseFiles, grid: Scan, options: DataOptions) -> CodedMask:
     canvas, files, unlabelled = Canvas(grid), list(_outlines_of(case)), None
+    misfits: list[str] = []
     if options.instances is False:
         files = [outlines.with_numbered_names() for outlines in files]
     for outlines in files:
-        found = outlines.segmentation(grid)
+        found = outlines.segmentation(grid, misfits.append)
         labels = labels_in(found, _labels_of(outlines))
         canvas.add_each(found.layers, labels, lambda label: may_be_wanted(label.name, options))
         if found.unlabelled is not None:
@@ -207,6 +207,7 @@ def _outlined(case: CaseFiles, grid: Scan, options: DataOptions) -> CodedMask:
     mask.background = files[0].legend.classes[0]
     mask.are_objects = any(outlines.are_objects for outlines in files)
     mask.declares_absence = all(each.declares_absence or each.are_objects for each in files)
+    mask.remarks[MISFIT] = tuple(f"{{case}} ({text})" for text in misfits)
     mask.remarks[SERIALS] = tuple(name for outlines in files for name in outlines.numbered_names)[:2]
     mask.remarks[LEFT_OUT] = tuple(
         f"{shape} in {{case}}" for outlines in files for shape in outlines.left_out
@@ -219,7 +220,7 @@ def _labels_of(outlines: Outlines) -> list[SegmentLabel]:
     said = zip(outlines.legend.indices, outlines.outlines, strict=True)
     known = {index for index, (label, _) in said if label.name or label.value is not None}
     return [
-        label if outlines.states_values or (at in known and not label.name) else label._replace(value=None)
+        label if outlines.legend.is_noted or (at in known and not label.name) else label._replace(value=None)
         for at, label in enumerate(map(SegmentLabel.of, outlines.legend.classes))
     ]
 

@@ -8,6 +8,7 @@ import numpy as np
 from nestseg.datasets.masks.values import MaskValues, SegmentLabel, count_values, look_up, measure_segments
 from nestseg.labels import UNLABELLED, Segmentation
 from nestseg.labels.assembling import boxes_in
+from nestseg.outlines.rasterising import box_round
 from nestseg.scans import Scan
 
 IGNORED = SegmentLabel("ignore")
@@ -93,7 +94,7 @@ class Canvas:
         if not size:
             return
         if box is None:
-            inside = inside[box := _box_round(inside)]
+            inside = inside[box := box_round(inside)]
         if self._codes.flags.f_contiguous:  # booleans index quickly only in memory order
             box, inside = box[::-1], inside.T
         below = self._view()[box][inside]
@@ -122,12 +123,3 @@ class Canvas:
 
     def _view(self) -> np.ndarray:
         return self._codes.T if self._codes.flags.f_contiguous else self._codes
-
-
-def _box_round(inside: np.ndarray) -> tuple[slice, ...]:
-    """Each axis is searched within the earlier ones' bounds, which is many times quicker than SciPy."""
-    box = [slice(None)] * inside.ndim
-    for axis in range(inside.ndim):
-        found = np.flatnonzero(inside[tuple(box)].any(axis=tuple({*range(inside.ndim)} - {axis})))
-        box[axis] = slice(found[0], found[-1] + 1)
-    return tuple(box)

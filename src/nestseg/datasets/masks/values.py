@@ -127,6 +127,11 @@ def count_values(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(counts), counts[counts > 0]
 
 
+def sizes_in(codes: np.ndarray) -> dict[int, int]:
+    """The pixels of each value that occurs, ascending."""
+    return dict(zip(*(part.tolist() for part in count_values(codes)), strict=True))
+
+
 def measure_values(
     codes: np.ndarray,
     *,
@@ -157,16 +162,8 @@ def measure_values(
     one_piece_each = False
     if len(drawn) >= 3 and not lossy and np.median(joined[values != 0]) >= 4:
         one_piece_each = count_pieces(codes, unlabelled) <= 1.25 * len(drawn)
-    return MaskValues(
-        values.tolist(),
-        counts.tolist(),
-        solid.tolist(),
-        joined.tolist(),
-        border_shares(codes),
-        is_volume,
-        lossy,
-        bool(one_piece_each),
-    )
+    lists = values.tolist(), counts.tolist(), solid.tolist(), joined.tolist()
+    return MaskValues(*lists, border_shares(codes), is_volume, lossy, bool(one_piece_each))
 
 
 def count_pieces(codes: np.ndarray, unlabelled: Collection[int] = ()) -> int:
@@ -186,8 +183,8 @@ def border_shares(codes: np.ndarray) -> dict[int, float]:
         codes[tuple(slice(None) if at == axis else end for at, end in enumerate(ends))].ravel()
         for axis in range(codes.ndim)
     ]
-    values, counts = count_values(np.concatenate(lines))
-    return dict(zip(values.tolist(), (counts / counts.sum()).tolist(), strict=True))
+    border = np.concatenate(lines)
+    return {value: count / border.size for value, count in sizes_in(border).items()}
 
 
 def _solid_in_blocks(codes: np.ndarray) -> np.ndarray:

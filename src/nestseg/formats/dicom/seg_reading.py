@@ -19,6 +19,7 @@ from nestseg.labels import MaskClass, Region, Segmentation
 from nestseg.labels.assembling import boxes_in, from_label_maps
 from nestseg.labels.legend import Label, name_of
 from nestseg.outlines.drawing import join
+from nestseg.outlines.rasterising import box_round
 from nestseg.scans.scan import Scan, placed, stack_affine
 from nestseg.scans.values import check_size
 
@@ -41,9 +42,8 @@ def read(frames: list[Frame]) -> Scan:
             numbers[index] = drawn
     else:
         classes = [MaskClass(value=0)] * (highest + 1)
-        layers = Segmentation.from_regions(
-            Scan(numbers, grid.affine), classes, _regions(frames, indices)
-        ).layers
+        regions = _regions(frames, indices)
+        layers = Segmentation.from_regions(Scan(numbers, grid.affine), classes, regions).layers
         numbers = np.stack(layers, -1) if layers[1:] else layers[0]
     if not np.array_equal(grid.positions, np.rint(grid.positions)):
         acquired = np.abs(np.arange(grid.count)[:, None] - grid.positions).argmin(axis=1)
@@ -124,9 +124,8 @@ def _regions(frames: list[Frame], indices: np.ndarray) -> Iterator[Region]:
     for number, members in groupby(decoded, lambda member: numbers[member[0]]):
         patches = []
         for which, drawn in members:
-            inside = drawn > half
-            rows, columns = (np.flatnonzero(inside.any(axis=axis)) for axis in (1, 0))
-            if len(rows):
-                left, top, right, bottom = box = columns[0], rows[0], columns[-1] + 1, rows[-1] + 1
-                patches.append(([indices[which]], box, inside[top:bottom, left:right].copy()))
+            if (inside := drawn > half).any():
+                rows, columns = box_round(inside)
+                box = columns.start, rows.start, columns.stop, rows.stop
+                patches.append(([indices[which]], box, inside[rows, columns].copy()))
         yield Region(int(number), *join(patches))

@@ -36,9 +36,8 @@ def opened(path: Path) -> Iterator[list[Acquisition]]:
             raise InputError(path, "has sheared slices, as a light sheet gives", "Deskew it in ZEN")
         metres = (root.findtext(f"Metadata/Scaling/Items/Distance[@Id='{axis}']/Value") for axis in "XYZ")
         interval = float(root.findtext(f"{DIMENSIONS}/T/Positions/Interval/Increment") or 0)
-        calibration = Calibration(*(1000 * float(length or 0) for length in metres))._replace(
-            interval=interval
-        )
+        lengths = (1000 * float(length or 0) for length in metres)
+        calibration = Calibration(*lengths)._replace(interval=interval)
         names = [channel.get("Name", "") for channel in root.findall(f"{DIMENSIONS}/Channels/Channel")]
         # A pyramid's coarser levels are not always marked, but store fewer pixels than they cover.
         finest = min(max(map(_zoom, file.subblock_directory)), 1)

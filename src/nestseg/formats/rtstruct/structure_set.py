@@ -1,6 +1,5 @@
 """Laying a structure set's contours on the slices of a scan."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,18 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from nestseg.errors import InputError
-from nestseg.formats.dicom.frames import Frame, read_header
+from nestseg.formats.dicom.frames import read_header
 from nestseg.formats.dicom.series import frames_at
 from nestseg.formats.names import dicom_files, format_of
 from nestseg.formats.rtstruct.regridding import contour_grid, resampled
 from nestseg.labels.assembling import Part
-from nestseg.outlines.drawing import Outlines, join, pixel_boxes
+from nestseg.outlines.drawing import Outlines, Remark, join, pixel_boxes
 from nestseg.outlines.rasterising import Polygon, fill, mark_edges
 from nestseg.outlines.slices import acquired, nearest
 from nestseg.scans import Scan
 from nestseg.scans.scan import LPS_TO_RAS
-
-log = logging.getLogger(__name__)
 
 OFF_SLICE = 0.2
 """Of a slice step: how far rounding may have moved a contour from its slice."""
@@ -41,12 +38,19 @@ class StructureSet(Outlines):
 
     def refers_to(self, image: Path) -> bool:
         try:
-            return self._names(_frames(image))
+            return bool(self._kinship(image)[0])
         except InputError:
             return False
 
-    def _parts(self, scan: Scan) -> Iterator[Part]:
-        is_own, shares_space = self._kinship(scan)
+    def _parts(self, scan: Scan, remark: Remark) -> Iterator[Part]:
+        is_series, is_space = self._kinship(scan.source)
+        if is_space is False or (is_series is False and not is_space):
+            raise InputError(
+                self.path,
+                f"was drawn on another series than {scan.source}, and shares no frame of reference with it",
+                "Give it the series that it was drawn on, or register the two and export the outlines again",
+            )
+        is_own, shares_space = bool(is_series), bool(is_series or is_space)
         to_grid = np.linalg.inv(self._affine(scan)) @ LPS_TO_RAS
         rings = [ring @ to_grid[:3, :3].T + to_grid[:3, 3] for each in self.contours for ring in each]
         is_off = _strays(scan, rings)[-1].sum() > MOST_STRAYS * len(rings)
@@ -54,7 +58,7 @@ class StructureSet(Outlines):
         own = None if is_own or not scan.is_volume else contour_grid(self.contours, scan)
         # Without UIDs, contours that are one slice apart and miss the slices are merely shifted.
         if own is None or not (own.is_finer_or_coarser or (is_off and shares_space)):
-            yield from self._on_slices(scan, rings, shares_space)
+            yield from self._on_slices(scan, rings, shares_space, remark)
             return
         if not own.is_even:
             raise self.mismatch(scan, "its contours were drawn on other slices, at uneven steps")
@@ -62,20 +66,18 @@ class StructureSet(Outlines):
         is_outside = ((centres < -0.5) | (centres > np.array(scan.shape) - 0.5)).any(axis=1)
         if is_outside.mean() >= (1 if shares_space else 0.5):
             raise self.mismatch(scan, f"{is_outside.sum()} of its {len(rings)} contours lie outside the scan")
-        log.warning(
-            "%s was drawn on other slices than those of %s, and is resampled.", self.path, scan.source
-        )
+        remark("it was drawn on other slices than the scan's, and is resampled")
         to_own = np.linalg.inv(own.to_scan)
         rings = [ring @ to_own[:3, :3].T + to_own[:3, 3] for ring in rings]
-        for part in self._on_slices(own.grid, rings, shares_space=True):
+        for part in self._on_slices(own.grid, rings, True, remark):
             if (moved := resampled(part, own.to_scan, scan.shape)).inside.any():
                 yield moved
             else:
-                log.warning(
-                    "%s: %s covers no voxel of the scan.", self.path, self.outlines[part.at].label.name
-                )
+                remark(f"{self.outlines[part.at].label.name} covers no voxel of the scan")
 
-    def _on_slices(self, scan: Scan, rings: list[np.ndarray], shares_space: bool) -> Iterator[Part]:
+    def _on_slices(
+        self, scan: Scan, rings: list[np.ndarray], shares_space: bool, remark: Remark
+    ) -> Iterator[Part]:
         """`rings` are the contours in the scan's indices."""
         normal, pages, owners, is_stray = _strays(scan, rings)
         axes = [axis for axis in range(3) if axis != normal]
@@ -88,14 +90,22 @@ class StructureSet(Outlines):
         strays, each = {polygons[at] for at in np.flatnonzero(is_stray)}, iter(polygons)
         structures = [list(islice(each, len(own))) for own in self.contours]
         boxes = pixel_boxes(self.path, structures, size)
-        outside = self._outside(scan, boxes, size, shares_space)
+        # The scan may be a part of the series that they were drawn on.
+        outside = {
+            polygon
+            for polygon, (left, top, right, bottom) in boxes.items()
+            if polygon.page == -1 or 0 in (right, bottom) or left == size[0] or top == size[1]
+        }
+        if outside and (scan.is_volume or not shares_space):
+            cause = f"{len(outside)} of its {len(boxes)} contours lie outside the scan"
+            if len(outside) >= len(boxes) / (1 if shares_space else 2):
+                raise self.mismatch(scan, cause)
+            remark(cause)
         order = np.argsort([normal, *axes[::-1]])
         for at, structure in enumerate(structures):
             if count := len(strays.intersection(structure)):
                 name = self.outlines[at].label.name
-                log.warning(
-                    "%s: left out %d stray contour(s) of %s, which lie on no slice.", self.path, count, name
-                )
+                remark(f"left out {count} stray contour(s) of {name}, which lie on no slice")
             slices = defaultdict(list)
             for polygon in structure:
                 if polygon not in outside and polygon not in strays:
@@ -109,50 +119,20 @@ class StructureSet(Outlines):
                 inside = inside if scan.is_volume else inside[:, :, 0]
                 yield Part(at, box[: inside.ndim], inside, self.legend.numbers[at])
 
-    def _outside(
-        self, scan: Scan, boxes: dict[Polygon, list[int]], size: Sequence[int], shares_space: bool
-    ) -> set[Polygon]:
-        """The contours that miss the scan, which may be a part of the series that they were drawn on."""
-        outside = {
-            polygon
-            for polygon, (left, top, right, bottom) in boxes.items()
-            if polygon.page == -1 or 0 in (right, bottom) or left == size[0] or top == size[1]
-        }
-        if not outside or (shares_space and not scan.is_volume):
-            return outside
-        cause = f"{len(outside)} of its {len(boxes)} contours lie outside the scan"
-        if len(outside) >= len(boxes) / (1 if shares_space else 2):
-            raise self.mismatch(scan, cause)
-        log.warning("%s: %s.", self.path, cause)
-        return outside
-
-    def _names(self, frames: Sequence[Frame]) -> bool:
-        is_series = self.series is not None and self.series == _uid(frames, "SeriesInstanceUID")
-        return is_series or any(frame.header.get("SOPInstanceUID") in self.slices for frame in frames)
-
-    def _kinship(self, scan: Scan) -> tuple[bool, bool]:
-        """Whether UIDs say that it was drawn on the scan, and in its space."""
+    def _kinship(self, image: Path | None) -> tuple[bool | None, ...]:
+        """Whether it was drawn on the image, and in its space. None where no UIDs say."""
         # One header nearly always settles it, and a series has hundreds.
-        files = dicom_files(scan.source)[:1] if scan.source and scan.source.is_dir() else []
+        files = dicom_files(image)[:1] if image and image.is_dir() else []
         if any(read_header(file).get("SOPInstanceUID") in self.slices for file in files):
             return True, True
-        frames = _frames(scan.source)
+        frames = frames_at(image) if image and image.exists() and format_of(image) == "dicom" else []
         if any(frame.header.get("SOPInstanceUID") in self.slices for frame in frames):
             return True, True
-        is_series, is_space = (
-            ours == theirs if ours and theirs else None
-            for ours, theirs in (
-                (self.series, _uid(frames, "SeriesInstanceUID")),
-                (self.frame_of_reference, _uid(frames, "FrameOfReferenceUID")),
-            )
+        header = frames[0].header if frames else {}
+        uids = {"SeriesInstanceUID": self.series, "FrameOfReferenceUID": self.frame_of_reference}
+        return tuple(
+            ours == header.get(key) if ours and header.get(key) else None for key, ours in uids.items()
         )
-        if is_space is False or (is_series is False and not is_space):
-            raise InputError(
-                self.path,
-                f"was drawn on another series than {scan.source}, and shares no frame of reference with it",
-                "Give it the series that it was drawn on, or register the two and export the outlines again",
-            )
-        return bool(is_series), bool(is_series or is_space)
 
     def _affine(self, scan: Scan) -> np.ndarray:
         """From the grid's indices, with a third for a picture, to RAS millimetres."""
@@ -187,15 +167,6 @@ def _strays(scan: Scan, rings: Sequence[np.ndarray]) -> tuple[int, list[int], np
     )
     owners = nearest(positions, np.arange(round(positions[-1]) + 1))
     return normal, np.where(is_within, pages, -1).tolist(), owners, is_stray
-
-
-def _frames(path: Path | None) -> list[Frame]:
-    """Any scan other than DICOM has none."""
-    return frames_at(path) if path and path.exists() and format_of(path) == "dicom" else []
-
-
-def _uid(frames: Sequence[Frame], keyword: str) -> str | None:
-    return frames[0].header.get(keyword) if frames else None
 
 
 def _combine(

@@ -66,9 +66,7 @@ def write(target: Path, segmentation: Segmentation) -> None:
         made.RTROIObservationsSequence.append(seen)
     tag, value = Tag("ROIContourSequence"), b"".join(drawn)
     made[tag] = RawDataElement(tag, "SQ", len(value), value, 0, True, True)
-    made.set_original_encoding(
-        True, True, convert_encodings(made.SpecificCharacterSet)
-    )  # or it is parsed again
+    made.set_original_encoding(True, True, convert_encodings(made.SpecificCharacterSet))  # or it is reparsed
     made.save_as(target, enforce_file_format=True)
 
 
