@@ -18,7 +18,8 @@ from nestseg.model.description import ModelDescription
 from nestseg.model.inputs import check_kind
 from nestseg.painting.history import EditHistory, Fingerprint
 from nestseg.painting.images import Images
-from nestseg.project_folder import CaseRecord
+from nestseg.painting.predictions import cropped
+from nestseg.project_folder import Box, CaseRecord
 from nestseg.project_folder.layers import LABEL_LAYERS, MASK_LAYERS, PAINTED, overlaps_in
 from nestseg.scans import Scan, to_canonical
 from nestseg.store import FIRST_SEGMENT_BYTES, ArrayStore
@@ -53,6 +54,9 @@ class PaintedCase:
     @property
     def undrawn(self) -> tuple[int, ...]:
         return self.mask.undrawn
+
+    def labels_in(self, box: Box) -> np.ndarray:
+        return self.mask.mapped(lambda array: array[box], cropped(self.scan, box)).partial_labels()
 
     def outlined(self) -> np.ndarray | None:
         """Where objects are whole, and no mere strokes: told apart, thick, or enclosed by other labels."""

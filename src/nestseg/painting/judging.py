@@ -115,7 +115,7 @@ class Judge:
     def _verdict(self, network: Snapshot, name: str, case: PaintedCase, settings: ProjectSettings) -> Verdict:
         box = self._box(case.scan, case, network)
         start = self._start_on(name, case.scan, box, settings)
-        before, said = start.segmentation, case.mask.partial_labels()[box]
+        before, said = start.segmentation, case.labels_in(box)
         labels, objects = np.where(said == UNLABELLED, before.labels, said), None
         if not labels.any():  # a model that finds nothing would win
             return Verdict(0, 0, False)

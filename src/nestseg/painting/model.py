@@ -23,7 +23,7 @@ from nestseg.painting.cases import PaintedCase, PaintedCases
 from nestseg.painting.history import EditHistory
 from nestseg.painting.images import Images
 from nestseg.painting.judging import Judge
-from nestseg.painting.predictions import Snapshot
+from nestseg.painting.predictions import QUICK_VOXELS, Snapshot
 from nestseg.painting.prompts import Prompter
 from nestseg.painting.pseudo_labels import Guide
 from nestseg.painting.snapshots import Snapshots
@@ -35,8 +35,6 @@ if TYPE_CHECKING:
 
 SHORTEST_ROUND = 0.2
 UNPAINTED_PICTURES = 32
-QUICK_VOXELS = 2**23
-"""Clicks on a larger scan do not wait for the network to predict all of it."""
 WARMING_STEPS = 120
 """Before a network is shown that does not fit its labels, or has begun anew, as after the first cut."""
 JUDGING_SHARE, CLICKS_SHARE = 0.2, 0.8
@@ -301,7 +299,9 @@ class ProjectModel:
         if self.snapshots.shown:
             return Guide(self.snapshots.shown, self.folder.settings())
         adds = any(case.adds_foreground for case in self.cases.parts.values())
-        return Guide(self.start, self.folder.settings(), may_be_lost=adds) if self.start else None
+        return (
+            Guide(self.start, self.folder.settings(), is_start=True, may_be_lost=adds) if self.start else None
+        )
 
     def _publish(self, trainer: "OnlineTrainer", is_due: bool = False) -> None:
         if (predictor := trainer.model()) is None:

@@ -109,7 +109,7 @@ class OnlineTrainer:
                 trainer.sampler.focus = None
             if guide := self._pseudo_labels.guide:  # its masks are now out of date
                 self._guided_at = min(self._guided_at, self.steps + FOCUSED_STEPS)
-                self._pseudo_labels.waiting += [name] if not guide.model.steps else []
+                self._pseudo_labels.waiting += [name] if guide.is_start else []
 
     def leave_out(self, names: Iterable[str]) -> None:
         """Cases that it is to be judged on get no pseudo-labels either."""

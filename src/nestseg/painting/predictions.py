@@ -20,8 +20,8 @@ from nestseg.scans import Scan
 
 CONTEXT = 16
 """The working voxels on each side of a slice that the network sees with it."""
-WHOLE_VOXELS = 2**19
-"""A volume of this working size is predicted whole, which is quick, so that its slices agree exactly."""
+WHOLE_VOXELS, QUICK_VOXELS = 2**19, 2**23
+"""On the working grid, and on the scan's own. Nobody waits for the network to predict more."""
 REMEMBERED_VOXELS = 2**24
 
 
@@ -113,6 +113,11 @@ def _working_axis(scan: Scan, axis: int, recipe: Preprocessing) -> int:
     return orient(np.empty(1 + (np.arange(3) == axis)), scan, recipe).shape.index(2)
 
 
+def is_quick(scan: Scan, recipe: Preprocessing) -> bool:
+    """Whether all of a volume is predicted in a moment, so that its slices can agree exactly."""
+    return math.prod(working_shape(scan, recipe)) <= WHOLE_VOXELS and math.prod(scan.shape) <= QUICK_VOXELS
+
+
 def _slab(scan: Scan, box: Box, recipe: Preprocessing) -> Box:
     """Empty where the whole scan is needed."""
     if not scan.is_volume or not (recipe.volume or scan.is_stack):
@@ -120,7 +125,7 @@ def _slab(scan: Scan, box: Box, recipe: Preprocessing) -> Box:
     if not recipe.volume:
         return (slice(0, scan.shape[0]), slice(0, scan.shape[1]), box[2])
     working, own = working_shape(scan, recipe), oriented_shape(scan, recipe)
-    if math.prod(working) <= WHOLE_VOXELS:
+    if is_quick(scan, recipe):
         return ()
     slab = []
     for axis, (span, length) in enumerate(zip(box, scan.shape, strict=True)):

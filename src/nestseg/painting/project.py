@@ -22,8 +22,8 @@ from nestseg.painting import edits, settings
 from nestseg.painting.history import EditHistory, Fingerprint
 from nestseg.painting.images import Images
 from nestseg.painting.importing import ImportedMasks
-from nestseg.painting.model import QUICK_VOXELS, ProjectModel
-from nestseg.painting.predictions import Predictions, cropped, is_by_frame, within
+from nestseg.painting.model import ProjectModel
+from nestseg.painting.predictions import QUICK_VOXELS, Predictions, cropped, is_by_frame, within
 from nestseg.painting.prompts import Prompt
 from nestseg.painting.suggesting import Place, suggest
 from nestseg.project_folder import Box, Layers, Link, ProjectFolder, ProjectSettings, State

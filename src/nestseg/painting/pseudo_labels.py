@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -15,11 +15,11 @@ from nestseg.model.inputs import check_kind
 from nestseg.model.preprocessing import working_shape
 from nestseg.painting.cases import PaintedCase
 from nestseg.painting.judging import is_lost, is_refuted
-from nestseg.painting.predictions import Snapshot, cropped, depth_axis, slice_box
+from nestseg.painting.predictions import Snapshot, cropped, depth_axis, is_quick, slice_box
 from nestseg.project_folder import Box, ProjectSettings
 from nestseg.scans import Scan
 
-MOST_SLICES, WORKING_SIDE = 8, 512
+MOST_SLICES, WORKING_SIDE = 6, 512
 DOUBTED_PIXELS = 12
 """The working pixels around a correction, where the model is likely to be wrong too."""
 
@@ -27,6 +27,7 @@ DOUBTED_PIXELS = 12
 class Guide(NamedTuple):
     model: Snapshot
     settings: ProjectSettings
+    is_start: bool = False
     may_be_lost: bool = False
     """Whether to leave out the scans that it seems to be lost on."""
 
@@ -60,7 +61,7 @@ class PseudoLabels:
                     (scan, guide.settings, box) if scan.is_volume else (cropped(scan, box), guide.settings)
                 )
                 mask = (prediction := guide.model.predict(*given)).segmentation
-                if case and is_refuted(prediction, case.mask.partial_labels()[box]):
+                if case and guide.is_start and is_refuted(prediction, case.labels_in(box)):
                     self._is_refuted = True
                     parts.append((box, replace(mask, unlabelled=mask.labels == 0)))
                 elif not (is_lost(prediction) and (guide.may_be_lost or self._is_refuted)):
@@ -79,15 +80,14 @@ class PseudoLabels:
             return
         assert case and case.mask.unlabelled is not None
         axis = depth_axis(scan, recipe)
-        painted = np.flatnonzero(~case.mask.unlabelled.all(tuple({0, 1, 2} - {axis})))
-        chosen = (
-            *self._random.permutation(painted)[:MOST_SLICES],
-            *self._random.integers(scan.shape[axis], size=MOST_SLICES),
-        )
-        if math.prod(working_shape(scan, recipe)) <= 2 * MOST_SLICES * (WORKING_SIDE // 2) ** 2:
+        if is_quick(scan, recipe):
             yield ()
-        else:
-            yield from (slice_box(scan.shape, axis, index) for index in set(map(int, chosen)))
+            return
+        painted = self._random.permutation(
+            np.flatnonzero(~case.mask.unlabelled.all(tuple({0, 1, 2} - {axis})))
+        )[:MOST_SLICES]
+        others = self._random.integers(scan.shape[axis], size=MOST_SLICES)
+        yield from (slice_box(scan.shape, axis, index) for index in {*painted.tolist(), *others.tolist()})
 
 
 def _assembled(
@@ -98,9 +98,12 @@ def _assembled(
     reach: int,
 ) -> Segmentation:
     """The parts on the whole grid, without what lies around a label that contradicts them."""
-    masks, unlabelled = [mask for _, mask in parts], np.ones(scan.shape, bool)
+    order: Literal["C", "F"] = "F" if scan.is_volume else "C"  # so that an axial slice lies in one piece
+    masks, unlabelled = [mask for _, mask in parts], np.ones(scan.shape, bool, order)
     kind = np.int32 if (has_objects := any(mask.has_objects for mask in masks)) else np.uint8
-    layers = [np.zeros(scan.shape, kind) for _ in range(max((len(mask.layers) for mask in masks), default=1))]
+    layers = [
+        np.zeros(scan.shape, kind, order) for _ in range(max((len(mask.layers) for mask in masks), default=1))
+    ]
     table = np.zeros(1, np.uint8)
     for box, mask in parts:
         unlabelled[box] = False if mask.unlabelled is None else mask.unlabelled
