@@ -256,6 +256,7 @@ def test_a_monolayer_is_planned_by_its_cells_and_not_by_their_union(tmp_path):
     assert plan.size is None
     assert 15 < 32 * plan.scale < 28
     assert model.target.finds_objects
+    assert model.finish.edge_cores
 
 
 def test_slender_classes_get_reach_in_place_of_detail(tmp_path):

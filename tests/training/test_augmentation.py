@@ -25,7 +25,14 @@ def window(dims):
 @pytest.mark.parametrize("dims", [2, 3])
 def test_images_and_labels_are_warped_alike(dims, seed):
     plan = Plan(
-        dims=dims, patch=(16,) * dims, flips=range(dims), transpose=True, rotation=40, zoom=1.3, elastic=0.1
+        dims=dims,
+        patch=(16,) * dims,
+        flips=range(dims),
+        transpose=True,
+        rotation=40,
+        zoom=1.3,
+        stretch=1.3,
+        elastic=0.1,
     )
     images, target = augment(*window(dims), plan, 3, np.random.default_rng(seed))
     torch.testing.assert_close(images, target[:, 1:])

@@ -78,16 +78,18 @@ def test_a_threshold_needs_four_cases_and_a_gain_that_holds_over_them():
 
 
 def test_the_core_threshold_is_chosen_by_object_f1_which_dice_cannot_see():
-    model = MODEL.model_copy(update={"separates_objects": True, "finish": Finish(speck_share=0.1)})
+    model = MODEL.model_copy(
+        update={"separates_objects": True, "finish": Finish(speck_share=0.1, core_threshold=0.4)}
+    )
     objects = np.int32(SQUARE * (1 + (np.arange(40) > 11)))
     centres = model.target.encode(
         Segmentation.from_labels(plain_grid(SQUARE.shape), model.classes, SQUARE, objects)
     )
     case = PreparedCase(None, SQUARE, centres, objects[None], {}, None)
-    # The valley between the two lies at 0.55, so the usual threshold joins them.
-    blurred = logit(0.55 + 0.4 * centres[1] / 255)
+    # The valley between the two lies at 0.5, so the usual threshold joins them.
+    blurred = logit(0.5 + 0.4 * centres[1] / 255)
     rules = safe_rules([case], model)
     evidence = gather_evidence(np.stack([0 * blurred, 8.0 * SQUARE - 4, blurred], 1), case, model, rules, 1)
     assert evidence.scores[0] < 0.7
     assert evidence.scores_by_rule.max() == 1
-    assert choose_finish([evidence], rules).core_threshold == 0.6
+    assert choose_finish([evidence], rules).core_threshold == 0.55

@@ -57,6 +57,12 @@ def choose_augmentation(draft: Draft, profile: Profile) -> None:
             )
         if plan.size and len(flips) == 2:
             draft.choose("a framed object may lie at any angle", rotation=180, zoom=1.3, warp_share=0.8)
+        if profile.has_objects and len(flips) == 2:
+            # Where there are several kinds, size and shape may be what tells them apart.
+            shapes = {"zoom": 1.4, "stretch": 1.3} if len(profile.thickness) == 1 else {}
+            draft.choose(
+                "cells lie at any angle, and differ in shape", rotation=180, warp_share=0.8, **shapes
+            )
         if plan.effort and plan.size:
             draft.choose("a long run must not learn its cases by heart", elastic=0.06, contrast=0.3)
         draft.choose("views differ by about this much", rotation=20, zoom=1.2, warp_share=0.5)

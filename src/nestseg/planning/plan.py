@@ -80,6 +80,7 @@ class Plan(DataOptions, Record):
     warp_share: Share = 1.0
     rotation: Annotated[float, Field(ge=0, le=180)] = 0.0
     zoom: Annotated[float, Field(ge=1, le=4)] = 1.0
+    stretch: Annotated[float, Field(ge=1, le=2)] = 1.0
     elastic: Annotated[float, Field(ge=0, le=0.25)] = 0.0
     bias_field: Share = 0.0
     contrast: Share = 0.0

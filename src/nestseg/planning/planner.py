@@ -32,8 +32,7 @@ from nestseg.planning.resolution import choose_resolution, volume_axes
 from nestseg.planning.window import choose_window
 
 LEAST_TRAINING_SHARE = 0.2
-SPECK_SHARE = 0.1
-"""Of the usual object's size, unless validation cases choose another."""
+PACKED = 0.2
 
 
 def make_plan(
@@ -109,13 +108,17 @@ def describe_model(plan: Plan, data: LabelledData, cases: Sequence[LabelledCase]
         **plan.model_dump(include={"spacing", "scale", "size", "dims", "neighbours"}),
     )
     sizes = np.sum([case.class_counts for case in cases], 0)
+    # Among packed cells, what rises at the picture's edge is another cell and no debris.
+    for_objects = Finish(
+        speck_share=0.1, core_threshold=0.4, edge_cores=bool(sizes[0] < PACKED * sizes.sum())
+    )
     return ModelDescription(
         network=plan.network,
         settings={} if plan.network == OWN else default_settings(plan.network) | plan.network_settings,
         classes=data.classes,
         overlapping=overlapping_layers(sizes.tolist(), data.overlaps, data.has_instances),
         separates_objects=data.has_instances,
-        finish=Finish(speck_share=SPECK_SHARE * data.has_instances),
+        finish=for_objects if data.has_instances else Finish(),
         preprocessing=noting_inputs(recipe, (data.read(case)[0] for case in cases), data.channel_choice),
         tiling=Tiling(
             size=plan.tile,

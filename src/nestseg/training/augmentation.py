@@ -55,6 +55,8 @@ def _matrix(plan: Plan, random: np.random.Generator) -> np.ndarray:
             cos, sin = math.cos(angle), math.sin(angle)
             matrix[[a, b]] = np.array([[cos, -sin], [sin, cos]]) @ matrix[[a, b]]
         matrix *= plan.zoom ** random.uniform(-1, 1)
+        if plan.stretch > 1:
+            matrix[:, -2:] *= plan.stretch ** (random.uniform(-1, 1) * np.array([1, -1]))
     for axis in plan.flips:
         matrix[axis] *= random.choice([-1, 1])
     if plan.transpose and random.random() < 0.5:

@@ -27,15 +27,17 @@ SLENDER = 3
 OBJECT_RULES = (
     # The background's offset, the core threshold, the speck share, and whether there are edge cores.
     (0.0, 0.4, 0.25, False),
-    (0.0, 0.6, 0.1, False),
-    (0.0, 0.5, 0.02, False),
-    (0.0, 0.5, 0.02, True),
-    (0.0, 0.4, 0.1, True),
+    (0.0, 0.55, 0.1, False),
+    (0.0, 0.4, 0.02, False),
+    (0.0, 0.55, 0.02, True),
+    (0.0, 0.4, 0.02, True),
     (0.8, 0.5, 0.1, False),
     (0.8, 0.4, 0.1, False),
     (0.8, 0.3, 0.25, False),
     (1.6, 0.3, 0.25, False),
 )
+LEAST_OBJECT_GAIN = 0.01
+"""A smaller gain in object F1 is a few objects, and says more about the validation cases than about a rule."""
 MOST_SEPARATED_VOXELS = 2**22
 """Each rule costs a watershed, so beyond this the rules are compared on the middle of each case."""
 
@@ -133,8 +135,9 @@ def choose_finish(evidence: Sequence[Evidence], rules: Sequence[Finish]) -> Fini
     if not (evidence := [each for each in evidence if each.is_outlined]):
         return rules[0]
     scores, by_rule, by_offset, likelihoods, _ = map(np.array, zip(*evidence, strict=True))
-    # The training masks have vouched for these rules, so any gain will do.
-    removal = rules[np.argmax([_gains(by_rule[:, at], scores).mean() for at in range(len(rules))])]
+    gains = [_gains(by_rule[:, at], scores).mean() for at in range(1, len(rules))]
+    # For classes, the training masks have vouched for the rules, so any gain will do.
+    removal = rules[np.argmax([LEAST_OBJECT_GAIN if rules[0].speck_share else 0, *gains])]
     offsets = np.zeros(by_offset.shape[2] + 1) if by_offset.shape[2] else np.array(removal.offsets)
     # A threshold that suits two or three cases is as likely to harm the next one.
     for column in range(by_offset.shape[2] if len(evidence) >= LEAST_TUNING_CASES else 0):
