@@ -37,7 +37,7 @@ OBJECT_RULES = (
     (1.6, 0.3, 0.25, False),
 )
 LEAST_OBJECT_GAIN = 0.01
-"""A smaller gain in object F1 is a few objects, and says more about the validation cases than about a rule."""
+"""A smaller gain in object F1 is a few objects, and says more about the cases than about a rule."""
 MOST_SEPARATED_VOXELS = 2**22
 """Each rule costs a watershed, so beyond this the rules are compared on the middle of each case."""
 
