@@ -12,7 +12,7 @@ from nestseg import Project, Scan
 from nestseg.labels import MaskClass, Segmentation
 from nestseg.networks.device import Device
 from nestseg.networks.probe import TOKENS, LinearProbe
-from nestseg.painting import model, planning
+from nestseg.painting import model, online_training, planning, predictions
 from nestseg.training.cases import CaseStore
 from nestseg.training.probing import ProbeFitter
 
@@ -98,6 +98,27 @@ def test_the_first_cut_does_not_show_a_network_that_knows_no_objects_yet(painted
     assert np.array_equal(painted.predict("c"), before)
     learn(painted, 60)
     assert painted.segmentation("c").has_objects and dice(painted.predict("c"), MASKS[2]) > 0.7
+
+
+def test_a_run_s_network_is_tuned_and_stays_the_floor_under_a_mistaken_stroke(painted, tmp_path):
+    before = painted.predict("c")
+    second = Project(tmp_path / "images", tmp_path / "second", model=painted)
+    second.paint("a", np.where(stroked(MASKS[0]) == 1, 0, 255))
+    learn(second, 2)
+    newest = second.model.snapshots.newest.predict(Scan(IMAGES[2]), second.folder.settings())
+    assert dice(newest.labels, before) > 0.7
+    learn(second, 40)
+    assert np.array_equal(second.predict("c"), before)
+
+
+def test_a_volume_s_unpainted_slices_get_pseudo_labels(volumes, strokes, tmp_path, monkeypatch):
+    monkeypatch.setattr(online_training, "FIRST_GUIDED_STEP", 3)
+    monkeypatch.setattr(predictions, "QUICK_VOXELS", 0)
+    project = Project(volumes, tmp_path / "project")
+    project.paint("v", strokes.T[..., None], np.s_[0:60, 0:40, 3:4])
+    learn(project, 5)
+    labelled = (project.model.prepare()._trainer.cases.by_name["v"].pseudo_labels[0] != 255).any((1, 2))
+    assert 1 < labelled.sum() < len(labelled)
 
 
 @pytest.fixture

@@ -33,7 +33,7 @@ def images(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(24))
 def test_any_segmentation_comes_out_of_an_untouched_project(images, tmp_path, seed):
     if seed % 2:
         Image.fromarray(nestseg.read(images / "a.nii").array[..., 0]).save(images / "a.png")
