@@ -65,16 +65,16 @@ def answer_click(
     said = [(*slices.place(each.point), each.label) for each in earlier if each.point != prompt.point]
     said = [(at, place, label) for at, place, label in said if draft.shown[at][place] == label]
     clicks = [
-        (place, label == subject.label)
+        (place, label in subject.classes)
         for at, place, label in said
         if at == index and subject.free[place] and (label or subject.own.any())
     ]
     outline = clicked_outline(viewer, index, subject, [*clicks, (point, is_gain)])
     draft.labels[index] = _redrawn(plane, subject, outline, point, prompt.label)
-    draft.piece[index] = outline | spot(plane.shape, point)
+    draft.piece[index] = (outline & (draft.labels[index] == subject.label)) | spot(plane.shape, point)
     if slices.is_volume:
         takes = int(plane[point] * (plane[point] != prompt.label)) if is_gain else None
-        carried = Propagation(viewer, draft.shown, subject.label, index, subject.own, outline, takes, said)
+        carried = Propagation(viewer, draft.shown, subject.classes, index, subject.own, outline, takes, said)
         for at, moved in carried.changes(range(slices.count)):
             draft.fill(at, moved, prompt.label)
     for at, place, label in said:
@@ -107,9 +107,9 @@ def answer_box(viewer: Viewer, shown: np.ndarray, prompt: Prompt, objects: np.nd
     draft.piece[index] = outline
     if slices.is_volume:
         span = range(first, last + 1) if last > first else range(slices.count)
-        for at, moved in Propagation(viewer, draft.shown, prompt.label, index, own, outline, takes).changes(
-            span
-        ):
+        for at, moved in Propagation(
+            viewer, draft.shown, (prompt.label,), index, own, outline, takes
+        ).changes(span):
             draft.fill(at, moved & inside if last > first else moved, prompt.label)
     return draft.answer(True)
 
@@ -118,10 +118,12 @@ def _redrawn(
     plane: np.ndarray, subject: Subject, outline: np.ndarray, point: tuple[int, int], label: int
 ) -> np.ndarray:
     """What the object gives up goes to the class that was clicked there, and elsewhere to the nearest."""
-    labels, lost = np.where(outline, np.uint8(subject.label), plane), subject.own & ~outline
+    is_inner = np.isin(plane, subject.inner)
+    labels = np.where(outline & ~is_inner, np.uint8(subject.label), plane)
+    lost = subject.own & ~outline & ~is_inner
     if lost.any():
         box = Window.around(subject.own).grown(1, Window(0, 0, *plane.shape)).box
-        is_known = plane[box] != subject.label
+        is_known = (plane[box] != subject.label) & ~is_inner[box]
         around = plane[box][is_known]
         labels[lost] = 0
         if around.any():

@@ -55,6 +55,9 @@ class ClassDecoder(nn.Module):
 
 
 class DecoderCopy:
+    steps: int
+    _average: ClassDecoder
+
     def __init__(self, sam: Sam, classes: int, earlier: "DecoderCopy | None" = None) -> None:
         """It goes on from an `earlier` one that knew fewer classes."""
         self.sam, self.classes, self._network = sam, classes, ClassDecoder(sam, classes)
@@ -65,7 +68,7 @@ class DecoderCopy:
         tokens = [self._network.prompts, self._network.heights, self._network.decoder.mask_tokens.weight]
         self._learned = [each for each in self._network.parameters() if each.requires_grad]
         others = [each for each in self._learned if not any(each is token for token in tokens)]
-        groups = [{"params": others}, {"params": tokens, "lr": TOKEN_RATE}]
+        groups: list[dict[str, object]] = [{"params": others}, {"params": tokens, "lr": TOKEN_RATE}]
         self._optimiser = torch.optim.AdamW(groups, RATE, fused=True)
         self._average = deepcopy(self._network).requires_grad_(False)
         self._averaged = [

@@ -24,7 +24,7 @@ def object_windows(slices: Slices, mask: np.ndarray, most: int) -> list[Window]:
 
     The mask is (slices, rows, columns), at any resolution.
     """
-    whole, flat = slices.whole, mask.any(0)
+    whole, flat = slices.whole, np.asarray(mask.any(0))
     pieces = flat.view(np.uint8) if slices.is_volume else ndimage.label(flat)[0]
     boxes, scale = ndimage.find_objects(pieces), np.tile(np.divide(whole.shape, flat.shape), 2)
     windows: list[Window] = []

@@ -13,6 +13,7 @@ LEARNED, SAM, GROWN, SHOWN, NOTHING = 3.0, 1.0, 1.0, 0.5, 0.15
 """The proposals' weights. That of the outline as shown grows with each click."""
 QUALITY, AGREEMENT = 3.0, 2.0
 """What SAM's three masks are weighed by: the IoU that it expects, and their Dice with the learned mask."""
+MIDDLE = 0.9
 CRUMB = 0.03
 """A piece below this share of the object is not left behind."""
 
@@ -20,6 +21,8 @@ CRUMB = 0.03
 def clicked_outline(viewer: Viewer, index: int, subject: Subject, clicks: list[Click]) -> np.ndarray:
     """The object after the last of the clicks. A second look follows where the first had the wrong scale."""
     slices, point = viewer.slices, clicks[-1][0]
+    if _is_rejected(subject, clicks):
+        return np.zeros_like(subject.own)
     window = _first_window(viewer, index, subject, point)
     outline = _outline_in(viewer.view(index, window), subject, clicks, None)
     if subject.is_part:
@@ -40,7 +43,7 @@ def means_neighbour(viewer: Viewer, index: int, subject: Subject, point: tuple[i
     view = viewer.view(index, _first_window(viewer, index, subject, point))
     logits, _ = max(view.ask([(view.cell(point), True)], several=True), key=lambda each: each[1])
     own = view.cells(subject.own)
-    return np.count_nonzero(own & (logits > 0)) < 0.3 * np.count_nonzero(own)
+    return bool(np.sum(own & (logits > 0)) < 0.3 * own.sum())
 
 
 def boxed_outline(viewer: Viewer, index: int, label: int, box: Window) -> np.ndarray:
@@ -48,13 +51,22 @@ def boxed_outline(viewer: Viewer, index: int, label: int, box: Window) -> np.nda
     view = viewer.view(index, viewer.slices.window_for(index, box))
     first, last = view.cell(box[:2]), view.cell((box.bottom - 1, box.right - 1))
     logits = view.ask([], Window.at(first).joined(Window.at(last)))[0][0]
-    if (learned := view.learned_class(label)) is not None and dice(learned > 0, logits > 0) > 0.7:
+    if (learned := view.learned_classes((label,))) is not None and dice(learned > 0, logits > 0) > 0.7:
         logits = np.tanh(logits / 4) + np.tanh(learned / 4)
     found, outline = np.zeros((2, *viewer.slices.whole.shape), bool)
     found[view.window.box] = resized(logits, view.window.shape) > 0
     inside = found[box.box]
     outline[box.box] = inside & ~specks(inside, 0.1) if inside.any() else True
     return outline
+
+
+def _is_rejected(subject: Subject, clicks: list[Click]) -> bool:
+    """Whether it is a click against the very middle of an object that no click has asked for."""
+    if subject.is_part or subject.inner or any(is_inside for _, is_inside in clicks):
+        return False
+    bounds, (row, column) = Window.around(subject.own), clicks[-1][0]
+    depth = ndimage.distance_transform_edt(np.pad(subject.own[bounds.box], 1))
+    return depth[row - bounds.top + 1, column - bounds.left + 1] >= MIDDLE * depth.max()
 
 
 def _first_window(viewer: Viewer, index: int, subject: Subject, point: tuple[int, int]) -> Window:
@@ -71,7 +83,7 @@ def _outline_in(view: View, subject: Subject, clicks: list[Click], rough: np.nda
     cell, own, free = marks[-1][0], view.cells(subject.own), view.cells(subject.free)
     own[cell], free[cell] = subject.own[point], True
     proposals = _proposals(
-        view, subject.label, own, free, marks, None if rough is None else view.cells(rough)
+        view, subject.classes, own, free, marks, None if rough is None else view.cells(rough)
     )
     likeness = view.likeness(cell) if view.viewer.slices.is_volume else None
     if likeness is not None:
@@ -92,14 +104,19 @@ def _outline_in(view: View, subject: Subject, clicks: list[Click], rough: np.nda
     outline[window.box] = (resized(chances, window.shape) > 0.5) & subject.free[window.box]
     outline[point] = is_inside
     inside = touching(outline[window.box], seeds[window.box])
-    outline[window.box] = inside & ~specks(inside, CRUMB, np.count_nonzero(subject.own))
+    outline[window.box] = inside & ~specks(inside, CRUMB, int(np.count_nonzero(subject.own)))
     for place, sign in clicks:
         outline[place] = sign
     return outline
 
 
 def _proposals(
-    view: View, label: int, own: np.ndarray, free: np.ndarray, clicks: list[Click], rough: np.ndarray | None
+    view: View,
+    classes: tuple[int, ...],
+    own: np.ndarray,
+    free: np.ndarray,
+    clicks: list[Click],
+    rough: np.ndarray | None,
 ) -> list[Proposal]:
     """From the learned decoder, the outline as it is, and SAM with points, a box and a mask."""
     cell, is_inside = clicks[-1]
@@ -110,7 +127,7 @@ def _proposals(
         proposals.append(Proposal.of_logits(logits, kept, weight if kept.any() or own.any() else weight / 20))
         return kept
 
-    learned = view.learned_class(label)
+    learned = view.learned_classes(classes)
     expected = np.zeros_like(own) if learned is None else offer(learned, LEARNED)
     if own.any():
         proposals.append(Proposal.of_mask(own, SHOWN * (len(clicks) + 1)))

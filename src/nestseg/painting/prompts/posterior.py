@@ -106,7 +106,7 @@ def _bend(
         disagreement += np.maximum(-there, 0)
         push, reach = np.maximum(0.1 - there, 0), np.zeros(len(fields), int)
         if number == len(clicks):
-            push *= 1 + 1.6 * random.random(len(fields))
+            push += 1.6 * np.minimum(push, 0.75) * random.random(len(fields))
             reach = random.integers(len(REACHES), size=len(fields))
         squares = (rows - cell[0]) ** 2 + (columns - cell[1]) ** 2
         # The floor keeps out denormal numbers, which are slow.
@@ -118,7 +118,7 @@ def _bend(
 
 def depths(mistakes: np.ndarray, cell: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     """How deep the cell lies in each mask, and each one's greatest depth. All are eroded at once, as bits."""
-    left = np.packbits(np.moveaxis(mistakes, 0, -1), axis=-1)
+    left: np.ndarray = np.packbits(np.moveaxis(mistakes, 0, -1), axis=-1)
     at_cell, deepest = np.zeros((2, len(mistakes)))
     for turn in range(max(left.shape[:2])):
         if not (remaining := np.bitwise_or.reduce(np.bitwise_or.reduce(left))).any():

@@ -46,10 +46,10 @@ class Prompter:
             self._loaded()
             return
         viewer = self._viewer(scan, axis)
-        is_shown = index is not None and viewer.slices.axis == axis
-        _ = viewer.view(index if is_shown else viewer.slices.count // 2, viewer.slices.whole).features
-        if not is_shown:
+        if index is None or viewer.slices.axis != axis:
             self._first_mask(scan)
+            index = viewer.slices.count // 2
+        _ = viewer.view(index, viewer.slices.whole).features
 
     def answer(
         self,

@@ -30,7 +30,8 @@ class Propagation:
     viewer: Viewer
     labels: np.ndarray
     """The stack of slices as it is shown."""
-    label: int
+    classes: tuple[int, ...]
+    """The object's own, and those that it encloses."""
     index: int
     before: np.ndarray
     after: np.ndarray
@@ -56,7 +57,7 @@ class Propagation:
 
     @cached_property
     def _is_new(self) -> bool:
-        return np.count_nonzero(self._change) > 2 * np.count_nonzero(self.before & self.after)
+        return bool(self._change.sum() > 2 * np.sum(self.before & self.after))
 
     @cached_property
     def _start(self) -> View:
@@ -71,11 +72,11 @@ class Propagation:
         start = self._start
         outlined = [(start, start.cells(self.after), start.cells(self._change))]
         if self.takes is None:  # little of the object may be left on this slice
-            fullest = int((self.labels[:, *start.window.box] == self.label).sum((1, 2)).argmax())
+            fullest = int((self.labels[:, *start.window.box] == self.classes[0]).sum((1, 2)).argmax())
             if fullest != self.index:
                 view = self.viewer.view(fullest, start.window)
                 outlined.append(
-                    (view, view.cells(self.labels[fullest] == self.label), np.zeros(view.grid, bool))
+                    (view, view.cells(np.isin(self.labels[fullest], self.classes)), np.zeros(view.grid, bool))
                 )
         return Appearance(outlined)
 
@@ -84,7 +85,7 @@ class Propagation:
 
     def _movable(self, index: int) -> np.ndarray:
         plane = self.labels[index]
-        return plane == self.label if self.takes is None else (plane == 0) | (plane == self.takes)
+        return plane == self.classes[0] if self.takes is None else (plane == 0) | (plane == self.takes)
 
     def _walk(self, indices: range) -> Iterator[tuple[int, np.ndarray]]:
         start, window = self._start, self._start.window
@@ -94,7 +95,7 @@ class Propagation:
         gap = abs(indices.step) * self.viewer.slices.thickness * max(start.grid) / max(window.shape)
         for index in indices if area else ():
             view = self.viewer.view(index, window)
-            own = view.cells(self.labels[index] == self.label)
+            own = view.cells(np.isin(self.labels[index], self.classes))
             moved = self._moved(
                 own,
                 self._followed(
@@ -123,7 +124,7 @@ class Propagation:
 
     def _is_denied(self, view: View, moved: np.ndarray) -> bool:
         return any(
-            moved[view.cell(place)] and (label == self.label) == (self.takes is None)
+            moved[view.cell(place)] and (label in self.classes) == (self.takes is None)
             for index, place, label in self.said
             if index == view.index and view.window.holds(Window.at(place))
         )
@@ -145,7 +146,7 @@ class Propagation:
         if not previous.any():
             return likeness > 0
         field = likeness + np.clip(signed_distance(previous) / radius(previous), -3, 0.3) / 2
-        if (learned := view.learned_class(self.label)) is not None:
+        if (learned := view.learned_classes(self.classes)) is not None:
             field += np.tanh(learned / 4) / 2
         expected = touching((field > 0) & free, previous)
         if np.count_nonzero(expected & previous) <= FADED * np.count_nonzero(previous):

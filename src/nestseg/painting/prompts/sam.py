@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from torch import Tensor
 from nestseg.errors import InputError
 from nestseg.networks.device import Device
 from nestseg.networks.probe import PROBES
+from nestseg.planning.pretrained import _require_answer
 
 if TYPE_CHECKING:
     from transformers import Dinov2Model, Sam2Model
@@ -58,6 +59,8 @@ def _pretrained(kind: Any, name: str, revision: str) -> Any:
     disable_progress_bar()
     for is_cached in (True, False):
         try:
+            if not is_cached:
+                _require_answer(name, revision)
             source = {"revision": revision, "local_files_only": is_cached, "token": False}
             # SAM's checkpoint is that of the video model, of which the model for pictures is a part.
             config = kind.config_class.from_dict(kind.config_class.get_config_dict(name, **source)[0])
@@ -71,7 +74,8 @@ def _pretrained(kind: Any, name: str, revision: str) -> Any:
 class Sam:
     def __init__(self, model: "Sam2Model", dino: "Dinov2Model", device: Device) -> None:
         self.device, self.where, self.precision = device, device.where, device.precision
-        self.model, self.dino, self.canvas = model, dino, model.prompt_encoder.input_image_size
+        self.model, self.dino = model, dino
+        self.canvas = cast(int, model.prompt_encoder.input_image_size)
         for network in (model, dino):
             network.eval().requires_grad_(False).to(self.where)
         self._place_in_the_middle()

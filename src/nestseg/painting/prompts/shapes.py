@@ -5,7 +5,7 @@ from scipy import ndimage
 
 
 def dice(a: np.ndarray, b: np.ndarray) -> float:
-    return 2 * np.count_nonzero(a & b) / max(np.count_nonzero(a) + np.count_nonzero(b), 1)
+    return 2 * int(np.count_nonzero(a & b)) / max(int(np.count_nonzero(a) + np.count_nonzero(b)), 1)
 
 
 def radius(mask: np.ndarray) -> float:
@@ -16,7 +16,7 @@ def radius(mask: np.ndarray) -> float:
 def thickness(mask: np.ndarray) -> float:
     """About the radius of a disc, and the width of a line."""
     edges = np.count_nonzero(mask[1:] != mask[:-1]) + np.count_nonzero(mask[:, 1:] != mask[:, :-1])
-    return 2.5 * np.count_nonzero(mask) / max(edges, 1)
+    return 2.5 * int(np.count_nonzero(mask)) / max(int(edges), 1)
 
 
 def signed_distance(mask: np.ndarray) -> np.ndarray:

@@ -88,11 +88,12 @@ class View:
             return None
         return learned.logits(self.features, self.window != slices.whole, slices.height(self.index))
 
-    def learned_class(self, label: int) -> np.ndarray | None:
-        """One class's logits against all the others, on the grid."""
-        if self.learned is None or label >= len(self.learned):
+    def learned_classes(self, classes: tuple[int, ...]) -> np.ndarray | None:
+        """Their logits against all the others, on the grid."""
+        if self.learned is None or max(classes) >= len(self.learned):
             return None
-        return resized(self.learned[label] - np.delete(self.learned, label, 0).max(0), self.grid)
+        own, others = self.learned[list(classes)], np.delete(self.learned, classes, 0)
+        return resized(own.max(0) - others.max(0), self.grid)
 
     @cached_property
     def rim(self) -> np.ndarray:
