@@ -81,6 +81,12 @@ def test_accents_in_a_name_survive(tmp_path):
     assert pydicom.dcmread(tmp_path / "seg.dcm").PatientName == "Synthétique"
 
 
+def test_an_overlong_study_id_is_cut_to_a_valid_one(tmp_path):
+    with pytest.warns(UserWarning, match="value length"):
+        segment(series(tmp_path / "ct", [0, 1], StudyID="a_synthetic_study_id"), tmp_path / "seg.dcm")
+    assert pydicom.dcmread(tmp_path / "seg.dcm").StudyID == "a_synthetic_stud"
+
+
 def test_an_empty_mask_is_a_valid_seg(tmp_path):
     scan = read(series(tmp_path / "ct", [0, 1, 2]))
     write_mask(tmp_path / "seg.dcm", np.zeros(scan.shape, np.uint8), scan, CLASSES)

@@ -139,6 +139,12 @@ def test_a_picture_may_be_named_by_its_address(tmp_path, name):
     assert opened(coco(tmp_path, annotation(2, 8), name=name))[0].image.endswith("scans/a 1.png")
 
 
+def test_cocos_numbers_may_be_text(tmp_path):
+    box = annotation(0, 0, segmentation=[], bbox=["20", "20", "10.0", "10.0"])
+    _, found = opened(coco(tmp_path, annotation(2, 8, iscrowd="0", ignore="0"), box))
+    assert np.array_equal(found.labels, square(2, 8)) and np.array_equal(found.unlabelled, square(20, 30))
+
+
 def test_a_bare_annotation_round_classified_ones_is_no_class(tmp_path):
     outlines, found = opened(geojson(tmp_path, box(2, 30), box(4, 14, "Tumor")))
     assert np.array_equal(found.labels, square(4, 14)) and len(outlines.left_out) == 1

@@ -36,7 +36,7 @@ def read(path: Path) -> list[Outlines]:
     outlines, others, annotations = defaultdict(list), defaultdict(list), document["annotations"]
     encoded = (each.get("segmentation") for each in annotations)
     check_limit(path, sum(len(each["counts"]) for each in encoded if isinstance(each, dict)) / 2, "points")
-    told_apart = {str(each.get("category_id")) for each in annotations if not each.get("iscrowd")}
+    told_apart = {str(each.get("category_id")) for each in annotations if not _flag(each, "iscrowd")}
     boxes = defaultdict(list)
     for annotation in annotations:
         if "segments_info" in annotation:
@@ -52,8 +52,8 @@ def read(path: Path) -> list[Outlines]:
         name = name_of(category.get("name")) or (kind if "category_id" in annotation else None)
         areas = _areas(annotation, sizes, image := names[key])
         # CVAT, whose annotations have attributes, calls every mask that was painted a crowd.
-        is_crowd = annotation.get("iscrowd") and kind in told_apart and "attributes" not in annotation
-        if areas and (is_crowd or annotation.get("ignore")):
+        is_crowd = _flag(annotation, "iscrowd") and kind in told_apart and "attributes" not in annotation
+        if areas and (is_crowd or _flag(annotation, "ignore")):
             outlines[key].append(Outline(Label(IGNORED), areas))
             others[image].append(
                 left_out(name, f"{'a crowd' if is_crowd else 'to be ignored'}, so unlabelled")
@@ -82,6 +82,10 @@ def read(path: Path) -> list[Outlines]:
     return [entry(tuple(own), tuple(others[name]), name, sizes.get(name)) for name, own in pictures.items()]
 
 
+def _flag(annotation: dict[str, Any], key: str) -> bool:
+    return bool(int(annotation.get(key) or 0))
+
+
 def _path(name: str) -> str:
     """Label Studio may give a picture's address, or its path as the query of one."""
     if "://" in name or "?d=" in name:
@@ -105,7 +109,7 @@ def _areas(annotation: dict[str, Any], sizes: dict[str, Any], image: str) -> tup
 
 def _box(annotation: dict[str, Any]) -> tuple[Polygon, ...]:
     """CVAT may turn it about its centre."""
-    left, top, width, height = (annotation.get("bbox") or [0] * 4)[:4]
+    left, top, width, height = map(float, (annotation.get("bbox") or [0] * 4)[:4])
     stated = annotation.get("attributes")
     angle = np.radians(stated.get("rotation", 0) if isinstance(stated, dict) else 0)
     turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
