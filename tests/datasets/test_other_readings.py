@@ -10,6 +10,7 @@ from nestseg.datasets import DataOptions, open_dataset
 from nestseg.datasets.opening import open_masks
 from nestseg.datasets.predictions import open_predictions
 from nestseg.errors import InputError
+from nestseg.formats import find_scans
 
 
 @pytest.fixture
@@ -65,6 +66,20 @@ def test_a_folder_for_each_structure_is_no_case_where_the_images_are_absent(put,
     dataset = open_predictions(tmp_path, tmp_path).dataset
     assert [case.name for case in dataset.cases] == ["p1", "p2", "p3"]
     assert [item.name for item in dataset.classes[1:]] == ["liver", "tumour"]
+
+
+def test_any_tools_label_maps_beside_their_images_are_no_scans(put, tmp_path):
+    objects = np.kron(np.arange(100, dtype=np.uint16).reshape(10, 10), np.ones((9, 9), np.uint16))
+    for name in "ab":
+        put(f"{name}.png"), put(f"{name}_dapi.png"), put(f"{name}_stardist.tif", objects)
+    assert [scan.name for scan in find_scans([tmp_path])] == ["a", "a_dapi", "b", "b_dapi"]
+
+
+def test_what_is_left_out_of_a_prediction_is_named(put, tmp_path, square):
+    point = {"type": "Feature", "geometry": {"type": "Point", "coordinates": [1, 1]}}
+    put("reference/a.png", square), put("predicted/a.geojson", json.dumps([point]))
+    notes = open_predictions(tmp_path / "predicted", tmp_path / "reference").dataset.notes
+    assert any(note.startswith("Predictions: ") and "(point) in a" in note for note in notes)
 
 
 def test_masks_in_an_unknown_format_are_named(put, tmp_path):

@@ -34,7 +34,7 @@ def settle(part: DataPart, *, strict: bool = True) -> None:
     if mapping.unknown or not listing.declared.classes:
         listing.problems += ask_about_splits(mapping, listing.cases, listing.options)
         listing.problems += ask_about_gaps(mapping, listing.cases, part.subject, listing.options)
-    listing.notes += [*mapping.notes, *_notes(mapping, [case.name for case in listing.cases])]
+    listing.notes += [*mapping.notes, *case_notes(mapping, [case.name for case in listing.cases])]
 
 
 def _which_folder(mapping: LabelMapping, listing: Listing) -> Iterator[InputError]:
@@ -48,7 +48,7 @@ def _which_folder(mapping: LabelMapping, listing: Listing) -> Iterator[InputErro
         yield which_folder([masks, *rivals], f", as {masks.name} looks like a field of view")
 
 
-def _notes(mapping: LabelMapping, names: Sequence[str]) -> Iterator[str]:
+def case_notes(mapping: LabelMapping, names: Sequence[str]) -> Iterator[str]:
     masks, total = mapping.masks, len(names)
     undrawn = Counter(index for at in range(total) for index in mapping.undrawn(at))
     if gaps := [f"{called(mapping.classes[index])} in {count}" for index, count in sorted(undrawn.items())]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from nestseg.datasets.dataset import Case, Dataset
 from nestseg.datasets.decoding import read_image
-from nestseg.datasets.interpreting import map_part, scoring_notes, settle
+from nestseg.datasets.interpreting import case_notes, map_part, scoring_notes, settle
 from nestseg.datasets.layouts.apart import list_masks, list_references
 from nestseg.datasets.layouts.listing import CaseFiles, Listing, some
 from nestseg.datasets.layouts.pairing import match_names
@@ -83,6 +83,7 @@ def open_predictions(
             f"holds {len(whole.classes) - 1} values, and the predictions are objects of one class",
             "Pass --instances if the values number objects, or --no-instances if they are classes",
         )
+    own = own.noting(*case_notes(own, [case.name for case in listing.cases]))
     mapping = _in_reference_classes(own, whole, part.mapping, options.labels)
     part.mapping = replace(part.mapping, classes=mapping.classes)
     dataset = assembled([part])

@@ -32,7 +32,8 @@ def read(path: Path) -> list[Outlines]:
         raise InputError(
             path, "has outlines on several slices and at several times", "Export each time alone"
         )
-    outlines, others, detections, classified, unclassified = [], [], [], [], []
+    outlines, others, detections, unclassified = [], [], [], []
+    classified: list[Polygon] = []
     for feature, plane, label in zip(features, planes, _labels(features), strict=True):
         properties, geometry = feature["properties"], feature["geometry"]
         kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")

@@ -8,20 +8,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from nestseg.errors import InputError, raise_together
-from nestseg.formats.affixes import MASKS
+from nestseg.formats.affixes import MASKS, SEPARATOR
 from nestseg.formats.folder import MAX_DEPTH, Folder
 from nestseg.formats.names import (
     ending,
     format_of,
     image_count,
     is_in_nnunet_folder,
+    is_outline_file,
     is_unread,
     main_file,
     scan_name,
     unread_refusal,
 )
-from nestseg.formats.reading import KNOWN_FORMATS, read, read_channels
+from nestseg.formats.reading import KNOWN_FORMATS, read, read_channels, read_mask
 from nestseg.scans.scan import Scan
 
 log = logging.getLogger(__name__)
@@ -91,9 +94,10 @@ def find_scans(inputs: Sequence[Path], channels: int = 1, *, names_masks: bool =
 
 def scans_below(folder: Folder, left_out: dict[str, list[Path]]) -> Iterator[ScanSource]:
     """Every scan in and below the folder. What is `left_out` is listed by its reason."""
-    yield from (ScanSource(folder.name_of(path), (path,)) for path in folder.scans)
+    scans = _without_label_maps(folder.scans)
+    yield from (ScanSource(folder.name_of(path), (path,)) for path in scans)
     subfolders = {each.path: each for each in folder.subfolders}
-    for path in sorted({*folder.files} - {*folder.scans, *folder.dicom_files}):
+    for path in sorted({*folder.files} - {*scans, *folder.dicom_files}):
         left_out[MASK_FILES].append(path)
     for path in folder.others:
         if is_unread(path):
@@ -109,6 +113,36 @@ def scans_below(folder: Folder, left_out: dict[str, list[Path]]) -> Iterator[Sca
             left_out[OWN_FOLDERS].append(path)
         else:
             yield from scans_below(each, left_out)
+
+
+def looks_like_mask(path: Path) -> bool:
+    """Whether the file holds outlines, or flat regions: of a few values, or of numbered objects."""
+    if is_outline_file(path):
+        return True
+    try:
+        array = read_mask(path).array
+    except InputError:
+        return False
+    is_flat = array[1:] == array[:-1]
+    are_objects = array.min() == 0 < array[1:].max() and is_flat[array[1:] != 0].mean() > 0.7
+    return bool(is_flat.mean() > 0.8 and (are_objects or len(np.unique(array[::2, ::2])) <= 32))
+
+
+def _without_label_maps(scans: list[Path]) -> list[Path]:
+    """Other tools add a word of their own to an image's name, as in `a_stardist`. Only the pixels tell."""
+    named = {scan_name(path): path for path in scans}
+    by_word: dict[str, dict[Path, Path]] = defaultdict(dict)
+    for path in scans:
+        for cut in SEPARATOR.finditer(name := scan_name(path), 1):
+            if (image := named.get(name[: cut.start()])) and not name[cut.end() :].isdecimal():
+                by_word[name[cut.end() :]][path] = image
+    masks = {
+        mask
+        for images in by_word.values()
+        if all(map(looks_like_mask, images)) and not all(map(looks_like_mask, images.values()))
+        for mask in images
+    }
+    return [path for path in scans if path not in masks]
 
 
 def images_in(sources: Iterable[ScanSource]) -> Iterator[ScanSource]:

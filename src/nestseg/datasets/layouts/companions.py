@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nestseg.datasets.layouts.files import looks_like_mask, mask_name
+from nestseg.datasets.layouts.files import mask_name
 from nestseg.datasets.layouts.listing import Listing, split_in, words_of
 from nestseg.datasets.layouts.pairing import match_names
 from nestseg.datasets.masks.by_value import BINARY_VALUES
@@ -26,6 +26,7 @@ from nestseg.errors import InputError
 from nestseg.formats import is_outline_file, read_mask
 from nestseg.formats.affixes import MASK_AFFIX
 from nestseg.formats.folder import Folder
+from nestseg.formats.sources import looks_like_mask
 
 SAMPLE = 16
 

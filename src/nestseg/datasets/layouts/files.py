@@ -4,12 +4,9 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from nestseg.datasets.layouts.listing import CaseFiles
 from nestseg.datasets.options import folded
-from nestseg.errors import InputError
-from nestseg.formats import is_outline_file, outline_name, read_mask, scan_name
+from nestseg.formats import is_outline_file, outline_name, scan_name
 from nestseg.formats.affixes import MASK_AFFIX
 from nestseg.formats.folder import Folder
 from nestseg.formats.names import ending
@@ -28,17 +25,6 @@ def masks_in(folder: Folder) -> list[Path]:
 def mask_name(path: Path) -> str:
     """A mask's name without the ending of its format, be that one of scans or of outlines."""
     return scan_name(path) if ending(path) or path.is_dir() else outline_name(path)
-
-
-def looks_like_mask(path: Path) -> bool:
-    """Whether the file holds outlines, or flat regions of a few values."""
-    if is_outline_file(path):
-        return True
-    try:
-        array = read_mask(path).array
-    except InputError:
-        return False
-    return bool(np.mean(array[1:] == array[:-1]) > 0.8 and len(np.unique(array[::2, ::2])) <= 32)
 
 
 def holds_masks(folder: Folder) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nestseg.datasets.layouts.case_list import own_case_list, read_case_list
 from nestseg.datasets.layouts.checking import checked
-from nestseg.datasets.layouts.files import holds_masks, looks_like_mask
+from nestseg.datasets.layouts.files import holds_masks
 from nestseg.datasets.layouts.folders import MODEL_OUTPUT, role_of
 from nestseg.datasets.layouts.listing import CaseFiles, Listing, named_apart, some
 from nestseg.datasets.layouts.metadata import apply_metadata
@@ -20,7 +20,7 @@ from nestseg.formats import ScanSource, is_outline_file, scan_name
 from nestseg.formats.folder import Folder
 from nestseg.formats.names import format_of, unread_refusal
 from nestseg.formats.reading import KNOWN_FORMATS
-from nestseg.formats.sources import scans_below
+from nestseg.formats.sources import looks_like_mask, scans_below
 from nestseg.project_folder import ProjectFolder
 
 LAYOUT_REMEDY = (

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from nestseg.datasets.layouts.files import holds_masks, looks_like_mask, masks_in
+from nestseg.datasets.layouts.files import holds_masks, masks_in
 from nestseg.datasets.layouts.listing import SPLITS, Listing, split_in, words_of
 from nestseg.datasets.layouts.pairing import match_names
 from nestseg.datasets.masks.companions import CLASSES, FOLDERS
@@ -15,6 +15,7 @@ from nestseg.errors import InputError
 from nestseg.formats import scan_name
 from nestseg.formats.affixes import IMAGE_WORDS, MASK_WORDS
 from nestseg.formats.folder import Folder
+from nestseg.formats.sources import looks_like_mask
 
 ROLES = {
     "instances": re.compile("instances?"),

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from pydicom import Dataset
 
 from nestseg.errors import InputError
 from nestseg.formats.dicom.frames import read_header
@@ -128,7 +129,7 @@ class StructureSet(Outlines):
         frames = frames_at(image) if image and image.exists() and format_of(image) == "dicom" else []
         if any(frame.header.get("SOPInstanceUID") in self.slices for frame in frames):
             return True, True
-        header = frames[0].header if frames else {}
+        header = frames[0].header if frames else Dataset()
         uids = {"SeriesInstanceUID": self.series, "FrameOfReferenceUID": self.frame_of_reference}
         return tuple(
             ours == header.get(key) if ours and header.get(key) else None for key, ours in uids.items()
