@@ -1,5 +1,6 @@
 """NRRD and MetaImage, the formats of ITK and 3D Slicer. SimpleITK would add 260 MB to the base install."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -12,6 +13,7 @@ from nestseg.formats.itk import metaimage, nrrd, slicer
 from nestseg.formats.itk.grid import Grid
 from nestseg.labels import Segmentation
 from nestseg.labels.label_maps import as_one_hot
+from nestseg.scans.damage import refusing_damage
 from nestseg.scans.planes import as_picture, as_saved
 from nestseg.scans.scan import LPS_TO_RAS, Scan, placed
 from nestseg.scans.units import millimetres
@@ -91,7 +93,11 @@ def _format(path: Path) -> ModuleType:
 
 def _mask_ending(path: Path) -> str:
     """A detached header gets its format's one-file form, which can be renamed into place."""
-    return ".mha" if _format(path) is metaimage else ".nii.gz" if nrrd.has_time(path) else ".nrrd"
+    if _format(path) is metaimage:
+        return ".mha"
+    with suppress(InputError), refusing_damage(path):  # a damaged file is reported when it is read
+        return ".nii.gz" if nrrd.has_time(path) else ".nrrd"
+    return ".nrrd"
 
 
 ENDINGS = (".nrrd", ".nhdr", ".mha", ".mhd")
