@@ -95,6 +95,19 @@ def test_the_graph_separates_objects_drops_specks_and_votes_on_classes(tmp_path)
     assert objects.max() == 3 and np.sort(shared)[-3:].sum() > 0.98 * np.count_nonzero(objects)
 
 
+def test_a_model_that_finds_nothing_and_one_of_a_fixed_tile_pass_too(tmp_path):
+    from bioimageio.core import test_model as check
+
+    blind = toy_file(tmp_path / "blind.onnx", lines=[(0, 9), (0, 0), (0, 0)], separates_objects=True)
+    fixed = lopsided_file(tmp_path / "fixed.onnx", {"multiple": (256, 256)}, recipe={"scale": 0.7})
+    for size in (proto := onnx.load(fixed)).graph.input[0].type.tensor_type.shape.dim[2:]:
+        size.dim_value = 256
+    onnx.save(proto, fixed)
+    for file in (blind, fixed):
+        summary = check(nestseg.export(file, file.with_suffix(".zip")).path)
+        assert summary.status == "passed", summary.format()
+
+
 def test_tiles_with_their_halo_leave_no_seams(tmp_path):
     file = lopsided_file(tmp_path / "model.onnx")
     array = np.random.default_rng(0).integers(200, size=(400, 300), dtype=np.uint8)

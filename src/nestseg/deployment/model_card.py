@@ -39,7 +39,7 @@ def left_to_the_user(model: ModelDescription) -> list[str]:
     return steps
 
 
-def model_card(model: ModelDescription, name: str, scores: Sequence[str]) -> str:
+def model_card(model: ModelDescription, name: str, scores: Sequence[str], has_objects: bool) -> str:
     recipe = model.preprocessing
     rule = (
         "Classes overlap: each lies where its probability is over 0.5."
@@ -54,8 +54,7 @@ def model_card(model: ModelDescription, name: str, scores: Sequence[str]) -> str
         "Give each image whole, "
         + ("never in tiles." if recipe.size else "if memory allows: that comes nearest to nestseg."),
         f"`probabilities` has a channel for each of: {', '.join(class_names(model))}. {rule}",
-        *["`objects` numbers the objects. Their borders may differ a little from nestseg's."]
-        * model.target.finds_objects,
+        *["`objects` numbers the objects. Their borders may differ a little from nestseg's."] * has_objects,
     ]
     limits = [
         "This is research software, not a medical device.",

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import logging
 import math
 import re
 from collections.abc import Sequence
@@ -23,8 +24,12 @@ from nestseg.inference.packages import WEIGHTS, exported_name
 from nestseg.model.description import ModelDescription, Preprocessing
 from nestseg.model.preprocessing import WINDOW_SPAN
 
+logger = logging.getLogger(__name__)
+
 LEAST_SIDE = {2: 128, 3: 32}
 """Of a tile within its halo, in the network's own pixels."""
+TEST_IMAGES = [(is_dark, blur) for blur in (1 / 40, 1 / 16, 1 / 80) for is_dark in (False, True)]
+"""They are tried until the model finds something."""
 
 
 def package_content(graph: Graph, name: str, scores: Sequence[str]) -> bytes:
@@ -36,8 +41,15 @@ def package_content(graph: Graph, name: str, scores: Sequence[str]) -> bytes:
     proto, geometry = package_graph(graph.proto, model, list(outputs)), Geometry(graph.proto, model)
     axes, halo = _space_axes(model, geometry)
     sides = [axis["size"] if isinstance(axis["size"], int) else axis["size"]["min"] for axis in axes]
-    image, steps, prepared = _test_image(recipe, sides)
-    results = OnnxRuntimeEngine(weights := proto.SerializeToString()).session.run(None, {"image": prepared})
+    session = OnnxRuntimeEngine(proto.SerializeToString()).session
+    for is_dark, blur in TEST_IMAGES:
+        image, steps, prepared = _test_image(recipe, sides, is_dark, blur)
+        if ((results := session.run(None, {"image": prepared}))[0][:, 0] < 0.5).any():
+            break
+    if not results[-1].any():  # the standard refuses a test tensor of zeros
+        logger.warning("The model finds no object in synthetic pictures, so the package gives only classes.")
+        del outputs["objects"], results[-1], proto.graph.output[-1]
+    weights = proto.SerializeToString()
     name = re.sub(r"[^\w+() -]", "_", f"{name} (nestseg)", flags=re.ASCII)[-64:]
     with (
         TemporaryDirectory() as folder,
@@ -70,7 +82,9 @@ def package_content(graph: Graph, name: str, scores: Sequence[str]) -> bytes:
             "description": f"Segments {', '.join(outputs['probabilities'][1:])}"[:900]
             + ". For research only.",
             "tags": ["segmentation", f"{len(axes)}d", "nestseg"],
-            "documentation": file("README.md", model_card(model, name, scores).encode()),
+            "documentation": file(
+                "README.md", model_card(model, name, scores, "objects" in outputs).encode()
+            ),
             "covers": [file("cover.png", _cover(image, results[0]))],
             "attachments": [file(exported_name(weights), graph.file_content())],
             "inputs": [tensor("image", channels, axes, image) | {"preprocessing": steps}],
@@ -102,12 +116,14 @@ def _space_axes(model: ModelDescription, geometry: Geometry) -> tuple[list[dict[
 
 
 def _test_image(
-    recipe: Preprocessing, sides: list[int]
+    recipe: Preprocessing, sides: list[int], is_dark: bool, blur: float
 ) -> tuple[np.ndarray, list[dict[str, Any]], np.ndarray]:
     """Blobs in noise, the preprocessing in the standard's terms, and the blobs after that."""
     random, window = np.random.default_rng(0), recipe.windows[0]
-    blobs = ndimage.gaussian_filter(random.standard_normal(sides), max(sides) / 40)
+    blobs = ndimage.gaussian_filter(random.standard_normal(sides), max(sides) * blur)
     shares = 0.2 + 0.5 * (blobs > blobs.std()) + 0.1 * random.random((recipe.channels, *sides))
+    if is_dark:  # in colour, violet on pink, as in histology
+        shares = 1.1 - shares * np.resize([1, 1.3, 0.8], recipe.channels).reshape(-1, *[1] * len(sides))
     spans = [(each.low, each.high) if each else (0, 255) for each in recipe.windows]
     image = np.array(
         [[low + share * (high - low) for share, (low, high) in zip(shares, spans, strict=True)]], "f4"

@@ -91,7 +91,9 @@ def _working_grid(op: Builder, image: str, model: ModelDescription, geometry: Ge
     grid, size = op.Mul(op.floats(op.grid(image)), geometry.factors), model.preprocessing.size
     if size:
         plane = op.Slice(grid, [-2], [END])
-        plane = np.float32(size) if size[1] else op.Mul(plane, op.Div(float(size[0]), op.ReduceMax(plane)))
+        plane = (
+            np.array(size, float) if size[1] else op.Mul(plane, op.Div(float(size[0]), op.ReduceMax(plane)))
+        )
         grid = op.Concat(op.Slice(grid, [0], [-2]), plane, axis=0)
     grid = op.Max(op.integers(op.Round(grid)), 1)
     is_tile = geometry.is_fixed and not size
@@ -180,7 +182,7 @@ def _activated(op: Builder, logits: str, model: ModelDescription, dims: int) -> 
     classes = op.Add(classes, _per_channel(model.finish.offsets or [0], dims))
     if not (model.overlapping or target.finds_objects):
         return [op.Softmax(op.Div(classes, model.finish.temperature), axis=1)]
-    chances, objects = {}, []
+    chances, objects = dict[int, str](), []
     for at, layer in enumerate(target.layers):
         own = op.Gather(classes, layer, axis=1)
         if target.finds_objects:
@@ -199,4 +201,4 @@ def _activated(op: Builder, logits: str, model: ModelDescription, dims: int) -> 
 
 
 def _per_channel(values: Any, dims: int) -> np.ndarray:
-    return np.reshape(np.float32(values), (-1, *[1] * dims))
+    return np.reshape(np.array(values, float), (-1, *[1] * dims))

@@ -110,7 +110,7 @@ class Pipeline:
         return ndimage.zoom(found, zoom, order=order, mode="nearest", grid_mode=True)
 
     def _padded(self, image: np.ndarray, widths: list[tuple[int, int]]) -> np.ndarray:
-        manner = self.input.pad.model_dump() if self.input.pad else {"mode": "symmetric"}
+        manner: Any = self.input.pad.model_dump() if self.input.pad else {"mode": "symmetric"}
         constant = {"constant_values": manner["value"]} if "value" in manner else {}
         return np.pad(image, [(0, 0), *widths], manner["mode"], **constant)
 
@@ -153,7 +153,7 @@ class PackagePredictor(Predictor):
     ) -> tuple[np.ndarray, Iterator[np.ndarray]]:
         image = self._image(scan)
         found = self.engine(
-            self._as_stored(image, scan), part_of and self._as_stored(self._image(part_of), part_of)
+            self._as_stored(image, scan), self._as_stored(self._image(part_of), part_of) if part_of else None
         )
         if not np.isfinite(found).all():
             raise InputError(
@@ -184,9 +184,8 @@ class PackagePredictor(Predictor):
 
     def _as_logits(self, plane: np.ndarray) -> np.ndarray:
         if meaning.label_values(self.engine.output):
-            return -math.log(LEAST_CHANCE) * np.float32(
-                [plane[0] == each.value for each in self.model.classes]
-            )
+            is_own = np.array([plane[0] == each.value for each in self.model.classes], np.float32)
+            return -math.log(LEAST_CHANCE) * is_own
         if self.is_probability:
             plane = plane.clip(LEAST_CHANCE, 1 - LEAST_CHANCE)
             plane = np.log(plane / (1 - plane) if self.background is None else plane)

@@ -1,6 +1,7 @@
 """The widget that predicts on the selected image."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import napari
 from magicgui.widgets import Container, FileEdit, Label, LineEdit, PushButton
@@ -31,7 +32,7 @@ class PredictWidget(Container):
         kinds = (
             f"A run's or project's folder, an exported file, a package, or one of: {', '.join(ready_made())}"
         )
-        self.model = FileEdit(label="Model", value="nuclei", tooltip=kinds)
+        self.model = FileEdit(label="Model", value=Path("nuclei"), tooltip=kinds)
         self.channels = LineEdit(
             label="Channels", tooltip="As --channels. Leave it empty for the model's own."
         )
