@@ -94,7 +94,7 @@ class Segmentation:
 
     @property
     def has_overlaps(self) -> bool:
-        return np.count_nonzero(self._top) < sum(map(np.count_nonzero, self.layers))
+        return bool(np.count_nonzero(self._top) < sum(map(np.count_nonzero, self.layers)))
 
     @cached_property
     def labels(self) -> np.ndarray:

@@ -87,7 +87,7 @@ class CentreTarget(Target):
         """Doubt between the classes is no reason to take a pixel for background."""
         if len(logits) == 2:
             return super().winners(logits, offsets)
-        scores = logits + np.reshape(np.float32(offsets or 0), (-1, *[1] * (logits.ndim - 1)))
+        scores = logits + np.array(offsets or 0, np.float32).reshape(-1, *[1] * (logits.ndim - 1))
         is_inside = np.exp((scores[1:] - scores[0]).clip(max=1)).sum(0) > 1
         return (super().winners(scores[1:]) + 1) * is_inside
 

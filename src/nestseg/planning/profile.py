@@ -232,7 +232,8 @@ def _measure(dataset: LabelledData, case: LabelledCase, spacing: np.ndarray) -> 
     values = image[box][foreground][some].astype(float)
     # Grey pictures may lie among colour ones.
     values = np.broadcast_to(np.where(np.isfinite(values), values, np.nan), (len(values), dataset.channels))
-    pieces = np.count_nonzero(whole.object_classes) if numbers else len(components(foreground)[1])
+    kinds = whole.object_classes if numbers else None
+    pieces = len(components(foreground)[1] if kinds is None else kinds[kinds > 0])
     guessed = max(each.lookalikes for each in found)
     return _Measured(
         thickness,

@@ -104,7 +104,7 @@ class CaseStore:
         encoded = put(
             target.encode(working, None if outlined is None else working_labels(outlined, scan, recipe))
         )
-        spots = {}
+        spots: dict[int, np.ndarray] = {}
         for layer, places in zip(target.layers, target.places_in(encoded), strict=True):
             foreground = np.flatnonzero((places > 0) & (places != UNLABELLED))
             own = places.ravel()[foreground]

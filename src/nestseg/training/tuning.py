@@ -137,7 +137,7 @@ def choose_finish(evidence: Sequence[Evidence], rules: Sequence[Finish]) -> Fini
     scores, by_rule, by_offset, likelihoods, _ = map(np.array, zip(*evidence, strict=True))
     gains = [_gains(by_rule[:, at], scores).mean() for at in range(1, len(rules))]
     # For classes, the training masks have vouched for the rules, so any gain will do.
-    removal = rules[np.argmax([LEAST_OBJECT_GAIN if rules[0].speck_share else 0, *gains])]
+    removal = rules[int(np.argmax([LEAST_OBJECT_GAIN if rules[0].speck_share else 0, *gains]))]
     offsets = np.zeros(by_offset.shape[2] + 1) if by_offset.shape[2] else np.array(removal.offsets)
     # A threshold that suits two or three cases is as likely to harm the next one.
     for column in range(by_offset.shape[2] if len(evidence) >= LEAST_TUNING_CASES else 0):
