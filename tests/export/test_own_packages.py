@@ -13,6 +13,7 @@ import nestseg
 from nestseg.inference.exported import MODEL_KEY
 from nestseg.labels.numbering import shared_pixels
 from nestseg.model.description import ModelDescription, Window
+from nestseg.scans.orientation import TURNS, axis_codes
 
 KINDS = {
     "shrunk": {"recipe": {"scale": 0.4, "windows": [None]}, "tiling": {"averages_flips": True}},
@@ -139,3 +140,12 @@ def test_only_our_own_package_is_overwritten_or_exported(tmp_path):
         nestseg.export(file, theirs, overwrite=True)
     with pytest.raises(nestseg.InputError, match="another program's"):
         nestseg.export(theirs, tmp_path / "new.zip")
+
+
+def test_axis_codes_are_nibabel_s():
+    from nibabel.orientations import aff2axcodes
+
+    for turn in TURNS:
+        affine = np.eye(4)
+        affine[:3, :3] = turn * [1, 2, 3]
+        assert axis_codes(affine) == "".join(aff2axcodes(affine))

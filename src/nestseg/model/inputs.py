@@ -11,15 +11,14 @@ from nestseg.model.intensities import fits_8_bits, in_hounsfield_units, sampled_
 from nestseg.model.preprocessing import stated_spacing
 from nestseg.scans import Scan
 from nestseg.scans.choices import channel_list, choose_channels
+from nestseg.scans.orientation import axis_codes
 
 
 def noting_inputs(recipe: Preprocessing, scans: Iterable[Scan], channel_choice: str | None) -> Preprocessing:
     """The recipe with the training scans' pixel size and channels. `channel_choice` is their --channels."""
-    from nibabel.orientations import aff2axcodes
-
     noted = [(stated_spacing(scan, recipe), scan.channel_names, scan.affine) for scan in scans]
     stated = [spacing for spacing, _, _ in noted if spacing]
-    orientations = ["".join(aff2axcodes(affine)) for _, _, affine in noted if affine is not None]
+    orientations = [axis_codes(affine) for _, _, affine in noted if affine is not None]
     is_calibrated = 2 * len(stated) > len(noted)
     names = {names for _, names, _ in noted}
     return recipe.model_copy(

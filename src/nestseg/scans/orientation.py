@@ -51,6 +51,11 @@ def from_canonical(array: np.ndarray, like: Scan) -> np.ndarray:
     return array if like.affine is None else turned(array, _canonical_turn(like.affine).T)
 
 
+def axis_codes(affine: np.ndarray) -> str:
+    """Where each stored axis points, such as "LPS"."""
+    return "".join(("RAS" if row.sum() > 0 else "LPI")[abs(row).argmax()] for row in _canonical_turn(affine))
+
+
 def _canonical_turn(affine: np.ndarray) -> np.ndarray:
     directions = (affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)) @ TURNS
     # Ties at 45° are settled by the resulting directions alone, which no stored order can change.
