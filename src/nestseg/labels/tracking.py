@@ -65,7 +65,7 @@ def is_tracked(film: Segmentation) -> bool:
 @cache
 def can_track() -> bool:
     if not find_spec("laptrack"):
-        remedy = "To follow them, run: pip install 'nestseg[microscopy]'"
+        remedy = "To follow them, install nestseg's microscopy extra"
         logger.warning("Without laptrack, each frame's objects get new numbers. %s", remedy)
     return bool(find_spec("laptrack"))
 

@@ -78,7 +78,7 @@ def _download(source: str, revision: str | None, pauses: tuple[int, ...] = PAUSE
     from huggingface_hub import hf_hub_download
 
     try:
-        _require_answer(source, revision)
+        require_answer(source, revision)
         logger.info("Downloading the pretrained weights %s, once.", source)
         return Path(hf_hub_download(source, FILE, revision=revision, token=False))
     except Exception as error:
@@ -92,7 +92,7 @@ def _download(source: str, revision: str | None, pauses: tuple[int, ...] = PAUSE
     return _download(source, revision, pauses[1:])
 
 
-def _require_answer(source: str, revision: str | None) -> None:
+def require_answer(source: str, revision: str | None) -> None:
     """The client's own time limit holds for each address and each retry, and not for looking up the name."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 

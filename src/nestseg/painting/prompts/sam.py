@@ -19,7 +19,7 @@ from torch import Tensor
 from nestseg.errors import InputError
 from nestseg.networks.device import Device
 from nestseg.networks.probe import PROBES
-from nestseg.planning.pretrained import _require_answer
+from nestseg.planning.pretrained import require_answer
 
 if TYPE_CHECKING:
     from transformers import Dinov2Model, Sam2Model
@@ -48,7 +48,7 @@ def download() -> tuple["Sam2Model", "Dinov2Model"]:
     try:
         from transformers import Dinov2Model, Sam2Model
     except ImportError as error:
-        remedy = 'Run pip install "nestseg[train]", or paint with the brush'
+        remedy = "Install nestseg's train extra, or paint with the brush"
         raise InputError("The click and box tools", "need transformers", remedy) from error
     return _pretrained(Sam2Model, *SAM), _pretrained(Dinov2Model, *PROBES["dinov2-small"])
 
@@ -60,7 +60,7 @@ def _pretrained(kind: Any, name: str, revision: str) -> Any:
     for is_cached in (True, False):
         try:
             if not is_cached:
-                _require_answer(name, revision)
+                require_answer(name, revision)
             source = {"revision": revision, "local_files_only": is_cached, "token": False}
             # SAM's checkpoint is that of the video model, of which the model for pictures is a part.
             config = kind.config_class.from_dict(kind.config_class.get_config_dict(name, **source)[0])
