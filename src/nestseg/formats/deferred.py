@@ -7,6 +7,7 @@ from pathlib import Path
 from nestseg.formats.format import Codec, MaskFormat, OutlineFormat, ScanFormat
 from nestseg.labels import Segmentation
 from nestseg.outlines import Outlines
+from nestseg.scans import Scan
 
 STRUCTURE_SET = re.compile(
     rb"(\x02\0\x02\0|\x08\0\x16\0).{4}1\.2\.840\.10008\.5\.1\.4\.1\.1\.481\.3", re.DOTALL
@@ -28,7 +29,21 @@ def _tiff() -> Codec:
     from nestseg.formats.tiff import labels
 
     ending = _nifti_or_png(tiff.is_volume)
-    return Codec(tiff.read, ending, labels.write, labels.segments, tiff.image_count, tiff.main_file)
+    return Codec(tiff.read, ending, labels.write, labels.segments, tiff.image_count, tiff.main_file, tiff.slide)
+
+
+def _scanners() -> Codec:
+    from nestseg.formats import tiff
+    from nestseg.formats.slides import read_whole
+
+    return Codec(lambda path, _: read_whole(tiff.scanned(path)), lambda _: ".png", slide=tiff.scanned)
+
+
+def _zarr() -> Codec:
+    from nestseg.formats.slides import ome_zarr
+
+    ending = _nifti_or_png(ome_zarr.is_volume)
+    return Codec(ome_zarr.read, ending, image_count=ome_zarr.image_count, slide=ome_zarr.slide)
 
 
 def _microscopes() -> Codec:
@@ -40,8 +55,13 @@ def _microscopes() -> Codec:
 def _dicom() -> Codec:
     from nestseg.formats import dicom
     from nestseg.formats.dicom import seg_reading
+    from nestseg.formats.slides import read_whole
+    from nestseg.formats.slides.dicom import slide
 
-    return Codec(dicom.read, _nifti_or_png(dicom.is_volume), segments=seg_reading.segments)
+    def read(path: Path, as_mask: bool) -> Scan:
+        return read_whole(found) if (found := slide(path)) else dicom.read(path, as_mask)
+
+    return Codec(read, _nifti_or_png(dicom.is_volume), segments=seg_reading.segments, slide=slide)
 
 
 def _write_tiff(target: Path, segmentation: Segmentation) -> None:
@@ -80,6 +100,8 @@ def _referable(name: str) -> Callable[[Path | None], None]:
 FORMATS = (
     ScanFormat("tiff", "TIFF", (".ome.tif", ".ome.tiff", ".tif", ".tiff", ".lsm"), _tiff),
     ScanFormat("microscopes", "ND2, CZI, LIF", (".nd2", ".czi", ".lif"), _microscopes),
+    ScanFormat("scanners", "SVS, NDPI", (".svs", ".ndpi"), _scanners),
+    ScanFormat("zarr", "OME-Zarr", (".ome.zarr", ".zarr"), _zarr),
     ScanFormat("dicom", "DICOM", (".dcm", ".dicom", ".ima"), _dicom),
     ScanFormat("nifti", "NIfTI", (".nii", ".nii.gz", ".hdr"), _nifti),
     OutlineFormat("a DICOM structure set", _read_structures, ".dcm", STRUCTURE_SET),

@@ -10,6 +10,7 @@ from nestseg.formats.names import (
     SLICER_ENDING,
     entries,
     format_of,
+    is_dicom_slide,
     is_outline_file,
     is_scan_file,
     is_unread,
@@ -62,12 +63,12 @@ class Folder:
 
     @cached_property
     def is_series(self) -> bool:
-        """Whether its own files are the slices of a DICOM volume, rather than separate images."""
+        """Whether its own files are the slices of a DICOM volume or the levels of a slide, not separate images."""
         if len(self.dicom_files) < 2:
             return False
         from nestseg.formats.dicom.series import holds_volume
 
-        return holds_volume(self.dicom_files)
+        return is_dicom_slide(self.dicom_files[0]) or holds_volume(self.dicom_files)
 
     @property
     def is_ours(self) -> bool:

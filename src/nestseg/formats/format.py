@@ -12,6 +12,7 @@ from nestseg.labels import Segmentation
 from nestseg.labels.legend import with_ignored
 from nestseg.outlines import Outlines
 from nestseg.scans import Scan
+from nestseg.scans.slide import Slide
 
 if TYPE_CHECKING:
     from nestseg.formats.sources import ScanSource
@@ -42,6 +43,8 @@ class Codec:
     """What a mask's file says that its values are, if it says."""
     image_count: Callable[[Path], int] = lambda _path: 1
     main_file: Callable[[Path], Path] = lambda path: path
+    slide: Callable[..., Slide | None] = lambda *_: None
+    """The image, unread, if it can be read by region. Takes the path and perhaps which image."""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ OUTLINE_ENDINGS = (*(ending for each in OUTLINE_FORMATS for ending in each.endin
 SIGNATURE_WITHIN = {".json": 2**20, ".zip": 2**14, ".dcm": 2**11}
 ROI_SET_AFFIX = re.compile(r"^roi_?set([-_ .]+|$)|[-_ .]+(roi_?set|rois)$|^rois$", re.IGNORECASE)
 ZARR_MARKS = (".zattrs", ".zgroup", ".zarray", "zarr.json")
+WHOLE_SLIDE_CLASS = b"1.2.840.10008.5.1.4.1.1.77.1.6"
 SYSTEM_STARTS = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 # Old DICOM files have no preamble, and begin with one of the first elements of group 2 or 8.
 DICOM_START = re.compile(
@@ -31,9 +32,9 @@ def ending(path: Path) -> str:
 
 
 def format_of(path: Path) -> str | None:
-    """A key of `SCAN_FORMATS`. DICOM is also known by its content, and any folder is taken for it."""
+    """A key of `SCAN_FORMATS`. DICOM is also known by its content, and Zarr from any other folder."""
     if path.is_dir():
-        return "dicom"
+        return "zarr" if is_zarr(path) else "dicom"
     if known := ending(path):
         return SCAN_ENDINGS[known].name
     try:
@@ -52,7 +53,19 @@ def is_scan_file(path: Path) -> bool:
         namesakes = (path.with_suffix(other) for other, each in SCAN_ENDINGS.items() if each.name != "arrays")
         return not any(map(Path.exists, namesakes)) and arrays.may_be_image(path)
     is_broken_link = path.is_symlink() and not path.exists()
-    return (path.is_file() or is_broken_link) and format_of(path) is not None
+    return format_of(path) is not None if path.is_file() or is_broken_link else is_zarr(path)
+
+
+def is_zarr(path: Path) -> bool:
+    """Such a folder stands for one file."""
+    is_marked = any(os.path.exists(path / mark) for mark in ZARR_MARKS)  # noqa: PTH110 (this raises nothing)
+    return is_marked or (path.suffix.lower() == ".zarr" and path.is_dir())
+
+
+def is_dicom_slide(file: Path) -> bool:
+    with suppress(OSError), file.open("rb") as stream:
+        return WHOLE_SLIDE_CLASS in stream.read(SIGNATURE_WITHIN[".dcm"] // 4)
+    return False
 
 
 def is_unread(path: Path) -> bool:
@@ -61,8 +74,7 @@ def is_unread(path: Path) -> bool:
 
 
 def unread_refusal(path: Path) -> InputError | None:
-    is_zarr = os.access(path, os.X_OK) and any((path / mark).exists() for mark in ZARR_MARKS)
-    if not (known := UNREAD.get(kind := ".zarr" if is_zarr else path.suffix.lower())):
+    if not (known := UNREAD.get(kind := path.suffix.lower())):
         return None
     return InputError(path, f"is {known[0]} ({kind}), which nestseg does not read", known[1])
 
@@ -70,7 +82,7 @@ def unread_refusal(path: Path) -> InputError | None:
 def image_count(path: Path) -> int:
     """How many positions or series a microscope's file holds. A damaged one is reported when it is read."""
     with suppress(InputError), refusing_damage(path):
-        return SCAN_ENDINGS[ending(path)].codec().image_count(path) if ending(path) and path.is_file() else 1
+        return SCAN_FORMATS[format_of(path) or "picture"].codec().image_count(path) if ending(path) else 1
     return 1
 
 
@@ -137,7 +149,7 @@ def is_in_nnunet_folder(path: Path) -> bool:
 
 def scan_name(path: Path) -> str:
     """A file's name without its format's ending, or a folder's name."""
-    if path.is_dir():
+    if path.is_dir() and path.suffix.lower() != ".zarr":
         return Path(os.path.abspath(path)).name  # noqa: PTH100 (a link keeps its own name)
     return path.name[: len(path.name) - len(ending(path))]
 

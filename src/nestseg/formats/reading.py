@@ -21,6 +21,7 @@ from nestseg.scans.choices import calibrate, choose_channels
 from nestseg.scans.damage import DamageError, refusing_damage
 from nestseg.scans.planes import as_picture
 from nestseg.scans.scan import Scan
+from nestseg.scans.slide import Slide
 from nestseg.scans.values import common_type, smallest_type
 
 
@@ -44,6 +45,18 @@ def read_channels(
     if channels is not None:
         scan = choose_channels(scan, channels)
     return scan if pixel_size is None else calibrate(scan, pixel_size)
+
+
+def open_slide(path: Path, image: int | None = None) -> Slide | None:
+    """A scanner's slide, a picture with a pyramid, or any image that is too large to be read at once."""
+    if not (name := format_of(path)) or not path.exists():
+        return None
+    with refusing_damage(path):
+        slide = SCAN_FORMATS[name].codec().slide(path, *([] if image is None else [image]))
+    if not slide:
+        return None
+    is_slide = name in ("scanners", "dicom") or (len(slide.levels) > 1 and not slide.is_volume)
+    return replace(slide, format=name) if is_slide or slide.is_large else None
 
 
 def _joined(first: Scan, *others: Scan) -> Scan:

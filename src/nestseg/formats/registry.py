@@ -21,9 +21,8 @@ KNOWN_FORMATS = ", ".join(each.title for each in SCAN_FORMATS.values())
 VIDEOS = (".mp4", ".avi", ".mov", ".mkv", ".mpg", ".mpeg", ".wmv", ".webm", ".m4v")
 UNREAD = {
     **dict.fromkeys(VIDEOS, ("a video", "Save its frames as pictures, or as one TIFF stack")),
-    **dict.fromkeys((".svs", ".ndpi", ".mrxs"), ("a whole slide", "Export a region of it as TIFF")),
+    **dict.fromkeys((".mrxs", ".scn", ".bif", ".vsi"), ("a whole slide", "Convert it to OME-TIFF")),
     **dict.fromkeys((".webp", ".heic", ".avif", ".jp2"), ("a picture", "Save it as PNG or TIFF")),
     **dict.fromkeys((".mgz", ".mnc"), ("a volume", "Convert it to NIfTI")),
-    ".zarr": ("a Zarr store", "Export one level of it as OME-TIFF"),
 }
 """What a user may expect to be read, unlike other files that lie among scans, and what to do about it."""

@@ -20,12 +20,14 @@ from nestseg.formats.names import (
     is_in_nnunet_folder,
     is_outline_file,
     is_unread,
+    is_zarr,
     main_file,
     scan_name,
     unread_refusal,
 )
-from nestseg.formats.reading import KNOWN_FORMATS, read, read_channels, read_mask
+from nestseg.formats.reading import KNOWN_FORMATS, open_slide, read, read_channels, read_mask
 from nestseg.scans.scan import Scan
+from nestseg.scans.slide import Slide
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +49,9 @@ class ScanSource:
     def read(self, channels: str | None = None, pixel_size: str | None = None) -> Scan:
         return read_channels(self.paths, channels=channels, pixel_size=pixel_size, image=self.image)
 
+    def slide(self) -> Slide | None:
+        return open_slide(self.paths[0], self.image) if len(self.paths) == 1 else None
+
 
 def is_dicom_folder(path: Path) -> bool:
     return path.is_dir() and Folder(path).is_series
@@ -61,7 +66,7 @@ def find_scans(inputs: Sequence[Path], channels: int = 1, *, names_masks: bool =
     errors = []
     for path in map(Path, inputs):
         left_out: dict[str, list[Path]] = defaultdict(list)
-        is_folder = path.is_dir() and not is_unread(path)
+        is_folder = path.is_dir() and not (is_unread(path) or is_zarr(path))
         sources = (
             list(scans_below(Folder(path), left_out)) if is_folder else [ScanSource(scan_name(path), (path,))]
         )

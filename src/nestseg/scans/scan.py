@@ -73,6 +73,8 @@ class Scan:
     """Where other programs take the file's grid to lie, and so save the masks that are drawn in them."""
     as_stated: "Scan | None" = field(default=None, repr=False)
     """The scan before `--pixel-size`. Where its file has a place, masks are saved there."""
+    in_slide: tuple[int, int, int] | None = None
+    """For a region of a slide: the x and y of its corner there, and how many pixels each of its own spans."""
 
     @property
     def is_volume(self) -> bool:

@@ -20,6 +20,7 @@ from nestseg.formats.hyperstack import (
     frame_count,
     has_pictures,
 )
+from nestseg.formats.slides import is_side_picture, refuse_large, tiles
 from nestseg.formats.tiff.labels import restored, write
 from nestseg.formats.tiff.metadata import describe, imagej_values, is_ome
 from nestseg.formats.tiff.ome import main_file, opened
@@ -27,9 +28,10 @@ from nestseg.labels.label_maps import as_one_hot
 from nestseg.scans.damage import DamageError
 from nestseg.scans.orientation import EXIF_TURNS, upright
 from nestseg.scans.scan import Scan
-from nestseg.scans.values import check_size, true_values
+from nestseg.scans.slide import LARGE_VOLUME, Slide
+from nestseg.scans.values import MAX_PIXELS, check_size, true_values
 
-__all__ = ["image_count", "is_volume", "main_file", "read", "write"]
+__all__ = ["image_count", "is_volume", "main_file", "read", "scanned", "slide", "write"]
 
 GREY_OR_RGB = (
     PHOTOMETRIC.MINISWHITE,
@@ -46,6 +48,8 @@ def read(path: Path, as_mask: bool, image: int | None = None) -> Scan:
     if not picture.is_tiff(path):
         return picture.read(path, as_mask)
     with opened(path) as tiff:
+        if tiff.pages.first.size > MAX_PIXELS and (found := slide(path, image)):
+            refuse_large(found)
         parts, axes, shape = _layout(tiff, path, image, as_mask)
         frame_count(path, axes, shape, as_mask)
         _check_whole(tiff, parts)
@@ -70,6 +74,25 @@ def read(path: Path, as_mask: bool, image: int | None = None) -> Scan:
     return as_one_hot(scan) if as_mask and page.samplesperpixel == 1 else scan
 
 
+def slide(path: Path, image: int | None = None, is_scanned: bool = False) -> Slide | None:
+    if not picture.is_tiff(path):
+        return None
+    with opened(path) as tiff:
+        series = chosen(path, _series(tiff), image) if is_ome(tiff) else tiff.series[0]
+        is_large = series.keyframe.size > MAX_PIXELS or series.size > LARGE_VOLUME
+        if not (is_scanned or is_large or series.is_pyramidal):
+            return None
+        tiles.check_whole(series)
+        return tiles.slide_of(path, tiff, series)
+
+
+def scanned(path: Path) -> Slide:
+    """Aperio's and Hamamatsu's files are TIFFs."""
+    if not (found := slide(path, is_scanned=True)):
+        raise DamageError("it holds no slide")
+    return found
+
+
 def is_volume(path: Path, image: int | None = None) -> bool:
     with opened(path) as tiff:
         return has_pictures(path, *_layout(tiff, path, image, as_mask=False)[1:])
@@ -81,8 +104,10 @@ def image_count(path: Path) -> int:
 
 
 def _series(tiff: Any) -> list[Any]:
-    """Those other than thumbnails."""
-    return [part for part in tiff.series if not part.keyframe.is_reduced] or tiff.series[:1]
+    """Those other than thumbnails, and than a slide's label."""
+    first, is_slide = tiff.series[0], tiff.series[0].is_pyramidal or tiff.is_svs
+    kept = (part for part in tiff.series if part is first or not (is_slide and is_side_picture(part.name)))
+    return [part for part in kept if not part.keyframe.is_reduced] or [first]
 
 
 def _layout(
