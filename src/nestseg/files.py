@@ -89,7 +89,7 @@ def write_text(target: Path, text: str) -> None:
     write_bytes(target, text.encode(errors="replace"))
 
 
-def write_csv(target: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_csv(target: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     """Write a table in which no text can be taken for a formula by a spreadsheet."""
     with (
         replacing(target) as partial,

@@ -166,7 +166,7 @@ def test_broken_json_is_refused_with_its_line(tmp_path):
         read_outlines(path)
 
 
-@pytest.mark.parametrize(("name", "words"), [("a.MP4", "is a video"), ("a.svs", "is a whole slide")])
+@pytest.mark.parametrize(("name", "words"), [("a.MP4", "is a video"), ("a.mrxs", "is a whole slide")])
 def test_a_file_in_an_unread_format_is_refused_by_its_name(tmp_path, name, words):
     (tmp_path / name).write_bytes(bytes(200))
     with pytest.raises(InputError, match=words):
@@ -176,8 +176,8 @@ def test_a_file_in_an_unread_format_is_refused_by_its_name(tmp_path, name, words
 @pytest.mark.parametrize(
     ("name", "mark"), [("a.ome.zarr", "0"), ("store", ".zattrs"), ("store", "zarr.json")]
 )
-def test_a_zarr_folder_is_refused_as_one(tmp_path, name, mark):
+def test_a_broken_zarr_folder_is_refused_as_one_file(tmp_path, name, mark):
     (tmp_path / name).mkdir()
     (tmp_path / name / mark).write_text("{}")
-    with pytest.raises(InputError, match=r"is a Zarr store.*OME-TIFF"):
+    with pytest.raises(InputError, match=rf"{name}: (cannot be read|is a Zarr store|needs the package zarr)"):
         read(tmp_path / name)

@@ -15,6 +15,7 @@ from nestseg.datasets.masks.reading import first_file, frame_of, read_coded
 from nestseg.datasets.masks.segments import CodedMask
 from nestseg.datasets.masks.values import MaskValues
 from nestseg.datasets.options import DataOptions
+from nestseg.datasets.slide_cases import split_slides
 from nestseg.errors import InputError
 from nestseg.formats import ScanSource
 from nestseg.labels import Segmentation
@@ -57,10 +58,12 @@ def read_image(case: CaseFiles, options: DataOptions) -> tuple[Scan, Segmentatio
     if case.project:
         image = case.project.read_scan(source)
         painted = case.project.segmentation(case.masks[0].stem, image, case.with_predictions)
+    elif case.region and (slide := source.slide()):
+        image = slide.calibrated(options.pixel_size).region(*case.region)
     else:
         image = case.scans[0] if case.scans else source.read()
     image = image if options.channels is None else choose_channels(image, options.channels)
-    image = image if options.pixel_size is None else calibrate(image, options.pixel_size)
+    image = image if options.pixel_size is None or case.region else calibrate(image, options.pixel_size)
     return image if len(case.images) > 1 else without_repeated_channels(image), painted
 
 
@@ -92,6 +95,7 @@ def decode_all(
 
     Only data `to_learn` from need their digests, and have a case for each frame of a time series.
     """
+    split_slides(listing)
     files, listing.cases = listing.cases, []
     summaries: list[CaseSummary] = []
     stored, spare = {}, ArrayStore()

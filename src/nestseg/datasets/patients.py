@@ -98,7 +98,8 @@ def group_cases(
     thumbnails: Sequence[np.ndarray] = (),
 ) -> Grouping:
     """`headers` stand for the patients in the images' headers. `digests` are None for blank images."""
-    cases, one_header = listing.cases, len(set(headers)) == 1
+    cases = [replace(case, name=case.slide) if case.slide else case for case in listing.cases]
+    one_header = len(set(headers)) == 1
     named = stated_in([case.name for case in cases])
     guesses, question = _guesses(cases, len(set(filter(None, headers))) > 1)
     # A guess never contradicts a stated split.
@@ -113,7 +114,11 @@ def group_cases(
             # Where most images match, they may only share a background, and the user's word must count.
             "copy": None if case.patient and sizes[copies[at]] >= most else copies[at] + 1,
             # A list may give one mask to several images of a patient, but one COCO file serves everyone.
-            "mask": None if any(mask.suffix.lower() == ".json" for mask in case.masks) else case.masks,
+            "mask": case.images
+            if case.slide
+            else None
+            if any(mask.suffix.lower() == ".json" for mask in case.masks)
+            else case.masks,
             "patient": case.patient and folded(case.patient),
             # Anonymisers often give everyone the same ID, and then the user's word must count.
             "header": None if one_header and case.patient else headers[at],

@@ -25,6 +25,7 @@ from nestseg.datasets.masks.terms import Terms, labelled_values, select_classes
 from nestseg.datasets.masks.values import MaskValues, code_of, totals
 from nestseg.datasets.opening import assembled, decoded, listed
 from nestseg.datasets.options import NO_OPTIONS, DataOptions, folded
+from nestseg.datasets.slide_cases import outline_file, split_slides
 from nestseg.errors import InputError, raise_together
 from nestseg.formats import scan_name
 from nestseg.labels import MaskClass, Segmentation
@@ -57,6 +58,12 @@ def open_predictions(
         listed(partial(list_references, reference, images), options),
     )
     options, files, guesses = listing.options, _pair_cases(found, predicted, listing), {}
+    split_slides(listing)
+    for case in listing.cases:
+        if case.slide:
+            files[case.name] = replace(
+                files[case.slide], masks=tuple(map(outline_file, files[case.slide].masks))
+            )
 
     def read(case: CaseFiles, options: DataOptions) -> tuple[Scan, CodedMask]:
         grid, truth, (_, guesses[case.name]) = _read_pair(case, files[case.name], options)

@@ -29,7 +29,9 @@ def _tiff() -> Codec:
     from nestseg.formats.tiff import labels
 
     ending = _nifti_or_png(tiff.is_volume)
-    return Codec(tiff.read, ending, labels.write, labels.segments, tiff.image_count, tiff.main_file, tiff.slide)
+    return Codec(
+        tiff.read, ending, labels.write, labels.segments, tiff.image_count, tiff.main_file, tiff.slide
+    )
 
 
 def _scanners() -> Codec:

@@ -63,7 +63,7 @@ class Folder:
 
     @cached_property
     def is_series(self) -> bool:
-        """Whether its own files are the slices of a DICOM volume or the levels of a slide, not separate images."""
+        """Whether its own files are one DICOM volume or slide, rather than separate images."""
         if len(self.dicom_files) < 2:
             return False
         from nestseg.formats.dicom.series import holds_volume

@@ -2,7 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from nestseg.labels.legend import IGNORED, LABELLED, Label, class_labels, name_o
 from nestseg.outlines.drawing import Outlines, extents
 from nestseg.outlines.outline import Outline, colour_of, left_out, without_serial_numbers
 from nestseg.outlines.rasterising import Polygon
-from nestseg.outlines.shapes import file_note, shapes_of, with_file_note
+from nestseg.outlines.shapes import Shape, file_note, shapes_of, with_file_note
 from nestseg.scans.damage import DamageError
 
 NO_AREA = {"Point": "point", "MultiPoint": "points", "LineString": "line", "MultiLineString": "lines"}
@@ -68,7 +70,8 @@ def read(path: Path) -> list[Outlines]:
         others.append(left_out("nuclei", "within cells"))
     kept = tuple(each for at, each in enumerate(outlines) if at not in searched)
     note = document.get("nestseg") if isinstance(document, dict) else None
-    return [with_file_note(Outlines(path, "geojson", kept, tuple(others)), note)]
+    regions = tuple(outlines[at] for at in sorted(searched))
+    return [with_file_note(Outlines(path, "geojson", kept, tuple(others), searched=regions), note)]
 
 
 def _features(node: Any) -> Iterator[dict[str, Any]]:
@@ -125,9 +128,17 @@ def _searched(regions: dict[int, Outline], detections: Sequence[Polygon]) -> set
 
 
 def write(target: Path, segmentation: Segmentation) -> None:
-    labels, features = class_labels(segmentation), []
-    for shape in shapes_of(segmentation.numbered()):
-        label = labels[shape.class_index]
+    with writing(target, segmentation) as add:
+        for shape in shapes_of(segmentation.numbered()):
+            add(shape)
+
+
+@contextmanager
+def writing(target: Path, like: Segmentation) -> Iterator[Callable[[Shape], None]]:
+    """Takes shapes one by one, of the grid and classes that `like` has. Class 0 is a labelled region."""
+    labels, separators = class_labels(like), chain([""], repeat(",\n"))
+
+    def add(shape: Shape) -> None:
         polygons = [
             [[*points, points[0]] for points in map(np.ndarray.tolist, rings)] for rings in shape.pieces
         ]
@@ -135,21 +146,23 @@ def write(target: Path, segmentation: Segmentation) -> None:
         if len(polygons) == 1:
             geometry = {"type": "Polygon", "coordinates": polygons[0]}
         if shape.page:
-            geometry["plane"] = {
-                "c": -1,
-                "z": 0,
-                "t": 0,
-                "t" if segmentation.grid.has_time else "z": shape.page,
-            }
+            geometry["plane"] = {"c": -1, "z": 0, "t": 0, "t" if like.grid.has_time else "z": shape.page}
+        label = labels[shape.class_index]
         properties = {
             # QuPath is slow with thousands of annotations.
-            "objectType": "detection" if segmentation.has_objects else "annotation",
+            "objectType": "detection" if like.has_objects else "annotation",
             "classification": {"name": label.name, "color": label.colour},
             "metadata": {"nestseg": label.note_for(label.name, shape.number)},
         }
-        features.append(_compact({"type": "Feature", "geometry": geometry, "properties": properties}))
-    note, lines = _compact(file_note(segmentation)), ",\n".join(features)
-    target.write_text(f'{{"type":"FeatureCollection","nestseg":{note},"features":[\n{lines}\n]}}\n', "ascii")
+        if not shape.class_index:
+            properties = {"objectType": "annotation", "classification": {"name": LABELLED}}
+        feature = {"type": "Feature", "geometry": geometry, "properties": properties}
+        stream.write(next(separators) + _compact(feature))
+
+    with target.open("w", encoding="ascii") as stream:
+        stream.write(f'{{"type":"FeatureCollection","nestseg":{_compact(file_note(like))},"features":[\n')
+        yield add
+        stream.write("\n]}\n")
 
 
 _compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode

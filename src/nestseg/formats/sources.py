@@ -45,6 +45,8 @@ class ScanSource:
     paths: tuple[Path, ...]
     image: int | None = None
     """Which image it is, from 0, in a microscope's file that holds several."""
+    slide_endings: tuple[str, ...] = ()
+    """Those of the files that `predict` writes, if it takes this scan block by block."""
 
     def read(self, channels: str | None = None, pixel_size: str | None = None) -> Scan:
         return read_channels(self.paths, channels=channels, pixel_size=pixel_size, image=self.image)

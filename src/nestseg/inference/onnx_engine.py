@@ -1,6 +1,7 @@
 """The ONNX Runtime engine. Only this file imports ONNX Runtime, so its telemetry is always off."""
 
 import os
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,15 @@ class OnnxRuntimeEngine:
         # Threads that spin between batches would take the cores from reading and writing.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self.session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        self._graph, self._options = graph, options
+
+    def shared_by(self, callers: int) -> "OnnxRuntimeEngine":
+        """For threads that call it at once. With cores of their own, none waits for another at each layer."""
+        self._options.intra_op_num_threads, shared = max(usable_cores() // callers, 1), copy(self)
+        shared.session = onnxruntime.InferenceSession(
+            self._graph, self._options, self.session.get_providers()
+        )
+        return shared
 
     @property
     def metadata(self) -> dict[str, str]:

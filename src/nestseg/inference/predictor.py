@@ -71,10 +71,12 @@ def predict_scan(
     flips: bool = False,
     keep_probabilities: bool = False,
     part_of: Scan | None = None,
+    drops_specks: bool = False,
 ) -> Prediction:
     """Several predictors make an ensemble: their logits are averaged, under the first one's finish.
 
-    A crop that is `part_of` a scan is normalised as the whole is, and is neither judged nor postprocessed.
+    A crop that is `part_of` a scan is normalised as the whole is, and is neither judged nor postprocessed,
+    but that a large one, which has enough objects to show their usual size, `drops_specks`.
     """
     model = predictors[0].model
     if scan.has_time or goes_frame_by_frame(scan, model):
@@ -89,8 +91,9 @@ def predict_scan(
         streams.append(on_scan_grid(planes, image.shape[1], scan, predictor.model))
     mean = (np.mean(planes, 0) for planes in zip(*streams, strict=True)) if len(streams) > 1 else streams[0]
     if part_of:
+        specks = model.finish.speck_share * drops_specks
         finish = model.finish.model_copy(
-            update={"single_object": False, "smallest_share": 0, "speck_share": 0}
+            update={"single_object": False, "smallest_share": 0, "speck_share": specks}
         )
         model = model.model_copy(update={"finish": finish})
     return finish_prediction(mean, scan, model, keep_probabilities, unlike)

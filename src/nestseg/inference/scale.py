@@ -26,7 +26,9 @@ Run = Callable[[float], tuple[np.ndarray, np.ndarray]]
 """From a scale to the working image and its logits, (outputs, height, width)."""
 
 
-def at_found_scale(run: Run, model: ModelDescription) -> tuple[float, np.ndarray, np.ndarray]:
+def at_found_scale(
+    run: Run, model: ModelDescription, may_widen: bool = True
+) -> tuple[float, np.ndarray, np.ndarray]:
     """A picture whose objects suit the network as they are costs one run, like any other."""
     assert model.preprocessing.object_size
     least, most = model.preprocessing.object_size
@@ -49,10 +51,20 @@ def at_found_scale(run: Run, model: ModelDescription) -> tuple[float, np.ndarray
         if (wanted := min(scale * aim / diameter, largest)) == scale:
             break
         scale, (image, logits) = wanted, run(wanted)
-    if _doubt(logits, model) > DOUBTFUL and (usual_diameter(logits, model) or 0) > LARGE_ENOUGH * least:
-        wider = np.stack([resize_plane(each, logits.shape[1:]) for each in run(scale * WIDER)[1]])
-        logits = logits + WIDER_WEIGHT * (wider - logits)
+    if may_widen and needs_wider_view(logits, model):
+        logits = with_wider_view(logits, run, scale)
     return scale, image, logits
+
+
+def needs_wider_view(logits: np.ndarray, model: ModelDescription) -> bool:
+    assert model.preprocessing.object_size
+    least = model.preprocessing.object_size[0]
+    return _doubt(logits, model) > DOUBTFUL and (usual_diameter(logits, model) or 0) > LARGE_ENOUGH * least
+
+
+def with_wider_view(logits: np.ndarray, run: Run, scale: float) -> np.ndarray:
+    wider = np.stack([resize_plane(each, logits.shape[1:]) for each in run(scale * WIDER)[1]])
+    return logits + WIDER_WEIGHT * (wider - logits)
 
 
 def usual_diameter(logits: np.ndarray, model: ModelDescription) -> float | None:

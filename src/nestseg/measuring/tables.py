@@ -4,13 +4,15 @@ import csv
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
 from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from nestseg.errors import InputError
-from nestseg.files import as_given, write_csv
+from nestseg.files import as_given, replacing, write_csv
 from nestseg.labels import Segmentation
 from nestseg.measuring.objects import ObjectMeasurement, measure_objects, unit_of
 from nestseg.scans import Scan
@@ -40,6 +42,26 @@ class Table(NamedTuple):
 
         self._write(target, merged)
 
+    def join(self, sources: Sequence[Path], target: Path, replaced: Collection[str]) -> None:
+        """As `merge` by case, for files of millions of rows. Only the first loses its `replaced` cases."""
+        with ExitStack() as stack:
+            streams = (file.open(newline="", encoding="utf-8-sig", errors="replace") for file in sources)
+            readers = [csv.reader(stack.enter_context(stream)) for stream in streams]
+            headers = [next(reader, []) for reader in readers]
+            header = self.header(dict.fromkeys(chain(*headers)))
+            parts = [
+                rows if own == header else map(partial(_rearranged, own, header), rows)
+                for own, rows in zip(headers, readers, strict=True)
+            ]
+            parts[0] = (row for row in parts[0] if as_given(row[0]) not in replaced)
+            with (
+                replacing(target) as partial_file,
+                partial_file.open("w", newline="", encoding="utf-8") as stream,
+            ):
+                csv.writer(stream).writerows(
+                    chain([header], heapq.merge(*parts, key=lambda row: as_given(row[0])))
+                )
+
     def read(self, source: Path) -> Iterator[Row]:
         """As text, without the empty cells. A missing file has no rows."""
         if not source.exists():
@@ -54,10 +76,17 @@ class Table(NamedTuple):
                     yield {column: _read_cell(cell) for column, cell in zip(header, row, strict=True) if cell}
 
     def _write(self, target: Path, rows: Callable[[], Iterable[Row]]) -> None:
-        present = dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, rows()))))
+        header = self.header(dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, rows())))))
+        write_csv(target, header, (map(row.get, header) for row in rows()))
+
+    def stream(self, target: Path, rows: Iterator[Row]) -> None:
+        """In one pass, so every row must have the columns of the first."""
+        header = self.header(first := next(rows, {}))
+        write_csv(target, header, (map(row.get, header) for row in chain(filter(None, [first]), rows)))
+
+    def header(self, present: Collection[str]) -> list[str]:
         header = [column for column in self.columns if column in present or column not in self.optional]
-        header += [column for column in present if column not in self.columns]
-        write_csv(target, header, ([row.get(column) for column in header] for row in rows()))
+        return header + [column for column in present if column not in self.columns]
 
 
 SHAPE_COLUMNS = ("perimeter", "surface_area", "circularity", "sphericity", "eccentricity")
@@ -67,12 +96,28 @@ CASES = Table(
     ("case", "class", "class_name", "frame", "count", "area", "volume", "unit"),
     ("frame", "area", "volume"),
 )
+REGIONS = Table(
+    "regions.csv",
+    (
+        "case",
+        "region",
+        "class",
+        "class_name",
+        "count",
+        "area",
+        "volume",
+        "region_area",
+        "region_volume",
+        "unit",
+    ),
+    ("area", "volume", "region_area", "region_volume"),
+)
 
 
 def object_rows(case: str, found: Iterable[ObjectMeasurement]) -> list[Row]:
     return [
         {
-            column: _cell(value)
+            column: as_cell(value)
             for column, value in (
                 *zip(OBJECTS.columns, (case, *each), strict=False),
                 *each.intensities.items(),
@@ -96,11 +141,16 @@ def measured_rows(
     for frame in range(image.shape[-1]) if by_frame else [None]:
         for index, entry in enumerate(mask.classes[1:], start=1):
             own = sizes[frame, entry.key]
-            totals = {"count": len(own), size: _cell(float(sum(own)))}
+            totals = {"count": len(own), size: as_cell(float(sum(own)))}
             row: Row = {"case": case, "class": entry.key, "class_name": entry.name, "unit": unit}
             row |= {"frame": frame} if by_frame else {}
             rows.append(row | (dict.fromkeys(totals) if index in mask.undrawn else totals))
     return object_rows(case, found), rows
+
+
+def _rearranged(own: Sequence[str], header: Sequence[str], row: Sequence[str]) -> list[str]:
+    cells = dict(zip(own, row, strict=False))
+    return [cells.get(column, "") for column in header]
 
 
 def _read_cell(cell: str) -> object:
@@ -108,7 +158,7 @@ def _read_cell(cell: str) -> object:
     return float(cell) if cell[0] == "-" else as_given(cell)
 
 
-def _cell(value: object) -> object:
+def as_cell(value: object) -> object:
     """Seven significant digits are what headers give a spacing. Counts of pixels keep all of theirs."""
     if isinstance(value, float):
         return value if value.is_integer() else float(f"{value:.7g}")

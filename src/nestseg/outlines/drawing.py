@@ -51,6 +51,8 @@ class Outlines:
     lists_images: bool = False
     """The file is for many pictures, and `image` says which."""
     series: str | None = None
+    searched: tuple[Outline, ...] = ()
+    """Regions that only say where the others were looked for. On a slide, the rest is unlabelled."""
 
     @cached_property
     def legend(self) -> Legend:

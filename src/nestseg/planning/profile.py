@@ -97,6 +97,7 @@ class Profile:
     """Whether some labels are strokes, and not outlines."""
     has_objects: bool = False
     """Whether touching objects are to be told apart. Sizes are then those of single objects."""
+    is_of_slides: bool = False
 
     @property
     def is_volume(self) -> bool:
@@ -121,6 +122,7 @@ class _Measured(NamedTuple):
     has_empty_margins: bool
     surroundings: dict[int, Surroundings]
     is_painted: bool
+    is_of_slide: bool
 
 
 def profile_cases(dataset: LabelledData, cases: Sequence[LabelledCase]) -> Profile:
@@ -156,6 +158,7 @@ def profile_cases(dataset: LabelledData, cases: Sequence[LabelledCase]) -> Profi
         has_empty_margins=all(each.has_empty_margins for each in measured),
         is_painted=is_painted,
         has_objects=dataset.has_instances,
+        is_of_slides=any(each.is_of_slide for each in measured),
         lesions=find_lesions([each.surroundings for each in measured], bulks),
     )
 
@@ -247,6 +250,7 @@ def _measure(dataset: LabelledData, case: LabelledCase, spacing: np.ndarray) -> 
         scan.is_volume and _lies_in_content(box, image),
         around,
         bool(guessed),
+        bool(scan.in_slide),
     )
 
 

@@ -70,6 +70,7 @@ def network_axes(plan: Plan, profile: Profile) -> tuple[int, ...]:
 def _choose_picture_resolution(draft: Draft, profile: Profile) -> None:
     thinnest, long_side = profile.thickness.min(), profile.extent.max()
     is_framed = profile.pieces <= (4 if profile.is_painted else 2) and thinnest > long_side / 10
+    is_framed &= not profile.is_of_slides  # a region's edge is only where somebody stopped
     scale = min(draft.plan.bought.thickness / thinnest, 1)
     reason = f"the thinnest class is about {thinnest:.0f} pixels across"
     if profile.has_objects and not (is_framed or profile.is_painted):

@@ -15,7 +15,7 @@ from pathlib import Path
 from nestseg.errors import InputError
 from nestseg.files import DiskFullError, file_digest
 from nestseg.formats import ScanSource
-from nestseg.formats.names import ending, entries
+from nestseg.formats.names import ending, entries, is_zarr
 from nestseg.inference.prediction import Prediction
 from nestseg.scans import Scan
 from nestseg.workflows.mask_folder import MaskFolder, Origin
@@ -47,11 +47,11 @@ class Batch:
 
     def check(self, sources: Sequence[ScanSource]) -> None:
         """Refuse what may not be written, and note what an earlier call has finished."""
-        self.masks = self.folder.check(sources, self._origin)
+        self.masks = self.folder.check(sources, self.origin)
 
     def run(self, sources: Sequence[ScanSource], watch: Watch | None = None) -> None:
         """Write the masks that are missing. A bad scan adds to `errors`; a fault of the folder is raised."""
-        missing = [source for source in sources if source.name not in self.masks]
+        missing = [source for source in sources if source.name not in self.masks and not source.slide_endings]
         workers, due = ThreadPoolExecutor(CASES_AT_ONCE), 0.0
         with self.folder:
             try:
@@ -70,7 +70,7 @@ class Batch:
 
     def _stage(self, source: ScanSource) -> InputError | None:
         try:
-            origin, scan = self._origin(source), source.read(pixel_size=self.pixel_size)
+            origin, scan = self.origin(source), source.read(pixel_size=self.pixel_size)
             with self._room if scan.array.size > LARGE_VOXELS else nullcontext():
                 self.folder.stage(source, scan, self.segment(source, scan), origin)
         except DiskFullError:
@@ -81,7 +81,7 @@ class Batch:
             return error.with_traceback(None)
         return None
 
-    def _origin(self, source: ScanSource) -> Origin:
+    def origin(self, source: ScanSource) -> Origin:
         """By content, since a copy has new dates and two scans can share a name, a size and a date."""
         try:
             digests = [file_digest(file) for path in source.paths for file in _files_of(path)]
@@ -91,6 +91,8 @@ class Batch:
 
 
 def _files_of(path: Path) -> list[Path]:
+    if is_zarr(path):
+        return sorted(file for file in path.rglob("*") if file.is_file())
     if path.is_dir():
         return [file for file in entries(path) if file.is_file()]
     is_header = ending(path) in DETACHED_HEADERS

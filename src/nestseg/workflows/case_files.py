@@ -1,7 +1,7 @@
 """What is written for one predicted case. Only masks lie at the top as images, for `evaluate` to read."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -38,6 +38,9 @@ class WrittenCase(NamedTuple):
     numbers_objects: bool
     """The mask itself holds the objects' numbers."""
     lost: dict[Loss, str]
+    objects: Path | None = None
+    """A slide's rows of objects.csv, which are too many to hold."""
+    regions: Sequence[Row] = ()
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class CaseWriter:
 
     def targets(self, folder: Path, source: ScanSource) -> list[Path]:
         """A scan that cannot have a mask in this format is refused."""
+        if source.slide_endings:
+            return [folder / f"{source.name}{ending}" for ending in source.slide_endings]
         overlay = [self._overlay_path(folder, source)] if self.overlays else []
         mask = mask_format(self.format).path(folder, source)
         return [mask, *self._chance_paths(folder, source), *overlay, *self._usual_companions(mask)]
@@ -67,14 +72,23 @@ class CaseWriter:
                 paths.append(write_array(target, chances[..., index], scan))
         if self.overlays:
             paths.append(self._write_overlay(self._overlay_path(folder, source), scan, prediction))
-        chosen, mask = mask_format(self.format), replace(prediction.segmentation, grid=scan)
+        masks, numbers_objects, lost = self.write_mask(
+            folder, source, replace(prediction.segmentation, grid=scan)
+        )
+        rows = self.rows(source.name, scan, prediction)
+        return WrittenCase(paths + masks, rows, prediction.segmentation.classes, numbers_objects, lost)
+
+    def write_mask(
+        self, folder: Path, source: ScanSource, mask: Segmentation
+    ) -> tuple[list[Path], bool, dict[Loss, str]]:
+        """The files, with the mask itself last; whether that numbers the objects; and what none holds."""
+        chosen = mask_format(self.format)
         lost = chosen.cannot_hold(mask, file := chosen.write(chosen.path(folder, source), mask))
         numbers_objects = mask.has_objects and "objects" not in lost
-        if self.format == "as-input":
-            always_whole = self._overlapping_classes()
-            paths, lost = paths + write_companions(file, mask, numbers_objects, always_whole), {}
-        rows = self.rows(source.name, scan, prediction)
-        return WrittenCase([*paths, file], rows, mask.classes, numbers_objects, lost)
+        if self.format != "as-input":
+            return [file], numbers_objects, lost
+        companions = write_companions(file, mask, numbers_objects, self._overlapping_classes())
+        return [*companions, file], numbers_objects, {}
 
     def rows(self, name: str, scan: Scan, prediction: Prediction) -> tuple[list[Row], ...]:
         image = without_repeated_channels(scan)

@@ -63,8 +63,12 @@ class Model:
         recipe = self.description.preprocessing
         scan = _picture(image, recipe, channels) if isinstance(image, np.ndarray) else _read(image)
         scan = calibrate(scan, pixel_size) if pixel_size else scan
-        scan = choose_channels(scan, channels) if channels else with_model_channels(scan, recipe)
+        scan = self.chosen_channels(scan, channels)
         return predict_scan(self.predictors, scan, flips=flips, keep_probabilities=probabilities)
+
+    def chosen_channels(self, scan: Scan, channels: str | None = None) -> Scan:
+        recipe = self.description.preprocessing
+        return choose_channels(scan, channels) if channels else with_model_channels(scan, recipe)
 
 
 def load(

@@ -13,7 +13,9 @@ from nestseg.errors import InputError
 from nestseg.files import check_writable
 from nestseg.formats import ScanSource
 from nestseg.formats.format import Loss
+from nestseg.formats.names import is_zarr
 from nestseg.inference.prediction import Prediction
+from nestseg.measuring.tables import OBJECTS, REGIONS
 from nestseg.outputs import Ledger, Output, OutputFolder, refuse_existing
 from nestseg.scans import Scan
 from nestseg.workflows.case_files import TABLES, CaseWriter, WrittenCase
@@ -54,12 +56,14 @@ class MaskFolder:
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
+        self._staging = None
 
     def check(self, sources: Sequence[ScanSource], origin: Callable[[ScanSource], Origin]) -> dict[str, Path]:
         """Refuse what may not be written, before any work. Return the masks that are already as wanted."""
         check_writable(self.path)
         targets = {source.name: self.writer.targets(self.path, source) for source in sources}
         wanted = [target for each in targets.values() for target in each]
+        wanted += [self.path / REGIONS.name] * any(source.slide_endings for source in sources)
         self._refuse_to_hold_inputs(sources, {target.parent for target in wanted})
         with self._outputs.reading() as record:
             self._outputs.refuse_others([*self._tables, *wanted], record)
@@ -79,8 +83,11 @@ class MaskFolder:
 
     def stage(self, source: ScanSource, scan: Scan, prediction: Prediction, origin: Origin) -> None:
         """Several threads may call this at once."""
+        self.stage_files(source, lambda staging: self.writer.write(staging, source, scan, prediction), origin)
+
+    def stage_files(self, source: ScanSource, write: Callable[[Path], WrittenCase], origin: Origin) -> None:
         with self._in_staging() as staging:
-            files = self.writer.write(staging, source, scan, prediction)
+            files = write(staging)
         with self._turn:
             self.lost |= files.lost
             self._staged.append(Staged(source.name, files, origin))
@@ -138,10 +145,22 @@ class MaskFolder:
         return {file for file in files if self._outputs.owns(file, record)}
 
     def _stage_tables(self, cases: Sequence[Staged], replaced: set[str], staging: Path) -> dict[Path, Output]:
-        for index, table in enumerate(TABLES):
-            rows = (row for case in cases for row in case.files.rows[index])
-            table.merge(self.path / table.name, staging / table.name, rows, replaced)
-        return {Path(table.name): Output("predict") for table in TABLES}
+        added = {
+            table: [row for case in cases for row in case.files.rows[at]] for at, table in enumerate(TABLES)
+        }
+        added[REGIONS] = [row for case in cases for row in case.files.regions]
+        has_slides = added[REGIONS] or self._outputs.read().get(self.path / REGIONS.name)
+        names = [table.name for table in added if has_slides or table is not REGIONS]
+        for table, rows in added.items():
+            shown, staged = self.path / table.name, staging / table.name
+            if table is OBJECTS and has_slides:
+                table.write(empty := staging / ".none.csv", [])
+                table.write(few := staging / ".few.csv", sorted(rows, key=table.order))
+                many = [case.files.objects for case in cases if case.files.objects]
+                table.join([shown if shown.exists() else empty, few, *many], staged, replaced)
+            elif table.name in names:
+                table.merge(shown, staged, rows, replaced)
+        return {Path(name): Output("predict") for name in names}
 
     def _stage_legend(self, case: Staged, staging: Path, staying: Ledger) -> None:
         """It speaks for every mask of the folder, so there is none while some have other classes."""
@@ -162,7 +181,11 @@ class MaskFolder:
     def _refuse_to_hold_inputs(self, sources: Sequence[ScanSource], folders: set[Path]) -> None:
         folders = {folder.resolve() for folder in folders}
         for path in (path for source in sources for path in source.paths):
-            homes = {path.resolve()} if path.is_dir() else {path.parent.resolve(), path.resolve().parent}
+            homes = (
+                {path.resolve()}
+                if path.is_dir() and not is_zarr(path)
+                else {path.parent.resolve(), path.resolve().parent}
+            )
             if homes & folders:
                 raise InputError(self.path, f"holds the input {path.name}", "Choose another --out")
 

@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate, chain
 from os import PathLike
 from pathlib import Path
@@ -13,15 +13,21 @@ from typing import Any
 import numpy as np
 
 from nestseg.datasets import Cases, DataOptions, Dataset, open_masks
-from nestseg.errors import InputError
+from nestseg.datasets.layouts.apart import list_apart
+from nestseg.datasets.slide_cases import Annotated, annotated
+from nestseg.errors import InputError, raise_together
 from nestseg.formats import read
 from nestseg.labels import Segmentation
 from nestseg.labels.components import components
 from nestseg.labels.sections import are_sections
 from nestseg.labels.tracking import can_track, is_tracked, tracked
-from nestseg.measuring.tables import CASES, OBJECTS, Row, measured_rows
+from nestseg.measuring.tables import CASES, OBJECTS, REGIONS, Row, measured_rows
 from nestseg.outputs import OutputFolder
 from nestseg.scans import Scan
+from nestseg.slides.measuring import SlideTables
+from nestseg.slides.outlined import outlined_rows
+from nestseg.slides.regions import regions_of
+from nestseg.slides.tissue import find_tissue
 from nestseg.store import ArrayStore
 from nestseg.workflows.case_files import UNLIKE
 
@@ -41,6 +47,8 @@ class Measurements:
 
     objects: list[Row]
     cases: list[Row]
+    regions: list[Row] = field(default_factory=list)
+    """Those of regions.csv, for slides."""
 
 
 def measure(
@@ -63,7 +71,59 @@ def measure(
     if out is not None:
         outputs = OutputFolder(Path(out), "measure")
         outputs.check([outputs.path / table.name for table in (OBJECTS, CASES)], overwrite)
-    dataset, found = _open(images, masks, options), Measurements([], [])
+    if slides := _annotated_slides(images, masks, options):
+        found = _measure_slides(slides, watch)
+    else:
+        found = _measure_cases(_open(images, masks, options), masks, frames, track, watch)
+    if out is not None:
+        with outputs.together() as staging:
+            OBJECTS.write(staging / OBJECTS.name, found.objects)
+            CASES.write(staging / CASES.name, found.cases)
+            if found.regions:
+                REGIONS.write(staging / REGIONS.name, found.regions)
+    return found
+
+
+def _annotated_slides(images: object, masks: object, options: DataOptions) -> dict[str, Annotated]:
+    if not (isinstance(masks, str | PathLike) and isinstance(images, str | PathLike)):
+        return {}
+    if not any(
+        each.suffix.lower() == ".geojson" for each in chain([Path(masks)], Path(masks).rglob("*json"))
+    ):
+        return {}
+    listing = list_apart(Path(images), Path(masks), options, every_image=True)
+    found = {case.name: own for case in listing.cases if (own := annotated(case, options.pixel_size))}
+    raise_together(listing.problems if found else ())
+    if found and len(found) < len(listing.cases):
+        raise InputError(images, "holds both slides and other scans", "Measure them in separate runs")
+    if found and options.model_copy(update={"pixel_size": None}) != DataOptions():
+        cause = "holds slides, whose outlines are all measured as they are"
+        raise InputError(images, cause, "Leave out every option of the data but --pixel-size")
+    return found
+
+
+def _measure_slides(slides: dict[str, Annotated], watch: Callable[[int, int], None] | None) -> Measurements:
+    found = Measurements([], [])
+    for done, (name, (slide, outlines)) in enumerate(slides.items(), start=1):
+        legend, regions = outlines.legend, regions_of(outlines, only_marked=True)
+        tables = SlideTables(name, slide, legend.classes, regions, True, legend.has_objects, keeps_all=True)
+        found.objects.extend(outlined_rows(tables, outlines))
+        cases, densities = tables.totals(find_tissue(slide))
+        found.cases.extend(cases)
+        found.regions.extend(densities)
+        if watch:
+            watch(done, len(slides))
+    return found
+
+
+def _measure_cases(
+    dataset: Dataset,
+    masks: object,
+    frames: bool | None,
+    track: bool | None,
+    watch: Callable[[int, int], None] | None,
+) -> Measurements:
+    found = Measurements([], [])
     for note in dataset.notes:
         logger.info("%s", note)
     remarks, as_predicted = defaultdict[str, list[str]](list), _predicted_by_frame(masks)
@@ -84,10 +144,6 @@ def measure(
             watch(done, len(dataset.cases))
     for remark, names in remarks.items():
         logger.warning("%d stack(s), such as %s, %s.", len(names), names[0], remark)
-    if out is not None:
-        with outputs.together() as staging:
-            OBJECTS.write(staging / OBJECTS.name, found.objects)
-            CASES.write(staging / CASES.name, found.cases)
     return found
 
 

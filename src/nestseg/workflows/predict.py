@@ -21,6 +21,7 @@ from nestseg.workflows.case_files import DOUBT, CaseWriter
 from nestseg.workflows.learned_cases import record_learned
 from nestseg.workflows.load import Model, Source, load
 from nestseg.workflows.mask_folder import MaskFolder
+from nestseg.workflows.slide_files import SlideWriter, WatchBlocks
 
 logger = logging.getLogger(__name__)
 
@@ -42,8 +43,10 @@ def predict(
     precision: str | None = None,
     probabilities: bool = False,
     overlays: bool = False,
+    region: Source | None = None,
     overwrite: bool = False,
     watch: Watch | None = None,
+    watch_blocks: WatchBlocks | None = None,
     ranks: Ranks | None = None,
 ) -> list[Path]:
     """Write a mask for each scan that has none from the same call yet, and return the paths of all.
@@ -63,7 +66,9 @@ def predict(
         writer = CaseWriter(loaded.description, format, probabilities, overlays, channels)
         folder = MaskFolder(out, writer, overwrite)
         sources = _find_sources(inputs, loaded.description.preprocessing, channels)
-        digest = _digest(loaded, channels, pixel_size, flips, device, precision)
+        slides = SlideWriter(loaded, writer, flips, None if region is None else Path(region))
+        sources = slides.marked(sources)
+        digest = _digest(loaded, channels, pixel_size, flips, device, precision, *slides.digests(sources))
         batch = Batch(folder, segment, pixel_size, digest)
         batch.check(sources)
     except InputError as error:
@@ -72,6 +77,7 @@ def predict(
 
     earlier = len(batch.masks)
     try:
+        slides.run(batch, ranks.share(sources), watch_blocks)
         batch.run(ranks.share(sources), watch)
     except InputError as error:
         batch.errors.append(error)

@@ -19,7 +19,7 @@ def predict(
         typer.Argument(metavar="MODEL", help="A run folder, an exported file or a ready-made model's name."),
     ],
     inputs: Annotated[
-        list[Path], typer.Argument(metavar="INPUT...", help="Files, folders of files or DICOM folders.")
+        list[Path], typer.Argument(metavar="INPUT...", help="Files, slides, or folders of them or of DICOM.")
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the masks.")],
     level: Annotated[
@@ -39,6 +39,12 @@ def predict(
         bool, typer.Option("--probabilities", help="Also write each class's probability.")
     ] = False,
     overlays: Annotated[bool, typer.Option("--overlays", help="Also write pictures with outlines.")] = False,
+    region: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="OUTLINES", help="Keep to these regions of a slide: GeoJSON, or a folder of it."
+        ),
+    ] = None,
     device: DeviceName = None,
     precision: Precision = None,
     overwrite: Overwrite = False,
@@ -63,6 +69,8 @@ def predict(
             precision=precision,
             probabilities=probabilities,
             overlays=overlays,
+            region=region,
             overwrite=overwrite,
+            watch_blocks=show if leads else None,
             watch=(lambda done, total: show(done / total, f"{done} of {total}")) if leads else None,
         )

@@ -37,6 +37,10 @@ class CaseFiles:
     split: str | None = None
     image: int | None = None
     """Which image it is, in a microscope's file that holds several."""
+    region: tuple[tuple[slice, ...], int] | None = None
+    """The part of a slide that it is: a box, and the step that it is read at."""
+    slide: str | None = None
+    """The name of that slide."""
     coco_image: int | None = None
     """Its place among the pictures of a COCO file."""
     companions: Companions | None = None

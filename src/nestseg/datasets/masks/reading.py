@@ -29,6 +29,7 @@ from nestseg.formats import is_outline_file, read_labels, read_outlines
 from nestseg.labels import Segmentation, aligned
 from nestseg.labels.components import components
 from nestseg.outlines import Outlines
+from nestseg.outlines.regions import on_region
 from nestseg.scans import Scan
 from nestseg.scans.regridding import is_on_another_grid
 
@@ -197,6 +198,7 @@ def _outlined(case: CaseFiles, grid: Scan, options: DataOptions) -> CodedMask:
     misfits: list[str] = []
     if options.instances is False:
         files = [outlines.with_numbered_names() for outlines in files]
+    files = [on_region(outlines, grid) if grid.in_slide else outlines for outlines in files]
     for outlines in files:
         found = outlines.segmentation(grid, misfits.append)
         labels = labels_in(found, _labels_of(outlines))

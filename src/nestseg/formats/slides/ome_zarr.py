@@ -48,7 +48,10 @@ def slide(path: Path, image: int | None = None) -> Slide | None:
         for array, shape in zip(arrays, shapes, strict=True)
         if shape[0] == shapes[0][0]
     ]
-    spacing, channels = (size.down, size.across) if size.down and size.across else None, pyramid.sizes.get("C", 1)
+    spacing, channels = (
+        (size.down, size.across) if size.down and size.across else None,
+        pyramid.sizes.get("C", 1),
+    )
     named = tuple(names) if len(names) == channels and any(names) else ()
     return Slide(path, levels, channels, spacing, size.step or None, named)
 
@@ -91,7 +94,9 @@ def _images(path: Path) -> list[Any]:
     if not found:
         cause = "is a Zarr store without OME's description, which says what its axes are"
         raise InputError(path, cause, "Save it as OME-Zarr or OME-TIFF")
-    return found[:1] + [n for n in found[1:] if not is_side_picture(_metadata(n)["multiscales"][0].get("name"))]
+    return found[:1] + [
+        n for n in found[1:] if not is_side_picture(_metadata(n)["multiscales"][0].get("name"))
+    ]
 
 
 def _pyramid(path: Path, image: int | None) -> Pyramid:

@@ -43,6 +43,8 @@ def slide_of(path: Path, tiff: Any, series: Any) -> Slide | None:
         for own in planes
         if len(own) == len(planes[0])
     ]
+    for each in (each for own in planes for pages in own for each in pages):
+        _ = each.keyframe.decode, each.jpegtables  # while the file is open
     size, names = describe(tiff, page, tiff.series.index(series))
     spacing = (size.down, size.across) if size.down and size.across else None
     if stated := APERIO_PIXEL.search(page.description):

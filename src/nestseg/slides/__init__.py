@@ -1,0 +1,1 @@
+"""Segmenting and measuring what is larger than memory, block by block."""
