@@ -3,6 +3,7 @@
 python benchmarks/slides.py PICTURES OUT --gigapixels 1                 # all tissue
 python benchmarks/slides.py PICTURES OUT --gigapixels 10 --tissue 0.1
 python benchmarks/slides.py PICTURES OUT --seams                        # object F1 against the whole picture
+python benchmarks/slides.py PICTURES OUT --volume 8 --model MODEL       # an OME-Zarr volume of 8 GB
 
 PICTURES is a folder of stained sections of at least 768 pixels a side.
 OpenVINO is kept out, as in the base install.
@@ -89,6 +90,25 @@ def seams(pattern, out):
     print(f"{blocks.max()} objects in blocks, {whole.max()} whole: F1 {score:.3f}")
 
 
+def write_volume(target, gigabytes):
+    """Bright balls in 16 bits, as OME-Zarr. One chunk is written, and the others are links to it."""
+    import zarr
+
+    chunk = (np.linalg.norm(np.indices((64, 256, 256)).T % 64 - 32, axis=-1).T < 10) * np.uint16(900) + 100
+    counts = (max(round(gigabytes * 1e9 / chunk.nbytes / 64), 1), 8, 8)
+    group = zarr.open_group(target, mode="w", zarr_format=2)
+    array = group.create_array(
+        "0", shape=np.multiply(counts, chunk.shape).tolist(), chunks=chunk.shape, dtype="u2"
+    )
+    array[:64, :256, :256] = chunk
+    for place in list(np.ndindex(counts))[1:]:
+        (target / "0" / ".".join(map(str, place))).hardlink_to(target / "0/0.0.0")
+    level = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1, 1, 1]}]}
+    axes = [{"name": axis, "type": "space", "unit": "micrometer"} for axis in "zyx"]
+    group.attrs["multiscales"] = [{"version": "0.4", "axes": axes, "datasets": [level]}]
+    return (array.size / 1e6,) * 2
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("pictures", type=Path)
@@ -96,15 +116,21 @@ def main():
     parser.add_argument("--gigapixels", type=float, default=1)
     parser.add_argument("--tissue", type=float, default=1)
     parser.add_argument("--seams", action="store_true")
+    parser.add_argument("--volume", type=float, metavar="GIGABYTES")
+    parser.add_argument("--model", default="nuclei")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     if options.seams:
         return seams(mosaic(options.pictures), options.out)
     segmenting.ONE_BLOCK = 0
-    slide = options.out / "slide.tif"
-    pixels, tissue = write_slide(slide, mosaic(options.pictures), options.gigapixels, options.tissue)
+    if options.volume:
+        pixels, tissue = write_volume(slide := options.out / "volume.zarr", options.volume)
+    else:
+        slide = options.out / "slide.tif"
+        pixels, tissue = write_slide(slide, mosaic(options.pictures), options.gigapixels, options.tissue)
     began, cpu = time.perf_counter(), time.process_time()
-    nestseg.predict("nuclei", slide, options.out / "masks", format="geojson", overwrite=True)
+    kind = "tiff" if options.volume else "geojson"
+    nestseg.predict(options.model, slide, options.out / "masks", format=kind, overwrite=True)
     took, cpu = time.perf_counter() - began, time.process_time() - cpu
     with (options.out / "masks/objects.csv").open() as rows:
         count = sum(1 for _ in rows) - 1

@@ -59,7 +59,7 @@ class BlockStore:
     def put(self, block: Block, labels: Labels, stamp: str) -> None:
         layers = labels.layers.astype(np.min_scalar_type(len(labels.classes)), copy=False)
         planes = layers.swapaxes(0, 1) if layers.ndim == 4 else layers[None]
-        packed = [np.frombuffer(zstd_encode(np.ascontiguousarray(each), 1), np.uint8) for each in planes]
+        packed = [np.frombuffer(zstd_encode(each.tobytes(), 1), np.uint8) for each in planes]
         with replacing(self._file(block)) as partial:
             np.savez(
                 partial,

@@ -55,18 +55,10 @@ class SlideTables:
         """
         unit, found = unit_of(image)[0], measure_objects(image, mask)
         factor = step if unit == "px" else MILLIMETRES[unit] / MILLIMETRES[self.unit]
-        starts = [span.start * step + (step - 1) / 2 for span in box[-2:]]
-        shifts = dict(
-            zip(
-                "zyx"[-len(box) :],
-                np.multiply([*(s.start for s in box[:-2]), *starts], self._steps).tolist(),
-                strict=True,
-            )
-        )
-        numbers, masks = (
-            np.zeros(len(np.asarray(mask.object_classes)), np.uint32),
-            self.regions.masks(box, step),
-        )
+        starts = [span.start for span in box[:-2]] + [span.start * step + (step - 1) / 2 for span in box[-2:]]
+        shifts = dict(zip("zyx"[-len(box) :], np.multiply(starts, self._steps).tolist(), strict=True))
+        numbers = np.zeros(len(np.asarray(mask.object_classes)), np.uint32)
+        masks = self.regions.masks(box, step)
         kept: list[tuple[ObjectMeasurement, list[int]]] = []
         for each in found if factor == 1 else (_scaled(each, factor) for each in found):
             centre = round(each.y / self._steps[-2] / step), round(each.x / self._steps[-1] / step)
@@ -84,9 +76,8 @@ class SlideTables:
             )
             for at in (ALL, *regions):
                 self._counts[at, each.class_value] += 1
-                self._sizes[at, each.class_value] += getattr(each, self._size) * (
-                    at == ALL or self.has_objects
-                )
+                if at == ALL or self.has_objects:
+                    self._sizes[at, each.class_value] += getattr(each, self._size)
             placed.append(each)
         rows = object_rows(self.case, placed)
         for row, (_, regions) in zip(rows, kept if self.regions.names else (), strict=False):
@@ -110,22 +101,19 @@ class SlideTables:
             millimetres = extent * MILLIMETRES.get(self.unit, 0) ** len(self.slide.shape)
             for entry in self.classes[1:]:
                 count, size = self._counts[at, entry.key], float(self._sizes[at, entry.key])
-                row = {"case": self.case, "region": TISSUE if at == ALL else self.regions.names[at]}
-                figures = {
+                row = {
+                    "case": self.case,
+                    "region": TISSUE if at == ALL else self.regions.names[at],
+                    "class": entry.key,
+                    "class_name": entry.name,
                     "count": count,
                     self._size: size,
                     f"region_{self._size}": extent,
                     "unit": self.unit,
-                }
-                figures |= {
                     "density": count / millimetres if millimetres else None,
                     "share": size / extent if extent else None,
                 }
-                rows.append(
-                    row
-                    | {"class": entry.key, "class_name": entry.name}
-                    | {k: as_cell(v) for k, v in figures.items()}
-                )
+                rows.append({column: as_cell(value) for column, value in row.items()})
         own = ("case", "class", "class_name", "count", self._size, "unit", "density")
         return [{name: row[name] for name in own} for row in rows if row["region"] == TISSUE], rows
 
@@ -137,12 +125,8 @@ class SlideTables:
             box = tuple(
                 slice(int(low // step), int(high // step) + 1) for low, high in ((top, bottom), (left, right))
             )
-            counts[at] = (
-                np.count_nonzero(
-                    self.regions.mask(at, shared(box, whole(self.slide.shape_at(step)[-2:])), step)
-                )
-                * step**2
-            )
+            inside = self.regions.mask(at, shared(box, whole(self.slide.shape_at(step)[-2:])), step)
+            counts[at] = float(inside.sum()) * step**2
         return counts
 
 

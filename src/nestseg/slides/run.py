@@ -53,9 +53,8 @@ class SlideRun:
     @property
     def doubt(self) -> float:
         """That of the blocks, weighed by what each holds."""
-        return sum(doubt * size for doubt, size in self._doubts) / max(
-            sum(size for _, size in self._doubts), 1
-        )
+        total = sum(size for _, size in self._doubts)
+        return sum(doubt * size for doubt, size in self._doubts) / max(total, 1)
 
     def write(self, outlines: Path | None, table: Path, watch: Watch | None = None) -> None:
         grid, has_objects = self.slide.grid, self.tables.has_objects
@@ -114,18 +113,14 @@ class SlideRun:
             core = labels.layers[:, *within(block.core, block.window)]
             self.tables.add_areas(labels.classes[core], block.core, self.step)
         near = [each for each in joined if shared(box := self._room(each), block.window) == box]
-        first, classes = (
-            len(is_inner),
-            np.append(labels.classes * is_inner, [each.class_index for each in near]),
-        )
+        first = len(is_inner)
+        classes = np.append(labels.classes * is_inner, [each.class_index for each in near])
         layers = (np.arange(first) * is_inner).astype(np.min_scalar_type(len(classes)))[labels.layers]
         for number, each in enumerate(near, first):
             each.draw(layers[each.layer], block.window, number)
         numbers, rows = self._measured(scan, layers, classes.astype(int), block.window, self.step, add)
-        self.numbers[block.place], given = (
-            numbers[:first].copy(),
-            dict(zip(near, numbers[first:], strict=True)),
-        )
+        self.numbers[block.place] = numbers[:first].copy()
+        given = dict(zip(near, numbers[first:], strict=True))
         yield from rows
         for each in joined:
             if each not in given:
@@ -142,11 +137,8 @@ class SlideRun:
         while prod(shape_of(box)) > LARGEST_OBJECT * further**2:
             further *= 2
         step = self.step * further
-        coarse = (
-            *box[:-2],
-            *(slice(s.start // further, -(-s.stop // further) + (further > 1)) for s in box[-2:]),
-        )
-        coarse = shared(coarse, whole(self.slide.shape_at(step)))
+        sides = (slice(s.start // further, -(-s.stop // further) + (further > 1)) for s in box[-2:])
+        coarse = shared((*box[:-2], *sides), whole(self.slide.shape_at(step)))
         joined.draw((layers := np.zeros((1, *shape_of(coarse)), np.uint8))[0], coarse, 1, further)
         scan, classes = self.slide.region(coarse, step), np.array([0, joined.class_index])
         return self._measured(scan, layers, classes, coarse, step, add, joined.size * self.step**2)
@@ -183,9 +175,7 @@ class SlideRun:
         ys, xs = (np.arange(span.start, span.stop) * step // self.step for span in box[-2:])
         found = np.zeros((len(self.segmenter.predictors[0].model.target.layers), len(ys), len(xs)), np.uint32)
         for block in self.blocks:
-            if not all(
-                core.start <= span.start < core.stop for core, span in zip(block.core[:-2], box, strict=False)
-            ):
+            if box[2:] and not block.core[0].start <= box[0].start < block.core[0].stop:
                 continue
             rows, columns = (
                 slice(*np.searchsorted(at, [s.start, s.stop]))
@@ -193,8 +183,7 @@ class SlideRun:
             )
             if rows.stop > rows.start and columns.stop > columns.start:
                 plane = self.store.plane(block, box[0].start - block.window[0].start if box[2:] else 0)
-                own = plane[:, ys[rows] - block.window[-2].start].take(
-                    xs[columns] - block.window[-1].start, 2
-                )
+                top, left = (span.start for span in block.window[-2:])
+                own = plane.take(ys[rows] - top, 1).take(xs[columns] - left, 2)
                 found[:, rows, columns] = self.numbers[block.place][own]
         return found

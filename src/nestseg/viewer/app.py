@@ -50,7 +50,8 @@ def contents() -> Json:
 
 @routes.get("/cases/<int:number>")
 def scan(number: int) -> Json:
-    return served().displayed(number).describe()
+    slide = getattr(served(), "slide", lambda _: None)(number)  # only `view` shows slides
+    return (slide or served().displayed(number)).describe()
 
 
 @routes.get("/cases/<int:number>/image")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from itertools import count
 from pathlib import Path
+from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
@@ -18,7 +19,11 @@ from nestseg.inference.gate_maps import Gates, open_gates
 from nestseg.inference.prediction import Prediction
 from nestseg.inference.thresholds import at_threshold
 from nestseg.measuring.tables import OBJECTS
+from nestseg.scans.slide import Box
+from nestseg.slides.regions import Regions
+from nestseg.slides.segmenting import SlideSegmenter, settle
 from nestseg.viewer.display import Display
+from nestseg.viewer.slides import SlideDisplay, outlines_in
 from nestseg.viewer.uploads import Uploads, scans_in
 from nestseg.workflows.case_files import CaseWriter
 from nestseg.workflows.load import load
@@ -47,6 +52,8 @@ class Session:
         self.model = cache(load)
         self.gates = cache(lambda path: open_gates(path, self.model(path).description))
         self.display = lru_cache(REMEMBERED)(self._display)
+        self.slide_display = lru_cache(REMEMBERED)(self._slide_display)
+        self.segmenter = lru_cache(REMEMBERED)(self._segmenter)
         self.prediction = lru_cache(REMEMBERED)(self._prediction)
         self.thresholded = lru_cache(REMEMBERED)(self._thresholded)
         self.gate_map = lru_cache(REMEMBERED)(self._gate_map)
@@ -102,6 +109,20 @@ class Session:
 
     def _display(self, case: OpenScan) -> Display:
         return Display(case.source.read())
+
+    def _slide_display(self, case: OpenScan) -> SlideDisplay | None:
+        """A slide that fits in memory is shown as any picture is, with its tables and downloads."""
+        slide = case.source.slide()
+        return SlideDisplay(slide) if slide and slide.is_large and not slide.is_volume else None
+
+    def _segmenter(self, display: SlideDisplay, model: Path) -> SlideSegmenter:
+        return settle(
+            display.slide, self.model(model).predictors, self.model(model).chosen_channels, Regions()
+        )
+
+    def slide_outlines(self, display: SlideDisplay, model: Path, screen: Box) -> list[dict[str, Any]] | None:
+        with self._network:
+            return outlines_in(self.segmenter(display, model), screen)
 
     def _prediction(self, case: OpenScan, model: Path) -> Prediction:
         with self._network:

@@ -10,9 +10,20 @@ from flask import Blueprint, Response, abort, request
 from nestseg.errors import InputError
 from nestseg.inference.thresholds import own_threshold
 from nestseg.measuring.objects import measure_objects
-from nestseg.viewer.arguments import Json, as_bytes, as_codes, asked_slice, findings, one_of, served, whole
+from nestseg.viewer.arguments import (
+    Json,
+    as_bytes,
+    as_codes,
+    asked_slice,
+    findings,
+    legend,
+    one_of,
+    served,
+    whole,
+)
 from nestseg.viewer.display import Display
 from nestseg.viewer.session import OpenScan, Session
+from nestseg.viewer.slides import SlideDisplay
 
 routes = Blueprint("viewing", __name__)
 
@@ -29,6 +40,9 @@ class Viewing(Session):
 
     def displayed(self, number: int) -> Display:
         return self.display(_case(number))
+
+    def slide(self, number: int) -> SlideDisplay | None:
+        return self.slide_display(_case(number))
 
     def explain(self, error: InputError) -> str:
         return self.uploads.as_dropped(str(error))
@@ -66,8 +80,26 @@ def close(number: int) -> Json:
 @routes.get("/cases/<int:number>/check")
 def check(number: int) -> Json:
     """Reads the scan, and leaves the one on the screen in memory."""
-    _case(number).source.read()
+    if not _session().slide(number):
+        _case(number).source.read()
     return {}
+
+
+@routes.get("/cases/<int:number>/tile")
+def tile(number: int) -> Response:
+    display = _slide(number)
+    step, channel = whole("step"), one_of(range(display.slide.channels), whole("channel"))
+    if not 0 < step <= max(display.slide.shape):
+        abort(400, "The slide has no such level.")
+    content = display.tile(step, whole("row"), whole("column"), channel)
+    return Response(content or abort(404, "That lies outside the slide."), mimetype="image/jpeg")
+
+
+@routes.get("/cases/<int:number>/outlines")
+def outlines(number: int) -> Json:
+    screen = np.s_[whole("top") : whole("bottom"), whole("left") : whole("right")]
+    found = _session().slide_outlines(_slide(number), _model(), screen)
+    return {"classes": legend(_session().model(_model()).description.classes), "objects": found}
 
 
 @routes.get("/cases/<int:number>/result")
@@ -129,6 +161,10 @@ def _case(number: int) -> OpenScan:
     if not (case := _session().cases.get(number)):
         abort(410, "That scan has been closed, perhaps in another tab.")
     return case
+
+
+def _slide(number: int) -> SlideDisplay:
+    return _session().slide(number) or abort(404, "That is no slide.")
 
 
 def _model() -> Path:

@@ -40,6 +40,8 @@ class Batch:
     pixel_size: str | None = None
     model_digest: str = field(default_factory=lambda: uuid.uuid4().hex)
     """By default, no earlier mask is taken for one of this batch's."""
+    regions: dict[str, str] = field(default_factory=dict)
+    """By name, a digest of the outlines that a slide is kept to."""
     masks: dict[str, Path] = field(default_factory=dict)
     """By name, those that are in the folder."""
     errors: list[InputError] = field(default_factory=list)
@@ -87,7 +89,8 @@ class Batch:
             digests = [file_digest(file) for path in source.paths for file in _files_of(path)]
         except OSError:  # reading the scan will say why
             digests = []
-        return Origin(self.model_digest, digest_of([*digests, source.image]))
+        region = [self.regions[source.name]] if self.regions else []
+        return Origin(self.model_digest, digest_of([*digests, source.image, *region]))
 
 
 def _files_of(path: Path) -> list[Path]:

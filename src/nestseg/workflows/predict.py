@@ -68,8 +68,8 @@ def predict(
         sources = _find_sources(inputs, loaded.description.preprocessing, channels)
         slides = SlideWriter(loaded, writer, flips, None if region is None else Path(region))
         sources = slides.marked(sources)
-        digest = _digest(loaded, channels, pixel_size, flips, device, precision, *slides.digests(sources))
-        batch = Batch(folder, segment, pixel_size, digest)
+        digest = _digest(loaded, channels, pixel_size, flips, device, precision)
+        batch = Batch(folder, segment, pixel_size, digest, slides.region_digests(sources))
         batch.check(sources)
     except InputError as error:
         errors.append(error)

@@ -46,10 +46,10 @@ class SlideWriter:
             raise InputError(self.region, cause, "Give --region a folder with a NAME.geojson for each")
         return [replace(each, slide_endings=_endings(each, self.writer, self.region)) for each in sources]
 
-    def digests(self, sources: Sequence[ScanSource]) -> list[str]:
-        """Of the regions' files, which change a result as an option does."""
-        files = [region_file(self.region, source.name) for source in sources] if self.region else []
-        return [file_digest(file) for file in files if read_outlines(file)]
+    def region_digests(self, sources: Sequence[ScanSource]) -> dict[str, str]:
+        """A missing or damaged file is refused before any work."""
+        files = {each.name: region_file(self.region, each.name) for each in sources} if self.region else {}
+        return {name: file_digest(file) for name, file in files.items() if read_outlines(file)}
 
     def run(self, batch: Batch, sources: Sequence[ScanSource], watch: WatchBlocks | None) -> None:
         """Each slide that is missing, one at a time. Its finished blocks wait in a hidden folder."""
@@ -61,7 +61,8 @@ class SlideWriter:
                     watch((done + blocks / total) / len(sources), f"{name}: {blocks:,} of {total:,} blocks")
 
             blocks = batch.folder.path / HIDDEN / "blocks" / digest_of(source.name)
-            write = partial(self._write, source, batch.pixel_size, blocks / batch.model_digest, show)
+            own = blocks / digest_of([batch.model_digest, batch.regions.get(source.name)])
+            write = partial(self._write, source, batch.pixel_size, own, show)
             try:
                 with batch.folder:
                     batch.folder.stage_files(source, write, batch.origin(source))

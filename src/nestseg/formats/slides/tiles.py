@@ -79,8 +79,9 @@ def _region(page: Any, rows: slice, columns: slice) -> np.ndarray:
     key, path, box = page.keyframe, Path(page.parent.filehandle.path), (rows, columns)
     separate, _, height, width, samples = key.shaped
     if key.is_final and not key.is_tiled:
-        layout = key.dtype.newbyteorder(page.parent.byteorder), "r", page.dataoffsets[0]
-        region = np.array(np.memmap(path, *layout, key.shaped)[:, 0, rows, columns], key.dtype)
+        kind = key.dtype.newbyteorder(page.parent.byteorder)
+        mapped = np.memmap(path, kind, "r", page.dataoffsets[0], key.shaped)
+        region = np.array(mapped[:, 0, rows, columns], key.dtype)
         return np.moveaxis(region, 0, 2).reshape(*shape_of(box), -1)
     tall, wide = (key.tilelength, key.tilewidth) if key.is_tiled else (key.rowsperstrip, width)
     down, across = -(-height // tall), -(-width // wide)
@@ -97,7 +98,7 @@ def _region(page: Any, rows: slice, columns: slice) -> np.ndarray:
             part = shared(box, place := np.s_[y * tall : (y + 1) * tall, x * wide : (x + 1) * wide])
             try:
                 tile = key.decode(stored, index, jpegtables=page.jpegtables, jpegheader=key.jpegheader)[0][0]
-                region[*within(part, box), sample] = tile[within(part, place)]
+                region[:, :, sample][within(part, box)] = tile[within(part, place)]
             except (ValueError, RuntimeError) as error:  # the codecs' own errors are RuntimeErrors
                 cause = f"has a damaged tile at x={x * wide:,}, y={y * tall:,} of its {width}×{height} level"
                 raise InputError(path, cause, "Copy the file again, or keep --region clear of it") from error

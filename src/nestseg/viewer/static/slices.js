@@ -5,6 +5,7 @@ import { listen } from "./gestures.js";
 import { layersOf } from "./layers.js";
 import { $, busy, className, figure, keep, numbered, offer, recall, remember, unitName } from "./page.js";
 import { address, ask, layer, oneAtATime } from "./server.js";
+import { showSlide } from "./slide.js";
 import { Stage } from "./stage.js";
 import { Windowing } from "./windowing.js";
 
@@ -43,8 +44,10 @@ export const openCase = oneAtATime(() =>
     try {
       if (number) scan = { ...(await ask("GET", `cases/${number}`)), number, path: `cases/${number}` };
     } finally {
-      $("viewport").hidden = $("panel").hidden = !scan;
+      $("viewport").hidden = $("panel").hidden = !scan || Boolean(scan.slide);
       $("welcome").hidden = Boolean(scan);
+      showSlide(scan);
+      if (scan?.slide) scan = null;
     }
     if (!scan) return;
     const { shape, planes, windows, channels } = scan;
