@@ -152,7 +152,7 @@ def settle(
     slide: Slide, predictors: Sequence[Predictor], choose: Choose, regions: Regions, flips: bool = False
 ) -> SlideSegmenter:
     """Find the tissue, and on a sample of it the level, the scale and the brightness."""
-    recipe = predictors[0].model.preprocessing
+    recipe, predictors = predictors[0].model.preprocessing, list(map(_of_any_size, predictors))
     if not (slide.is_volume or regions.names) and prod(slide.shape) <= ONE_BLOCK:
         if slide.format != "tiff":
             _check_pixel_size(slide, recipe)
@@ -177,10 +177,7 @@ def settle(
     check_kind(mosaic, recipe)
     fixed = [SettledPredictor.on(each, mosaic, flips) for each in predictors]
     model = fixed[0].model
-    if known := model.familiar:  # a mosaic's size says nothing
-        traits = {name: span for name, span in known.traits.items() if name not in ("width", "depth")}
-        known = known.model_copy(update={"traits": traits})
-    unlike = differences(mosaic, working_image(mosaic, model.preprocessing), recipe, known)
+    unlike = differences(mosaic, working_image(mosaic, model.preprocessing), recipe, model.familiar)
     if recipe.object_size and len(fixed) == 1 and (further := _step(slide, model.preprocessing.scale)) > 1:
         step, fixed = step * further, [fixed[0].at_scale(model.preprocessing.scale * further)]
         values = shown(sample_tissue(slide, tissue, step)[0], step)
@@ -188,6 +185,15 @@ def settle(
     return SlideSegmenter(
         slide, tissue, regions, step, _layout(factors), fixed, values, tuple(unlike), choose, flips
     )
+
+
+def _of_any_size(predictor: Predictor) -> Predictor:
+    """That a slide is larger than the training cases does not make it unlike them."""
+    if not (known := predictor.model.familiar):
+        return predictor
+    traits = {name: span for name, span in known.traits.items() if name not in ("width", "depth")}
+    known = known.model_copy(update={"traits": traits})
+    return replace(predictor, model=predictor.model.model_copy(update={"familiar": known}))
 
 
 def _check(slide: Slide, recipe: Preprocessing) -> None:
