@@ -28,7 +28,7 @@ ONE_BLOCK = MAX_PIXELS
 """What could be a picture gives the same objects as that picture."""
 UNIT, UNITS, LONGEST_STRIDE, MARGIN = 320, 6, 2400, 30
 """In the network's pixels. 320 is a multiple of every network's stride, also in the wider view."""
-VOLUME_STRIDES, VOLUME_MARGINS = (96, 480, 480), (8, 16, 16)
+VOLUME_STRIDES, VOLUME_MARGINS = (80, 352, 352), (8, 16, 16)
 WIDE_TILE = 1024
 COARSEST = 1.1
 """A level may be enlarged this much for the network."""

@@ -1,10 +1,10 @@
 // Small parts of the page. Text always goes in as text, never as markup.
 
-/** @typedef {Record<"case" | "channel" | "format" | "map" | "model" | "plane" | "window", HTMLSelectElement>
+/** @typedef {Record<"case" | "channel" | "format" | "map" | "model" | "plane" | "slide-channel" | "window", HTMLSelectElement>
  *    & Record<"by-uncertainty" | "files" | "folder" | "outline" | "show-strokes" | "show-table", HTMLInputElement>
  *    & Record<"level" | "opacity" | "size" | "slice" | "threshold" | "width", HTMLInputElement>
  *    & Record<"next" | "own-threshold" | "previous", HTMLButtonElement>
- *    & Record<"canvas" | "ink" | "profile", HTMLCanvasElement>
+ *    & Record<"canvas" | "ink" | "profile" | "slide-canvas", HTMLCanvasElement>
  *    & { uncertainty: HTMLMeterElement, "object-header": HTMLTableRowElement, "object-rows": HTMLTableSectionElement }} Parts */
 
 /** @type {<Id extends string>(id: Id) => Id extends keyof Parts ? Parts[Id] : HTMLElement} */
