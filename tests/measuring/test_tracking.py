@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 from inference.toy_models import disc
-from measuring.films import links, numbered_afresh, synthetic_film
+from synthetic_films import links, numbered_afresh, synthetic_film
 
 import nestseg
 from nestseg.labels import MaskClass, Segmentation, tracking

@@ -267,5 +267,5 @@ def test_slender_classes_get_reach_in_place_of_detail(tmp_path):
             for value, each in ((1, first), (2, second))
         )
 
-    assert planned(pictures(tmp_path / "two", grids, 384))[0].scale < 0.6
+    assert planned(pictures(tmp_path / "two", grids, 384))[0].scale == pytest.approx(8 / 12, abs=0.02)
     assert planned(pictures(tmp_path / "one", lambda *given: grids(*given) > 0, 384))[0].scale == 1

@@ -50,12 +50,12 @@ def command(log, arguments, signal_at_third_step=None):
     """Run nestseg, noting each step's images, and the rate and the weights after it, beside the log."""
     step, seen = Learner.step, []
 
-    def noted(learner, images, target, rate):
+    def noted(learner, batch, rate):
         if len(seen) == 2 and signal_at_third_step:
             signal.raise_signal(signal_at_third_step)
-        loss = step(learner, images, target, rate)
+        loss = step(learner, batch, rate)
         weights = torch.cat([parameter.detach().flatten() for parameter in learner.network.parameters()])
-        seen.append({"images": images, "rate": rate, "weights": weights})
+        seen.append({"images": batch.images, "rate": rate, "weights": weights})
         torch.save(seen, log.with_suffix(".pt"))
         return loss
 

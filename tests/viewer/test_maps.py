@@ -34,7 +34,7 @@ def test_the_mask_shrinks_steadily_through_the_models_own_threshold(model):
 
 
 def test_touching_objects_stay_apart_and_keep_their_numbers(model):
-    model = model.model_copy(update={"separates_objects": True, "finish": Finish()})
+    model = model.model_copy(update={"separates_objects": True, "has_rims": True, "finish": Finish()})
     core = [-1, -9, -1, 3, 3, -9, -9, 3, 3, -1]
     rim = [-9, -9, -9, -9, -9, 3, 3, -9, -9, -9]
     prediction = predicted(np.array([np.zeros(10), core, rim])[:, None], model)
