@@ -49,7 +49,7 @@ class Table(NamedTuple):
             readers = [csv.reader(stack.enter_context(stream)) for stream in streams]
             headers = [next(reader, []) for reader in readers]
             header = self.header(dict.fromkeys(chain(*headers)))
-            parts = [
+            parts: list[Iterable[list[str]]] = [
                 rows if own == header else map(partial(_rearranged, own, header), rows)
                 for own, rows in zip(headers, readers, strict=True)
             ]

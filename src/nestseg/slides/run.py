@@ -69,8 +69,9 @@ class SlideRun:
 
     def _rows(self, add: AddShape | None, watch: Watch | None) -> Generator[Row, None, None]:
         stitcher = Stitcher(self.blocks, self.tables.has_objects)
-        for outline in self.segmenter.regions.outlines if add else ():
-            add(Shape(0, 0, 0, list(map(rings_of, outline.polygons))))
+        if add:
+            for outline in self.segmenter.regions.outlines:
+                add(Shape(0, 0, 0, list(map(rings_of, outline.polygons))))
         with closing(self._predicted()) as predicted:
             for done, (block, scan, labels) in enumerate(predicted, 1):
                 yield from self._finished(block, scan, labels, *stitcher.add(block, labels), add)

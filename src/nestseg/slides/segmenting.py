@@ -85,7 +85,7 @@ class SlideSegmenter:
     def stamp(self, scan: Scan, part: Box) -> str:
         """Equal for equal pixels and settings, so a sound copy goes on where a damaged one stopped."""
         arrays = (
-            zlib.crc32(np.ascontiguousarray(each.array.T if each.is_volume else each.array))
+            zlib.crc32(np.ascontiguousarray(each.array.T if each.is_volume else each.array).data)
             for each in (scan, self.sample or scan)
         )
         views = [

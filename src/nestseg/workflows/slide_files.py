@@ -114,7 +114,7 @@ class SlideWriter:
             "doubt": round(run.doubt, 4),
             "differences": "; ".join(run.differences),
         }
-        rows = [], [row | flag for row in cases], [doubt | flag]
+        rows: tuple[list[Row], ...] = [], [row | flag for row in cases], [doubt | flag]
         classes = self.model.description.classes
         numbers_objects = run.tables.has_objects and (len(classes) == 2 or ".png" not in files)
         return WrittenCase(paths, rows, classes, numbers_objects, {}, table, densities)
