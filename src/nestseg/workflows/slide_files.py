@@ -15,6 +15,7 @@ from nestseg.formats import ScanSource, read_outlines
 from nestseg.formats.slides.pyramid import write_pyramid
 from nestseg.inference.engine import usable_cores
 from nestseg.labels import Segmentation
+from nestseg.measuring.tables import Row
 from nestseg.outputs import HIDDEN
 from nestseg.scans.slide import Box, whole
 from nestseg.slides.blocks import BlockStore

@@ -34,4 +34,4 @@ def refuse_large(slide: Slide) -> None:
 
 def missing_extra(path: Path, error: ModuleNotFoundError) -> InputError:
     cause = f"needs the package {error.name} to be read"
-    return InputError(path, cause, "Install it with: pip install 'nestseg[slides]'")
+    return InputError(path, cause, "Install nestseg[slides]")
