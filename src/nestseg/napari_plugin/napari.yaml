@@ -14,7 +14,7 @@ contributions:
   readers:
     - command: nestseg.read
       accepts_directories: true
-      filename_patterns: ["*.bmp", "*.czi", "*.dcm", "*.dicom", "*.gif", "*.hdr", "*.ima", "*.jfif", "*.jpeg", "*.jpg", "*.lif", "*.lsm", "*.mha", "*.mhd", "*.nd2", "*.nhdr", "*.nii", "*.nii.gz", "*.npy", "*.npz", "*.nrrd", "*.ome.tif", "*.ome.tiff", "*.pbm", "*.pgm", "*.png", "*.pnm", "*.ppm", "*.tif", "*.tiff"]
+      filename_patterns: ["*.bmp", "*.czi", "*.dcm", "*.dicom", "*.gif", "*.hdr", "*.ima", "*.jfif", "*.jpeg", "*.jpg", "*.lif", "*.lsm", "*.mha", "*.mhd", "*.nd2", "*.ndpi", "*.nhdr", "*.nii", "*.nii.gz", "*.npy", "*.npz", "*.nrrd", "*.ome.tif", "*.ome.tiff", "*.ome.zarr", "*.pbm", "*.pgm", "*.png", "*.pnm", "*.ppm", "*.svs", "*.tif", "*.tiff", "*.zarr"]
   writers:
     - command: nestseg.write
       display_name: Mask for training
