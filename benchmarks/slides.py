@@ -121,7 +121,7 @@ def main():
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     if options.seams:
-        return seams(mosaic(options.pictures), options.out)
+        return seams(mosaic(options.pictures, 6), options.out)
     segmenting.ONE_BLOCK = 0
     if options.volume:
         pixels, tissue = write_volume(slide := options.out / "volume.zarr", options.volume)

@@ -29,20 +29,22 @@ def renumbered(objects: np.ndarray) -> np.ndarray:
     return np.cumsum(sizes_of(objects) > 0, dtype=np.int32)[objects]
 
 
-def without_small(objects: np.ndarray, share: float) -> np.ndarray:
+def without_small(objects: np.ndarray, share: float, usual: float | None = None) -> np.ndarray:
     """Clears, in place, those under `share` of the usual size."""
     sizes = sizes_of(objects)
-    objects[(sizes < share * usual_size(sizes))[objects]] = 0
+    objects[(sizes < share * (usual or usual_size(sizes)))[objects]] = 0
     return objects
 
 
-def specks(objects: np.ndarray, share: float, plane_axes: tuple[int, int] = (1, 2)) -> np.ndarray:
+def specks(
+    objects: np.ndarray, share: float, plane_axes: tuple[int, int] = (1, 2), usual: float | None = None
+) -> np.ndarray:
     """Where objects lie that are under `share` of the usual size.
 
     The edge of a picture may cut a whole object down to a speck, so those on it are none.
     """
     sizes = sizes_of(objects)
-    is_speck = (sizes > 0) & (sizes < share * usual_size(sizes))
+    is_speck = (sizes > 0) & (sizes < share * (usual or usual_size(sizes)))
     for axis in plane_axes:
         is_speck[objects.take([0, -1], axis)] = False
     return is_speck[objects]
@@ -58,18 +60,21 @@ def grown(
     numbered = np.multiply(markers, inside, dtype=np.int32)
     pieces, count = ndimage.label(inside)
     marked, (least, most) = numbered > 0, np.zeros((2, count + 1), np.int32)
-    np.maximum.at(most, pieces[marked], numbered[marked])
+    np.maximum.at(most, homes := pieces[marked], numbers := numbered[marked])
     least[:] = most
-    np.minimum.at(least, pieces[marked], numbered[marked])
+    np.minimum.at(least, homes, numbers)
     is_unreached = (most == 0) & (np.arange(count + 1) > 0)
     owners = np.where(is_unreached, is_unreached.cumsum(dtype=np.int32) + max(highest, most.max()), most)
     # Only pieces with several markers are flooded, and only around what is open: that is many times faster.
-    result, is_open = owners[pieces], (least < most)[pieces] & ~marked
-    np.copyto(result, numbered, where=marked)
-    if is_open.any():
-        from skimage.segmentation import watershed
+    result, shared = owners[pieces], np.flatnonzero(least < most).tolist()
+    boxes = ndimage.find_objects(pieces) if shared else []
+    for piece in shared:
+        own = pieces[box := boxes[piece - 1]] == piece
+        np.copyto(result[box], numbered[box], where=own)
+        if (is_open := own & ~marked[box]).any():
+            from skimage.segmentation import watershed
 
-        near = inside & ndimage.binary_dilation(is_open)
-        depths = np.zeros(inside.shape, np.uint8) if heights is None else ~heights
-        result[near] = watershed(depths, numbered, mask=near)[near]
+            near = own & ndimage.binary_dilation(is_open)
+            depths = np.zeros(own.shape, np.uint8) if heights is None else ~heights[box]
+            np.copyto(result[box], watershed(depths, numbered[box], mask=near), where=near)
     return result

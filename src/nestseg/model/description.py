@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from nestseg.errors import InputError
 from nestseg.labels.classes import MaskClass
@@ -98,6 +98,8 @@ class Finish(Record):
     """Each piece of a centre map above this is the core of an object."""
     edge_cores: bool = False
     """Whether a lower piece at the picture's edge is one too."""
+    usual_size: float | None = Field(default=None, exclude=True)
+    """In pixels, where one size holds for all parts of an image. Otherwise each finds its own."""
 
 
 class Familiar(Record):

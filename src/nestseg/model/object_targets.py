@@ -110,14 +110,19 @@ class CentreTarget(Target):
             if self.dims == 2
             else separated(centres, places > 0)
         )
-        if rules.speck_share and (is_speck := specks(objects, rules.speck_share)).any():
+        if (
+            rules.speck_share
+            and (is_speck := specks(objects, rules.speck_share, usual=rules.usual_size)).any()
+        ):
             objects = renumbered(objects * ~is_speck)
         return objects
 
     def _grown_cores(self, centres: np.ndarray, inside: np.ndarray, rules: Postprocessing) -> np.ndarray:
         level = 255 * rules.core_threshold
         # A crumb of a core would split its object.
-        cores = without_small(ndimage.label((centres > level) & inside)[0], rules.speck_share)
+        cores = without_small(
+            ndimage.label((centres > level) & inside)[0], rules.speck_share, rules.usual_size
+        )
         for share in EDGE_LEVELS if rules.edge_cores else ():
             _add_edge_cores(cores, (centres > share * level) & inside)
         sizes = sizes_of(objects := grown(cores, inside, heights=centres))
@@ -162,14 +167,17 @@ class RimTarget(CentreTarget):
     loss, winners = Target.loss, Target.winners
 
     def class_logits(self, logits: np.ndarray) -> list[np.ndarray]:
-        return [np.concatenate([logits[:1], np.logaddexp(logits[1 : self.classes], logits[self.classes :])])]
+        cores, rims = logits[1 : self.classes], logits[self.classes :]
+        either = np.maximum(cores, rims) + np.log(1 + np.exp(-abs(cores - rims)))  # np.logaddexp is slow
+        return [np.concatenate([logits[:1], either])]
 
     def centres(self, logits: np.ndarray) -> np.ndarray:
         core = logits[1 : self.classes].max(0)
         return np.uint8(255) * ((core > logits[0]) & (core >= logits[self.classes :].max(0)))[None]
 
     def _grown_cores(self, centres: np.ndarray, inside: np.ndarray, rules: Postprocessing) -> np.ndarray:
-        return renumbered(grown(without_small(ndimage.label((centres > 0) & inside)[0], CRUMB), inside))
+        cores = without_small(ndimage.label((centres > 0) & inside)[0], CRUMB, rules.usual_size)
+        return renumbered(grown(cores, inside))
 
 
 def _add_edge_cores(cores: np.ndarray, raised: np.ndarray) -> None:

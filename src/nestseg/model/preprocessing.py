@@ -22,8 +22,10 @@ MOST_ENLARGEMENT, ABSURD_FACTOR = 12, 100
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def working_image(scan: Scan, recipe: Preprocessing, part_of: Scan | None = None) -> np.ndarray:
-    """The scan as float16 (channels, depth, height, width): oriented, resampled and normalised.
+def working_image(
+    scan: Scan, recipe: Preprocessing, part_of: Scan | None = None, kind: type = np.float16
+) -> np.ndarray:
+    """The scan as (channels, depth, height, width): oriented, resampled and normalised.
 
     A crop is normalised by the statistics of the scan that it is `part_of`.
     """
@@ -39,7 +41,7 @@ def working_image(scan: Scan, recipe: Preprocessing, part_of: Scan | None = None
         whole = channels_first(orient(part_of.array, part_of, recipe), recipe)
         step = max(round((whole[0].size / SAMPLED_VALUES) ** (1 / len(part_of.shape))), 1)
         typical = [_bounded(each, _bounds(each, None)) for each in whole[:, ::step, ::step, ::step]]
-    result = np.empty((recipe.channels, *shape), np.float16)
+    result: np.ndarray = np.empty((recipe.channels, *shape), kind)
     # Colours share one mean and deviation, which keeps the hue. MRI sequences each have their own.
     shared = _mean_and_deviation(typical) if is_colour else None
     for index, (channel, window) in enumerate(zip(channels, recipe.windows, strict=False)):
@@ -172,21 +174,21 @@ def channels_first(oriented: np.ndarray, recipe: Preprocessing) -> np.ndarray:
     return (oriented @ LUMA)[None] if recipe.channels == 1 else np.moveaxis(oriented, 3, 0)
 
 
-def _bounds(channel: np.ndarray, window: Window | None) -> tuple[float, float]:
+def _bounds(channel: np.ndarray, window: Window | None) -> tuple[float, float] | None:
     if window:
         return window.low, window.high
     if channel.dtype.kind != "f":
-        return float(channel.min()), float(channel.max())
+        return None
     finite = np.isfinite(channel)
     if not finite.any():
         return 0.0, 0.0
     return float(channel.min(where=finite, initial=np.inf)), float(channel.max(where=finite, initial=-np.inf))
 
 
-def _bounded(plane: np.ndarray, bounds: tuple[float, float]) -> np.ndarray:
+def _bounded(plane: np.ndarray, bounds: tuple[float, float] | None) -> np.ndarray:
     """The plane as float32 within the bounds. fmax also turns NaN into the lower bound."""
     plane = plane.astype(np.float32, order="C")
-    return np.minimum(np.fmax(plane, bounds[0], out=plane), bounds[1], out=plane)
+    return np.minimum(np.fmax(plane, bounds[0], out=plane), bounds[1], out=plane) if bounds else plane
 
 
 def _mean_and_deviation(channels: list[np.ndarray]) -> tuple[float, float]:

@@ -45,6 +45,12 @@ class Slide:
     patient: str | None = field(default=None, repr=False)
     format: str | None = None
 
+    @classmethod
+    def of(cls, picture: Scan) -> Self:
+        pixels = picture.array.reshape(1, *picture.shape, -1)
+        level, source = Level(pixels.shape[:3], lambda *box: pixels[box]), picture.source or Path("The image")
+        return cls(source, [level], picture.channels, picture.pixel_spacing, None, picture.channel_names)
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self.levels[0].shape[self.levels[0].shape[0] == 1 :]

@@ -1,10 +1,10 @@
 """The predictor, settled once for a slide, and run on each of its blocks."""
 
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 from scipy import ndimage
@@ -13,7 +13,7 @@ from nestseg.errors import InputError
 from nestseg.inference.frames import predict_stack
 from nestseg.inference.out_of_distribution import differences
 from nestseg.inference.predictor import Predictor, predict_scan
-from nestseg.inference.scale import at_found_scale, needs_wider_view, with_wider_view
+from nestseg.inference.scale import MOST_ENLARGED_PIXELS
 from nestseg.model.description import Preprocessing
 from nestseg.model.inputs import check_kind
 from nestseg.model.preprocessing import orient_back, working_image, working_shape
@@ -22,49 +22,20 @@ from nestseg.scans.slide import Box, Slide, shape_of, shared, whole, within
 from nestseg.scans.values import MAX_PIXELS
 from nestseg.slides.blocks import Block, Labels, Layout
 from nestseg.slides.regions import Regions
+from nestseg.slides.settled import MARGIN, SettledPredictor, tiles_at
 from nestseg.slides.tissue import Tissue, find_tissue, sample_tissue
 
 ONE_BLOCK = MAX_PIXELS
 """What could be a picture gives the same objects as that picture."""
-UNIT, UNITS, LONGEST_STRIDE, MARGIN = 320, 6, 2400, 30
-"""In the network's pixels. 320 is a multiple of every network's stride, also in the wider view."""
+LARGE_PICTURE = MOST_ENLARGED_PIXELS
+"""A picture with more pixels has its scale and brightness settled as a slide has."""
+TILES_IN_BLOCK, LONGEST_STRIDE = 2, 2400
 VOLUME_STRIDES, VOLUME_MARGINS = (80, 352, 352), (8, 16, 16)
-WIDE_TILE = 1024
 COARSEST = 1.1
 """A level may be enlarged this much for the network."""
 CONTEXT = 64
 Choose = Callable[[Scan], Scan]
 """Keeps the channels that the model takes."""
-
-
-@dataclass(frozen=True)
-class SettledPredictor(Predictor):
-    """One that searches for its scale, with the outcome of one search for all blocks."""
-
-    adds_wider_view: bool = False
-
-    @classmethod
-    def on(cls, predictor: Predictor, mosaic: Scan, flips: bool) -> Predictor:
-        if not predictor.model.preprocessing.object_size:
-            return predictor
-        # Less is computed twice in wide tiles, and such a network takes no statistics over a tile.
-        tiling = predictor.model.tiling.model_copy(update={"size": (WIDE_TILE, WIDE_TILE)})
-        wide = cls(predictor.model.model_copy(update={"tiling": tiling}), predictor.engine, predictor.source)
-        scale, _, logits = at_found_scale(partial(wide._view, mosaic, flips, None), wide.model, False)
-        return replace(wide, adds_wider_view=needs_wider_view(logits, wide.model)).at_scale(scale)
-
-    def logits(
-        self, scan: Scan, flips: bool = False, part_of: Scan | None = None
-    ) -> tuple[np.ndarray, Iterator[np.ndarray]]:
-        run, scale = partial(self._view, scan, flips, part_of), self.model.preprocessing.scale
-        image, logits = run(scale)
-        return image, iter([with_wider_view(logits, run, scale) if self.adds_wider_view else logits])
-
-    def _view(
-        self, scan: Scan, flips: bool, part_of: Scan | None, scale: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        image, planes = Predictor.logits(self.at_scale(scale), scan, flips, part_of)
-        return image, next(planes)
 
 
 @dataclass(frozen=True)
@@ -81,6 +52,8 @@ class SlideSegmenter:
     differences: tuple[str, ...]
     choose: Choose
     flips: bool
+    tiles: Layout
+    """The part of a block that is predicted consists of these."""
 
     def stamp(self, scan: Scan, part: Box) -> str:
         """Equal for equal pixels and settings, so a sound copy goes on where a damaged one stopped."""
@@ -105,10 +78,10 @@ class SlideSegmenter:
             tissue = tissue & self._chosen[under]
         if not (boxes := ndimage.find_objects(tissue.view(np.uint8))):
             return None
-        unit, spans = max(self.layout.strides[-1] // UNITS, 1), []
-        for span, start in zip(boxes[0], corner, strict=True):
+        spans = []
+        for span, start, stride, margin in zip(boxes[0], corner, *self.tiles, strict=True):
             low, high = (start + span.start) * ratio - CONTEXT, (start + span.stop) * ratio + CONTEXT
-            spans.append(slice(int(low // unit) * unit, int(high)))
+            spans.append(slice(int(low // stride) * stride, ceil(high / stride) * stride + 2 * margin))
         return shared(block.window, (*block.window[:-2], *spans))
 
     @cached_property
@@ -158,7 +131,7 @@ def settle(
             _check_pixel_size(slide, recipe)
         layout = Layout(slide.shape, (0, 0))
         return SlideSegmenter(
-            slide, find_tissue(slide), regions, 1, layout, predictors, None, (), choose, flips
+            slide, find_tissue(slide), regions, 1, layout, predictors, None, (), choose, flips, layout
         )
     _check(slide, recipe)
     _check_pixel_size(slide, recipe)
@@ -175,16 +148,30 @@ def settle(
     ]
     values, mosaic = (shown(each, step) for each in sample_tissue(slide, tissue, step))
     check_kind(mosaic, recipe)
-    fixed = [SettledPredictor.on(each, mosaic, flips) for each in predictors]
+    fixed = [SettledPredictor.on(each, values, mosaic, flips) for each in predictors]
     model = fixed[0].model
     unlike = differences(mosaic, working_image(mosaic, model.preprocessing), recipe, model.familiar)
     if recipe.object_size and len(fixed) == 1 and (further := _step(slide, model.preprocessing.scale)) > 1:
         step, fixed = step * further, [fixed[0].at_scale(model.preprocessing.scale * further)]
         values = shown(sample_tissue(slide, tissue, step)[0], step)
     factors = _enlargement(slide, fixed[0].model.preprocessing, step)
+    layout, tiles = _layout(factors), tiles_at(*factors[-2:])
     return SlideSegmenter(
-        slide, tissue, regions, step, _layout(factors), fixed, values, tuple(unlike), choose, flips
+        slide, tissue, regions, step, layout, fixed, values, tuple(unlike), choose, flips, tiles
     )
+
+
+def for_picture(
+    scan: Scan, predictors: Sequence[Predictor], choose: Choose, flips: bool
+) -> Sequence[Predictor]:
+    """A search for the scale on all of a large picture would be slow, and could not enlarge it."""
+    recipe = predictors[0].model.preprocessing
+    if scan.is_volume or prod(scan.shape) <= LARGE_PICTURE or not recipe.object_size:
+        return predictors
+    slide = Slide.of(scan)
+    values, mosaic = (choose(slide.scan_of(each)) for each in sample_tissue(slide, find_tissue(slide), 1))
+    check_kind(mosaic, recipe)
+    return [SettledPredictor.on(each, values, mosaic, flips) for each in predictors]
 
 
 def _of_any_size(predictor: Predictor) -> Predictor:
@@ -232,6 +219,5 @@ def _layout(factors: np.ndarray) -> Layout:
         strides = np.divide(VOLUME_STRIDES, factors.clip(1)).round().clip(8)
         margins = np.minimum(np.divide(VOLUME_MARGINS, factors).round().clip(2), strides // 4)
         return Layout(strides.astype(int).tolist(), margins.astype(int).tolist())
-    units = [round(UNIT / factor) for factor in factors]
-    strides = [unit * min(UNITS, max(LONGEST_STRIDE // unit, 1)) for unit in units]
-    return Layout(strides, [max(round(MARGIN / factor), 2) for factor in factors])
+    strides, margins = tiles_at(*factors)
+    return Layout([each * min(TILES_IN_BLOCK, max(LONGEST_STRIDE // each, 1)) for each in strides], margins)

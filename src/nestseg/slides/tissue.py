@@ -1,7 +1,7 @@
 """Tissue detection on an overview, and a sample of the tissue that stands for the whole slide."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, isqrt, prod
 
 import numpy as np
@@ -39,6 +39,8 @@ def find_tissue(slide: Slide) -> Tissue:
     inside = np.ones(slide.shape_at(step)[-2:], bool)
     if slide.is_volume:
         return Tissue(inside, step)
+    if not slide.is_large:  # as for the same pixels in a picture, whoever made the pyramid
+        slide = replace(slide, levels=slide.levels[:1])
     corner = slide.pixels(whole((1, 1)), step)
     overview, is_read = np.zeros((*inside.shape, slide.channels), corner.dtype), ~inside
     for box in cells(whole(inside.shape), (512, 512)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from nestseg.model.description import ModelDescription, Preprocessing
 from nestseg.model.inputs import with_model_channels
 from nestseg.scans import Scan
 from nestseg.scans.choices import calibrate, choose_channels
+from nestseg.slides.segmenting import for_picture
 
 Source = str | PathLike[str]
 
@@ -63,8 +65,9 @@ class Model:
         recipe = self.description.preprocessing
         scan = _picture(image, recipe, channels) if isinstance(image, np.ndarray) else _read(image)
         scan = calibrate(scan, pixel_size) if pixel_size else scan
-        scan = self.chosen_channels(scan, channels)
-        return predict_scan(self.predictors, scan, flips=flips, keep_probabilities=probabilities)
+        choose = partial(self.chosen_channels, channels=channels)
+        predictors = for_picture(scan, self.predictors, choose, flips)
+        return predict_scan(predictors, choose(scan), flips=flips, keep_probabilities=probabilities)
 
     def chosen_channels(self, scan: Scan, channels: str | None = None) -> Scan:
         recipe = self.description.preprocessing
