@@ -5,12 +5,15 @@ import numpy as np
 import pytest
 import tifffile
 from inference.toy_models import CORES_AND_RIMS, toy_file
+from scipy import ndimage
+from skimage.draw import disk
 from slides.slide_files import annotations, ome_zarr, svs
 
 import nestseg
 from nestseg.errors import InputError
 from nestseg.formats import read, read_outlines
 from nestseg.labels.numbering import shared_pixels, sizes_of
+from nestseg.outlines.limits import LIMITS
 from nestseg.slides import segmenting
 from nestseg.slides.blocks import Layout
 
@@ -174,3 +177,42 @@ def test_a_small_pyramidal_tiff_also_gets_a_plain_mask(tmp_path, model):
     (mask,) = nestseg.predict(model, path, tmp_path / "out")
     assert object_f1(read(mask).array, nestseg.load(model).predict(path)) == 1
     assert (mask.name, mask.with_suffix(".geojson").exists()) == ("a.png", True)
+
+
+def stained_nuclei(side=1000):
+    """Many are faint, so that the least change to the network's input changes what it finds."""
+    random = np.random.default_rng(0)
+    darkness = ndimage.gaussian_filter(random.normal(size=(side, side)), 2) * 0.5
+    for y, x, radius, shade in random.uniform((0, 0, 6, 0.05), (side, side, 11, 0.6), (700, 4)):
+        darkness[disk((y, x), radius, shape=darkness.shape)] += shade
+    return (
+        (ndimage.gaussian_filter(darkness, 1)[..., None] * (-170, -170, -90) + (205, 165, 195))
+        .clip(0, 255)
+        .astype("u1")
+    )
+
+
+def test_nuclei_finds_the_same_in_blocks_as_in_the_whole_picture(tmp_path, monkeypatch):
+    monkeypatch.setattr("nestseg.slides.settled.STRIDE", 192)
+    monkeypatch.setattr(segmenting, "LARGE_PICTURE", 0)
+    monkeypatch.setattr(segmenting, "ONE_BLOCK", 0)
+    whole = nestseg.load("nuclei").predict(picture := stained_nuclei())
+    assert whole.max() > 300
+    for tiles in (2, 3):
+        monkeypatch.setattr(segmenting, "TILES_IN_BLOCK", tiles)
+        slide = svs(tmp_path / "in/a.svs", picture)
+        nestseg.predict("nuclei", slide, out := tmp_path / str(tiles), format="tiff")
+        assert object_f1(tifffile.imread(out / "a.ome.tif"), whole) >= 0.99
+
+
+def test_what_predict_wrote_is_measured_past_the_limits_of_outlines(tmp_path, model, blocks, monkeypatch):
+    nestseg.predict(model, slide := svs(tmp_path / "in/a.svs", cells()), out := tmp_path / "out")
+    monkeypatch.setattr("nestseg.formats.geojson.LINES_AT_ONCE", 7)
+    monkeypatch.setitem(LIMITS, "points", 100)
+    monkeypatch.setitem(LIMITS, "bytes", 1000)
+    areas = [row["area"] for row in nestseg.measure(slide, out).objects]
+    assert sorted(areas) == sorted(float(row["area"]) for row in rows(out / "objects.csv"))
+    file = out / "a.geojson"
+    file.write_bytes(b"".join(file.read_bytes().splitlines(True)[:-3]))
+    with pytest.raises(InputError, match="damaged"):
+        read_outlines(file)

@@ -54,16 +54,14 @@ Reader = Callable[[CaseFiles, DataOptions], tuple[Scan, CodedMask]]
 
 def read_image(case: CaseFiles, options: DataOptions) -> tuple[Scan, Segmentation | None]:
     """The case's image, and what a project has painted on it."""
-    source, painted = ScanSource(case.name, case.images, case.image), None
+    source, painted = ScanSource(case.name, case.images, case.image, region=case.region), None
     if case.project:
         image = case.project.read_scan(source)
         painted = case.project.segmentation(case.masks[0].stem, image, case.with_predictions)
-    elif case.region and (slide := source.slide()):
-        image = slide.calibrated(options.pixel_size).region(*case.region)
     else:
         image = case.scans[0] if case.scans else source.read()
     image = image if options.channels is None else choose_channels(image, options.channels)
-    image = image if options.pixel_size is None or case.region else calibrate(image, options.pixel_size)
+    image = image if options.pixel_size is None else calibrate(image, options.pixel_size)
     return image if len(case.images) > 1 else without_repeated_channels(image), painted
 
 

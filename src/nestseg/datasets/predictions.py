@@ -61,9 +61,8 @@ def open_predictions(
     split_slides(listing)
     for case in listing.cases:
         if case.slide:
-            files[case.name] = replace(
-                files[case.slide], masks=tuple(map(outline_file, files[case.slide].masks))
-            )
+            own_files = files.get(case.name) or files[case.slide]
+            files[case.name] = replace(own_files, masks=tuple(map(outline_file, own_files.masks)))
 
     def read(case: CaseFiles, options: DataOptions) -> tuple[Scan, CodedMask]:
         grid, truth, (_, guesses[case.name]) = _read_pair(case, files[case.name], options)
@@ -121,7 +120,9 @@ def _pair_cases(found: Listing, path: Path, listing: Listing) -> dict[str, CaseF
                 own[0].subject, f"predicts the same case as {own[1].masks[0].name}", "Keep only one of them"
             )
         else:  # under the name that it has in the tables of `predict`, so that the scores join them
-            listing.cases.append(replace(case, name=own[0].name) if found.declared.classes else case)
+            listing.cases.append(
+                replace(case, name=own[0].name) if found.declared.classes and not case.slide else case
+            )
             files[listing.cases[-1].name] = own[0]
     if unmatched:
         names = some([case.name for case in unmatched])
@@ -146,7 +147,10 @@ def _by_case_or_image(
     for prediction in others:
         names = owners[folded(prediction.name)]
         (matched[min(names)] if len(names) == 1 else unmatched).append(prediction)
-    return matched, unmatched
+    for case in cases:  # the regions of a project's slide share its prediction
+        matched[case.name] = matched[case.name] or [each for each in unmatched if each.name == case.slide]
+    slides = {case.slide for case in cases}
+    return matched, [each for each in unmatched if each.name not in slides]
 
 
 def _read_pair(

@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import chain, repeat
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from nestseg.labels import Segmentation
 from nestseg.labels.legend import IGNORED, LABELLED, Label, class_labels, name_of
 from nestseg.outlines.drawing import Outlines, extents
 from nestseg.outlines.outline import Outline, colour_of, left_out, without_serial_numbers
-from nestseg.outlines.rasterising import Polygon
+from nestseg.outlines.rasterising import Polygon, rectangle
 from nestseg.outlines.shapes import Shape, file_note, shapes_of, with_file_note
 from nestseg.scans.damage import DamageError
 
@@ -25,10 +26,40 @@ NO_AREA = {"Point": "point", "MultiPoint": "points", "LineString": "line", "Mult
 DETECTIONS = ("detection", "cell", "PathDetectionObject", "PathCellObject")
 CONTAINERS = {"tmaCore": "TMA core", "tma_core": "TMA core", "TMACoreObject": "TMA core", "root": "root"}
 TILES = ("tile", "PathTileObject")
+HEADER = '{"type":"FeatureCollection","nestseg":'
+LINES_AT_ONCE, LONGEST_LINE = 10_000, 2**26
+Part = tuple[list[Outline], list[str], list[Outline]]
+"""The outlines, what is left out, and the regions that were searched."""
 
 
 def read(path: Path) -> list[Outlines]:
-    features = list(_features(document := read_json(path)))
+    """A slide's millions of points would not fit in memory as JSON, so our own files are read in parts."""
+    if not (own := _read_by_line(path)):
+        document = read_json(path)
+        own = document.get("nestseg") if isinstance(document, dict) else None, [_outlines(path, document)]
+    note, parts = own
+    outlines, others, searched = ([*chain.from_iterable(each)] for each in zip(*parts, strict=True))
+    found = Outlines(path, "geojson", tuple(outlines), tuple(others), searched=tuple(searched))
+    return [with_file_note(found, note)]
+
+
+def _read_by_line(path: Path) -> tuple[Any, list[Part]] | None:
+    """None unless the file is as `writing` left it, with a feature on each line."""
+    with path.open("rb") as stream, suppress(json.JSONDecodeError):
+        lines, parts = iter(partial(stream.readline, LONGEST_LINE), b""), []
+        if stream.read(len(HEADER)) == HEADER.encode():
+            note = json.loads(HEADER.encode() + next(lines, b"") + b"]}")["nestseg"]
+            while batch := list(islice(lines, LINES_AT_ONCE)):
+                is_last = batch[-1].strip() == b"]}"
+                text = b"".join(batch[: -1 if is_last else None]).rstrip(b",\r\n")
+                parts.append(_outlines(path, json.loads(b"[" + text + b"]")))
+                if is_last:
+                    return note, parts
+    return None
+
+
+def _outlines(path: Path, document: Any) -> Part:
+    features = list(_features(document))
     planes = [feature["geometry"].get("plane") or {} for feature in features]
     if all(any(plane.get(axis) for plane in planes) for axis in "zt"):
         raise InputError(
@@ -68,10 +99,8 @@ def read(path: Path) -> list[Outlines]:
     others += [left_out(outlines[at].label.name, "region around detections") for at in searched]
     if any(feature.get("nucleusGeometry") for feature in features):
         others.append(left_out("nuclei", "within cells"))
-    kept = tuple(each for at, each in enumerate(outlines) if at not in searched)
-    note = document.get("nestseg") if isinstance(document, dict) else None
-    regions = tuple(outlines[at] for at in sorted(searched))
-    return [with_file_note(Outlines(path, "geojson", kept, tuple(others), searched=regions), note)]
+    kept = [each for at, each in enumerate(outlines) if at not in searched]
+    return kept, others, [outlines[at] for at in sorted(searched)]
 
 
 def _features(node: Any) -> Iterator[dict[str, Any]]:
@@ -128,9 +157,14 @@ def _searched(regions: dict[int, Outline], detections: Sequence[Polygon]) -> set
 
 
 def write(target: Path, segmentation: Segmentation) -> None:
+    """A region of a slide is written in the slide's coordinates, and is itself outlined."""
+    x, y, step = segmentation.grid.in_slide or (0, 0, 1)
+    frames = [Shape(0, 0, 0, [[rectangle(0, 0, *segmentation.shape[1::-1])]])] * bool(
+        segmentation.grid.in_slide
+    )
     with writing(target, segmentation) as add:
-        for shape in shapes_of(segmentation.numbered()):
-            add(shape)
+        for shape in chain(frames, shapes_of(segmentation.numbered())):
+            add(shape._replace(pieces=[[ring * step + (x, y) for ring in rings] for rings in shape.pieces]))
 
 
 @contextmanager
@@ -160,7 +194,7 @@ def writing(target: Path, like: Segmentation) -> Iterator[Callable[[Shape], None
         stream.write(next(separators) + _compact(feature))
 
     with target.open("w", encoding="ascii") as stream:
-        stream.write(f'{{"type":"FeatureCollection","nestseg":{_compact(file_note(like))},"features":[\n')
+        stream.write(f'{HEADER}{_compact(file_note(like))},"features":[\n')
         yield add
         stream.write("\n]}\n")
 

@@ -26,6 +26,7 @@ def _unpacked(path: Path) -> bytes:
         with gzip.open(path) as stream:
             return stream.read(LIMITS["bytes"] + 1)
     if path.suffix.lower() != ".zip":
+        check_limit(path, path.stat().st_size, "bytes")
         return path.read_bytes()
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]

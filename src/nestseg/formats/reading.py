@@ -99,7 +99,8 @@ def read_outlines(path: str | PathLike[str]) -> tuple[Outlines, ...]:
         raise InputError(path, "does not exist", "Check the path")
     with refusing_damage(path):
         status = path.stat()
-        check_limit(path, status.st_size, "bytes")
+        if path.suffix.lower() != ".geojson":  # its reader knows what it can hold
+            check_limit(path, status.st_size, "bytes")
         try:
             return _outlines(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
         except KeyError as error:

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -26,13 +26,15 @@ from nestseg.formats.names import (
     unread_refusal,
 )
 from nestseg.formats.reading import KNOWN_FORMATS, open_slide, read, read_channels, read_mask
+from nestseg.scans.choices import choose_channels
 from nestseg.scans.scan import Scan
-from nestseg.scans.slide import Slide
+from nestseg.scans.slide import Box, Slide, shared, whole
 
 log = logging.getLogger(__name__)
 
 CHANNEL_NAME = re.compile(r"(.+)_(\d{4})")
 SEQUENCE_NAME = re.compile(r"(?:(.*)[-_. ])?[^\W\d_][^\W_]*")
+PART_NAME = re.compile(r"(.+)_x(\d+)_y(\d+)_w(\d+)_h(\d+)_d([1-9]\d*)")
 NAMED = 5
 MASK_FILES, OWN_FOLDERS = "mask(s) or folder(s) of masks", "folder(s) that nestseg wrote"
 
@@ -47,12 +49,46 @@ class ScanSource:
     """Which image it is, from 0, in a microscope's file that holds several."""
     slide_endings: tuple[str, ...] = ()
     """Those of the files that `predict` writes, if it takes this scan block by block."""
+    region: tuple[Box, int] | None = None
+    """The part of a slide that it is: a box, and the step that it is read at."""
 
     def read(self, channels: str | None = None, pixel_size: str | None = None) -> Scan:
-        return read_channels(self.paths, channels=channels, pixel_size=pixel_size, image=self.image)
+        if not self.region:
+            return read_channels(self.paths, channels=channels, pixel_size=pixel_size, image=self.image)
+        box, step = self.region
+        if not (slide := self.slide()) or shared(box, whole(slide.shape_at(step))) != box:
+            raise InputError(self.paths[0], f"has no region {self.name}", "Put the earlier slide back")
+        scan = slide.calibrated(pixel_size).region(box, step)
+        return scan if channels is None else choose_channels(scan, channels)
+
+    def part(self, box: Box, step: int) -> "ScanSource":
+        """Its name says all about it, in the slide's own pixels."""
+        (y, height), (x, width) = ((span.start * step, (span.stop - span.start) * step) for span in box)
+        return replace(self, name=f"{self.name}_x{x}_y{y}_w{width}_h{height}_d{step}", region=(box, step))
+
+    @property
+    def slide_name(self) -> str | None:
+        """That of the slide that it is part of."""
+        return self.name.rpartition("_x")[0] if self.region else None
 
     def slide(self) -> Slide | None:
         return open_slide(self.paths[0], self.image) if len(self.paths) == 1 else None
+
+    def large_slide(self) -> Slide | None:
+        """A slide that fits in memory is shown and painted as any picture is."""
+        slide = self.slide()
+        return slide if slide and slide.is_large and not slide.is_volume else None
+
+
+def named_parts(names: Iterable[str], sources: Mapping[str, ScanSource]) -> dict[str, ScanSource]:
+    """For those of the names that `ScanSource.part` gave to a part of one of the sources."""
+    parts = []
+    for match in filter(None, map(PART_NAME.fullmatch, names)):
+        x, y, width, height, step = map(int, match.groups()[1:])
+        if match[1] in sources and match[0] not in sources:
+            box = np.s_[y // step : (y + height) // step, x // step : (x + width) // step]
+            parts.append(sources[match[1]].part(box, step))
+    return {part.name: part for part in parts}
 
 
 def is_dicom_folder(path: Path) -> bool:

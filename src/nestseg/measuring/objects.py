@@ -19,6 +19,10 @@ from nestseg.scans import Scan
 
 MICROSCOPIC_PIXEL = 0.02
 """In millimetres. A scan with finer pixels is measured in micrometres."""
+POWERS = {
+    **dict.fromkeys(("diameter", "x", "y", "z", "perimeter", "major_axis", "minor_axis"), 1),
+    **{"area": 2, "surface_area": 2, "volume": 3},
+}
 
 
 class ObjectMeasurement(NamedTuple):
@@ -47,6 +51,12 @@ class ObjectMeasurement(NamedTuple):
     parent: int | None
     intensities: dict[str, float | None]
     """By column, as their number follows the channels."""
+
+    def scaled(self, factor: float) -> "ObjectMeasurement":
+        sizes = {
+            name: size * factor**power for name, power in POWERS.items() if (size := getattr(self, name))
+        }
+        return self._replace(**sizes)
 
 
 class _Layout(NamedTuple):
@@ -83,6 +93,16 @@ def measure_objects(image: Scan, mask: Segmentation, by_frame: bool = False) -> 
             tracked(mask) if image.has_time else joined_frames(image, [f.numbered() for f in frames_of(mask)])
         )
     return [each for k, frame in enumerate(frames_of(mask)) for each in _measure(frame.grid, frame, k)]
+
+
+def on_slide(found: Iterable[ObjectMeasurement], region: Scan) -> list[ObjectMeasurement]:
+    """What was measured on a region, in the coordinates and the pixels of its slide."""
+    assert region.in_slide
+    (x, y, step), (unit, factor) = region.in_slide, unit_of(region)
+    down, across = (each * factor / step for each in region.pixel_spacing or (step, step))
+    left, top = (x + (step - 1) / 2) * across, (y + (step - 1) / 2) * down
+    found = (each.scaled(step) for each in found) if unit == "px" else found
+    return [each._replace(x=each.x + left, y=each.y + top) for each in found]
 
 
 def _measure(image: Scan, mask: Segmentation, frame: int | None = None) -> list[ObjectMeasurement]:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from nestseg.errors import InputError
 from nestseg.files import as_given, replacing, write_csv
 from nestseg.labels import Segmentation
-from nestseg.measuring.objects import ObjectMeasurement, measure_objects, unit_of
+from nestseg.measuring.objects import ObjectMeasurement, measure_objects, on_slide, unit_of
 from nestseg.scans import Scan
 
 Row = dict[str, Any]
@@ -133,6 +133,7 @@ def measured_rows(
 ) -> tuple[list[Row], list[Row]]:
     """Those of objects.csv and of cases.csv. An undrawn class has no count, which is not 0."""
     found, by_frame = measure_objects(image, mask, by_frame), by_frame or image.has_time
+    found = on_slide(found, image) if image.in_slide else found
     scan = image.frame(0) if by_frame else image
     size, sizes, unit = "volume" if scan.is_volume else "area", defaultdict(list), unit_of(scan)[0]
     for each in found:

@@ -51,7 +51,8 @@ def file_note(segmentation: Segmentation) -> dict[str, Any]:
         {"note": label.note, "name": label.name, "color": label.colour, "code": label.code}
         for label in class_labels(segmentation)[1:]
     ]
-    return {"size": size_of(segmentation.grid), "objects": segmentation.has_objects, "classes": classes}
+    size = () if segmentation.grid.in_slide else size_of(segmentation.grid)
+    return {"size": size, "objects": segmentation.has_objects, "classes": classes}
 
 
 def with_file_note(found: Outlines, note: dict[str, Any] | None) -> Outlines:
@@ -62,5 +63,5 @@ def with_file_note(found: Outlines, note: dict[str, Any] | None) -> Outlines:
         Outline(Label(each["name"], colour_of(each["color"]), code=each.get("code"), note=each["note"]))
         for each in note["classes"]
     ]
-    size, outlines = tuple(map(int, note["size"])), (*declared, *found.outlines)
+    size, outlines = tuple(map(int, note["size"])) or None, (*declared, *found.outlines)
     return replace(found, outlines=outlines, size=size, are_objects=note["objects"], declares_absence=True)

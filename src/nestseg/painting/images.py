@@ -2,15 +2,18 @@
 
 from collections import deque
 from contextlib import suppress
+from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from nestseg.errors import InputError
 from nestseg.formats import ScanSource
+from nestseg.formats.sources import named_parts
 from nestseg.painting.history import Fingerprint
 from nestseg.project_folder import ProjectFolder, checksum
 from nestseg.scans import Scan
+from nestseg.scans.slide import Box, Slide
 from nestseg.scans.values import time_series
 
 KEPT = 2
@@ -23,10 +26,26 @@ class Images:
         self._read: WeakValueDictionary[object, Scan] = WeakValueDictionary()
         self._fingerprints: WeakKeyDictionary[Scan, Fingerprint] = WeakKeyDictionary()
         self._kept: deque[Scan] = deque(maxlen=KEPT)
+        self._slides = lru_cache(KEPT)(self._open_slide)
 
     def look_again(self) -> None:
         """Images may have been added, removed or renamed."""
-        self.sources = self.folder.sources()
+        found = self.folder.sources()
+        self.sources = found | named_parts(self.sources, found)
+
+    def slide(self, case: str) -> Slide | None:
+        """For a case that is too large to be painted but in regions."""
+        return self._slides(self.stamp(case))
+
+    def _open_slide(self, stamp: tuple[object, ...]) -> Slide | None:
+        slide = (source := self.source(str(stamp[0]))).large_slide()
+        return slide.calibrated(self.folder.settings().pixel_size) if slide and not source.region else None
+
+    def add_region(self, case: str, box: Box, step: int) -> str:
+        """Returns the name of the new case. It outlasts this session once it has been painted."""
+        part = self.source(case).part(box, step)
+        self.sources = self.sources | {part.name: part}
+        return part.name
 
     def source(self, case: str) -> ScanSource:
         if case not in self.sources:

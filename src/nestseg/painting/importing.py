@@ -42,18 +42,24 @@ class ImportedMasks:
 
     def copy_into(self, history: EditHistory, images: Images) -> None:
         """A case that has been edited is left alone, so the same command can be run again."""
-        cases = [case for case in self.dataset.cases if case.name in images.sources]
+        cases = {}
+        for case in self.dataset.cases:
+            part, at = self.dataset.places[case.name]
+            if ((own := part.listing.cases[at]).slide or case.name) in images.sources:
+                cases[
+                    images.add_region(own.slide, *own.region) if own.slide and own.region else case.name
+                ] = case
         kept, ids = {case for case, each in history.records().items() if each.layers}, self.settings.class_ids
         overlaps, has_objects = set(self.settings.overlaps), False
         logger.info("Importing %d mask(s).", len(cases))
-        for case in cases:
+        for name, case in cases.items():
             mask = self.dataset.read(case)[1].reclassed(self.settings.classes, self.numbers)
             has_objects |= mask.has_objects
             overlaps |= {(ids[beneath], ids[top]) for beneath, top in overlaps_in(mask)}
             layers = Layers(mask.shape, {}, mask.undrawn)
             layers = layers.changed(layers.written(self.layer, (), np.ones(mask.shape, bool), mask))
-            if history.begin(case.name, images.fingerprint(images.scan(case.name, keep=False)), layers):
-                kept.discard(case.name)
+            if history.begin(name, images.fingerprint(images.scan(name, keep=False)), layers):
+                kept.discard(name)
         notes = list(self.dataset.notes)
         if kept:
             notes.append(

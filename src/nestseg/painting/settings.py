@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from itertools import count, islice
 from pathlib import Path
 
+import numpy as np
+
 from nestseg.errors import InputError
 from nestseg.files import check_writable
 from nestseg.formats import ScanSource
@@ -83,6 +85,7 @@ def check_scans(sources: Iterable[ScanSource], settings: ProjectSettings, start:
     errors = []
     for source in islice(sources, TRIED_SCANS):
         try:
+            source = source.part(np.s_[0:1, 0:1], 1) if source.large_slide() else source
             scan = source.read(settings.channels, settings.pixel_size)
             if start:
                 scan = with_model_channels(scan, recipe := start.model.preprocessing)

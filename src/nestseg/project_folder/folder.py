@@ -13,6 +13,7 @@ import numpy as np
 
 from nestseg.errors import InputError
 from nestseg.formats import ScanSource, find_scans
+from nestseg.formats.sources import named_parts
 from nestseg.labels import Segmentation
 from nestseg.project_folder.layers import LABEL_LAYERS, MASK_LAYERS, Change, Layers
 from nestseg.project_folder.run_lengths import RunLengths
@@ -94,13 +95,14 @@ class ProjectFolder:
         return start.follow(self.path) if isinstance(start, Link) else Path(start) if start else None
 
     def sources(self, images: Path | None = None) -> dict[str, ScanSource]:
-        """Every case, painted or not. The project may lie among its images."""
+        """Every scan, and the painted regions of slides. The project may lie among its images."""
         images, own = images or self.settings().images.follow(self.path), self.path.resolve()
         if not images.exists() and self.exists():
             remedy = f"Say where they are now: nestseg label IMAGES --out {self.path}"
             raise InputError(self.path, f"cannot find its images at {images}", remedy)
         found = find_scans([images.resolve()], MOST_CHANNEL_FILES)
-        return {source.name: source for source in found if not source.paths[0].is_relative_to(own)}
+        sources = {source.name: source for source in found if not source.paths[0].is_relative_to(own)}
+        return sources | named_parts(self.cases(), sources)
 
     def read_scan(self, source: ScanSource) -> Scan:
         settings = self.settings()

@@ -75,6 +75,8 @@ def parse_pixel_size(text: str) -> PixelSize:
 def calibrate(scan: Scan, text: str) -> Scan:
     """Fill in the sizes that the file leaves out, and ask where it states others."""
     lengths, scope = parse_pixel_size(text)
+    if scan.in_slide:  # the size is that of the slide's own pixels
+        lengths = tuple(length * scan.in_slide[2] for length in lengths)
     if scan.time_axis == 2 and len(lengths) == 3:
         if not scope:
             raise InputError(

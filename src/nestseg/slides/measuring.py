@@ -17,10 +17,6 @@ from nestseg.scans.units import MILLIMETRES
 from nestseg.slides.regions import TISSUE, Regions
 from nestseg.slides.tissue import Tissue
 
-POWERS = {
-    **dict.fromkeys(("diameter", "x", "y", "z", "perimeter", "major_axis", "minor_axis"), 1),
-    **{"area": 2, "surface_area": 2, "volume": 3},
-}
 ALL = -1
 
 
@@ -60,7 +56,7 @@ class SlideTables:
         numbers = np.zeros(len(np.asarray(mask.object_classes)), np.uint32)
         masks = self.regions.masks(box, step)
         kept: list[tuple[ObjectMeasurement, list[int]]] = []
-        for each in found if factor == 1 else (_scaled(each, factor) for each in found):
+        for each in found if factor == 1 else (each.scaled(factor) for each in found):
             centre = round(each.y / self._steps[-2] / step), round(each.x / self._steps[-1] / step)
             regions = [at for at, inside in masks.items() if inside[centre]]
             if regions or self.keeps_all or not (self.regions.names and self.has_objects):
@@ -128,10 +124,3 @@ class SlideTables:
             inside = self.regions.mask(at, shared(box, whole(self.slide.shape_at(step)[-2:])), step)
             counts[at] = float(inside.sum()) * step**2
         return counts
-
-
-def _scaled(found: ObjectMeasurement, factor: float) -> ObjectMeasurement:
-    lengths = {
-        name: value * factor**power for name, power in POWERS.items() if (value := getattr(found, name))
-    }
-    return found._replace(**lengths)

@@ -2,12 +2,22 @@
 
 import mimetypes
 
-from flask import Blueprint, Flask, Response, current_app
+from flask import Blueprint, Flask, Response, abort, current_app
 from werkzeug.exceptions import HTTPException
 
 from nestseg.errors import InputError
 from nestseg.painting.history import NotSavedError
-from nestseg.viewer.arguments import Json, Served, as_bytes, asked_slice, one_of, served, whole
+from nestseg.viewer.arguments import (
+    Json,
+    Served,
+    as_bytes,
+    asked_slice,
+    asked_step,
+    one_of,
+    served,
+    shown_slide,
+    whole,
+)
 from nestseg.viewer.guard import guard
 from nestseg.viewer.uploads import MOST_BYTES
 
@@ -50,8 +60,15 @@ def contents() -> Json:
 
 @routes.get("/cases/<int:number>")
 def scan(number: int) -> Json:
-    slide = getattr(served(), "slide", lambda _: None)(number)  # only `view` shows slides
-    return (slide or served().displayed(number)).describe()
+    return (served().slide(number) or served().displayed(number)).describe()
+
+
+@routes.get("/cases/<int:number>/tile")
+def tile(number: int) -> Response:
+    display = shown_slide(number)
+    channel = one_of(range(display.slide.channels), whole("channel"))
+    content = display.tile(asked_step(display), whole("row"), whole("column"), channel)
+    return Response(content or abort(404, "That lies outside the slide."), mimetype="image/jpeg")
 
 
 @routes.get("/cases/<int:number>/image")

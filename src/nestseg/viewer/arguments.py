@@ -11,7 +11,9 @@ from nestseg.labels import MaskClass
 from nestseg.labels.classes import class_colours
 from nestseg.labels.segmentation import Segmentation
 from nestseg.measuring.objects import ObjectMeasurement
+from nestseg.scans.slide import Box
 from nestseg.viewer.display import Display
+from nestseg.viewer.slides import SlideDisplay
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -27,6 +29,8 @@ class Served(Protocol):
     def contents(self) -> Json: ...
 
     def displayed(self, number: int) -> Display: ...
+
+    def slide(self, number: int) -> SlideDisplay | None: ...
 
     def explain(self, error: InputError) -> str: ...
 
@@ -52,6 +56,21 @@ def whole(name: str) -> int:
 def asked_slice(display: Display) -> tuple[int, int]:
     axis = one_of(display.axes, whole("plane"))
     return axis, one_of(range(display.shape[axis]), whole("slice"))
+
+
+def shown_slide(number: int) -> SlideDisplay:
+    return served().slide(number) or abort(404, "That is no slide.")
+
+
+def asked_screen() -> Box:
+    """In the slide's own pixels."""
+    return np.s_[whole("top") : whole("bottom"), whole("left") : whole("right")]
+
+
+def asked_step(display: SlideDisplay) -> int:
+    if not 0 < (step := whole("step")) <= max(display.slide.shape):
+        abort(400, "The slide has no such level.")
+    return step
 
 
 def as_bytes(array: np.ndarray, kind: str) -> Response:

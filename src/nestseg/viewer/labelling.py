@@ -8,9 +8,11 @@ from PIL import ImageColor
 
 from nestseg.errors import InputError
 from nestseg.painting.suggesting import Place
+from nestseg.scans.slide import Box
 from nestseg.viewer import editing
-from nestseg.viewer.arguments import Json, legend, one_of, whole
+from nestseg.viewer.arguments import Json, asked_screen, asked_step, legend, one_of, shown_slide, whole
 from nestseg.viewer.project_session import ProjectSession, labelling
+from nestseg.viewer.slides import outlines_in, rectangle_of
 from nestseg.workflows.label import masks_folder, written
 
 TAB_SECONDS = 90
@@ -100,6 +102,37 @@ def predict_all() -> Json:
 def stop_predicting() -> Json:
     labelling().job.stop()
     return {}
+
+
+@routes.get("/cases/<int:number>/outlines")
+def slide_outlines(number: int) -> Json:
+    """With the slide's regions that have labels, and the one that would be opened here."""
+    session, slide = labelling(), shown_slide(number).slide
+    objects: list[Json] | None = []
+    project, case, settings = session.project, session.names[number], session.project.folder.settings()
+    with project.model.turn():
+        if model := project.model.shown():
+            found = outlines_in(session.slides.segmenter(slide, model), asked_screen())
+            indices = settings.indices(model.class_ids)
+            objects = found and [each | {"index": at} for each in found if (at := indices[each["index"]])]
+    return {
+        "classes": legend(settings.classes) if model else [],
+        "objects": objects,
+        "regions": [rectangle_of(*each) for each in session.slides.regions(case).values()],
+        "frame": rectangle_of(*_asked_region(number)),
+    }
+
+
+@routes.post("/cases/<int:number>/region")
+def open_region(number: int) -> Json:
+    session, region = labelling(), _asked_region(number)
+    case = session.project.images.add_region(session.names[number], *region)
+    return {"case": session.names.index(case)}
+
+
+def _asked_region(number: int) -> tuple[Box, int]:
+    display, session = shown_slide(number), labelling()
+    return session.slides.region_at(session.names[number], display.slide, asked_screen(), asked_step(display))
 
 
 @routes.post("/suggestion")

@@ -2,16 +2,19 @@
 
 import hashlib
 import secrets
+from functools import lru_cache
 from typing import cast
 
 from nestseg.errors import InputError
 from nestseg.painting.live import LiveLearning
 from nestseg.painting.project import Project
+from nestseg.painting.slides import ProjectSlides
 from nestseg.project_folder import Box
 from nestseg.viewer.arguments import Json, asked_slice, one_of, served
 from nestseg.viewer.display import Display
 from nestseg.viewer.folder_job import FolderJob
 from nestseg.viewer.shown_masks import ShownMasks
+from nestseg.viewer.slides import SlideDisplay
 from nestseg.workflows.label import offered_formats
 
 
@@ -19,6 +22,7 @@ class ProjectSession:
     def __init__(self, project: Project, live: LiveLearning) -> None:
         self.project, self.live, self.job = project, live, FolderJob(project, live)
         self._names, self.shown = dict[str, None](), ShownMasks()
+        self.slides, self._slide_display = ProjectSlides(project.model), lru_cache(2)(SlideDisplay)
         self.tabs: dict[str, float] = {}
         self.closed_tabs: set[str] = set()
         self._started_as = secrets.token_hex(8)
@@ -31,11 +35,16 @@ class ProjectSession:
 
     def contents(self) -> Json:
         """A case's key is what the browser stores with an unsaved stroke, as its name may be a patient's."""
-        folder = self.project.folder.path.resolve()
+        folder, sources = self.project.folder.path.resolve(), self.project.images.sources
         cases = [
-            {"number": number, "name": name, "key": hashlib.sha256(bytes(folder / name)).hexdigest()[:16]}
+            {
+                "number": number,
+                "name": name,
+                "key": hashlib.sha256(bytes(folder / name)).hexdigest()[:16],
+                "slide": sources[name].slide_name,
+            }
             for number, name in enumerate(self.names)
-            if name in self.project.images.sources
+            if name in sources
         ]
         return {
             "project": folder.name,
@@ -46,6 +55,10 @@ class ProjectSession:
 
     def displayed(self, number: int) -> Display:
         return Display(self.project.images.scan(one_of(self.names, number)))
+
+    def slide(self, number: int) -> SlideDisplay | None:
+        slide = self.project.images.slide(one_of(self.names, number))
+        return self._slide_display(slide) if slide else None
 
     def explain(self, error: InputError) -> str:
         return str(error)

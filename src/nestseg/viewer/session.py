@@ -111,9 +111,7 @@ class Session:
         return Display(case.source.read())
 
     def _slide_display(self, case: OpenScan) -> SlideDisplay | None:
-        """A slide that fits in memory is shown as any picture is, with its tables and downloads."""
-        slide = case.source.slide()
-        return SlideDisplay(slide) if slide and slide.is_large and not slide.is_volume else None
+        return SlideDisplay(slide) if (slide := case.source.large_slide()) else None
 
     def _segmenter(self, display: SlideDisplay, model: Path) -> SlideSegmenter:
         return settle(

@@ -58,6 +58,11 @@ def _overview_step(slide: Slide) -> int:
     return 2 ** max(ceil(log2(max(slide.shape) / SAMPLED_SIDE)), 0)
 
 
+def rectangle_of(box: Box, step: int) -> list[int]:
+    """Left, top, width and height, in the slide's own pixels."""
+    return [each * step for each in (box[1].start, box[0].start, *shape_of(box)[::-1])]
+
+
 def outlines_in(segmenter: SlideSegmenter, screen: Box) -> list[dict[str, Any]] | None:
     """Each object's class and rings, in the slide's own pixels. None where the screen shows too much."""
     slide, step = segmenter.slide, segmenter.step

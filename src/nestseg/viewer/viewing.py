@@ -14,11 +14,13 @@ from nestseg.viewer.arguments import (
     Json,
     as_bytes,
     as_codes,
+    asked_screen,
     asked_slice,
     findings,
     legend,
     one_of,
     served,
+    shown_slide,
     whole,
 )
 from nestseg.viewer.display import Display
@@ -85,20 +87,9 @@ def check(number: int) -> Json:
     return {}
 
 
-@routes.get("/cases/<int:number>/tile")
-def tile(number: int) -> Response:
-    display = _slide(number)
-    step, channel = whole("step"), one_of(range(display.slide.channels), whole("channel"))
-    if not 0 < step <= max(display.slide.shape):
-        abort(400, "The slide has no such level.")
-    content = display.tile(step, whole("row"), whole("column"), channel)
-    return Response(content or abort(404, "That lies outside the slide."), mimetype="image/jpeg")
-
-
 @routes.get("/cases/<int:number>/outlines")
 def outlines(number: int) -> Json:
-    screen = np.s_[whole("top") : whole("bottom"), whole("left") : whole("right")]
-    found = _session().slide_outlines(_slide(number), _model(), screen)
+    found = _session().slide_outlines(shown_slide(number), _model(), asked_screen())
     return {"classes": legend(_session().model(_model()).description.classes), "objects": found}
 
 
@@ -161,10 +152,6 @@ def _case(number: int) -> OpenScan:
     if not (case := _session().cases.get(number)):
         abort(410, "That scan has been closed, perhaps in another tab.")
     return case
-
-
-def _slide(number: int) -> SlideDisplay:
-    return _session().slide(number) or abort(404, "That is no slide.")
 
 
 def _model() -> Path:

@@ -86,7 +86,8 @@ class Batch:
     def origin(self, source: ScanSource) -> Origin:
         """By content, since a copy has new dates and two scans can share a name, a size and a date."""
         try:
-            digests = [file_digest(file) for path in source.paths for file in _files_of(path)]
+            paths = () if source.region else source.paths  # all of a slide would be read for each region
+            digests = [file_digest(file) for path in paths for file in _files_of(path)]
         except OSError:  # reading the scan will say why
             digests = []
         region = [self.regions[source.name]] if self.regions else []

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -62,6 +63,11 @@ def predict_all(project: Project, format: str, watch: Watch | None = None) -> li
             project.folder.path, "has learned nothing yet", "Paint a class and the background first"
         )
     refusals = {source.name: error for source in sources if (error := _refusal(mask_format(format), source))}
+    if slides := [source for source in sources if _is_slide(source)]:
+        cause = f"is one of {len(slides)} slides" if slides[1:] else "is a slide"
+        remedy = f"For all of it, run: nestseg predict {project.folder.path} SLIDE --out FOLDER"
+        left_out = InputError(slides[0].paths[0], f"{cause}, so only its regions are written here", remedy)
+        refusals |= {source.name: left_out for source in slides}
     sources = [source for source in sources if source.name not in refusals]
     has_objects = any("objects" in each.layers for each in records.values())
     has_objects |= model is not None and model.predictor.model.target.finds_objects
@@ -102,8 +108,14 @@ def predict_all(project: Project, format: str, watch: Watch | None = None) -> li
             write_text(out / HIDDEN / "project.json", json.dumps([len(kept), state if is_whole else None]))
     for words in folder.lost.values():
         logger.warning("%s", words)
-    raise_together([*batch.errors, *refusals.values()])
+    raise_together([*batch.errors, *dict.fromkeys(refusals.values())])
     return list(batch.masks.values())
+
+
+def _is_slide(source: ScanSource) -> bool:
+    with suppress(InputError):  # it is reported when it is read
+        return not source.region and source.large_slide() is not None
+    return False
 
 
 def _refusal(format: MaskFormat, source: ScanSource) -> InputError | None:

@@ -19,7 +19,7 @@ from nestseg.errors import InputError
 from nestseg.formats import ScanSource, find_scans, is_dicom_folder, read_outlines, scan_name
 from nestseg.formats.affixes import FURTHER_MASK, MASK_SUFFIX
 from nestseg.formats.folder import Folder
-from nestseg.formats.sources import with_channels_joined
+from nestseg.formats.sources import named_parts, with_channels_joined
 from nestseg.project_folder import MOST_CHANNEL_FILES, ProjectFolder
 
 
@@ -36,7 +36,7 @@ def list_apart(images: Path, masks: Path, options: DataOptions, *, every_image: 
     for at, case in enumerate(listing.cases):
         own = [source for path in case.images if (source := by_path.get((path, case.image)))]
         own = list(with_channels_joined(own, len(own))) if own[1:] else own
-        listing.cases[at] = replace(case, name=own[0].name) if len(own) == 1 else case
+        listing.cases[at] = replace(case, name=own[0].name) if len(own) == 1 and not case.region else case
     return listing
 
 
@@ -129,11 +129,14 @@ def _of_project(project: ProjectFolder, sources: list[ScanSource], options: Data
         own = {
             name: by_path.get((each.paths[0].resolve(), each.image))
             for name, each in project.sources().items()
+            if not each.region
         }
         given |= {name: source for name, source in own.items() if source}
-    listing = list_project(project, given, options, with_predictions=True)
+    listing = list_project(
+        project, given | named_parts(project.cases(), given), options, with_predictions=True
+    )
     listing.problems = [] if listing.cases else listing.problems
-    if unpainted := len(sources) - len(listing.cases):
+    if unpainted := len(sources) - len({case.slide or case.name for case in listing.cases}):
         listing.notes.append(f"{unpainted} scan(s) have no mask in the project, and are left out.")
     return listing
 

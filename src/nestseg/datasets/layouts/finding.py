@@ -82,7 +82,11 @@ def list_project(
             continue
         if source := sources.get(name):
             case = CaseFiles(name, source.paths, masks, image=source.image, project=project)
-            listing.cases.append(replace(case, with_predictions=with_predictions))
+            listing.cases.append(
+                replace(
+                    case, with_predictions=with_predictions, region=source.region, slide=source.slide_name
+                )
+            )
         else:
             listing.refuse(masks[0], "has lost its image", "Put the image back among the project's images")
     if not listing.cases and not listing.problems:

@@ -27,8 +27,8 @@ def refuse_large(slide: Slide) -> None:
             slide.source,
             f"is a slide of {describe(slide.shape[::-1])} pixels, past the limit of {MAX_PIXELS:,} that can "
             "be read at once",
-            "`nestseg predict` and `view` take it whole, and `train`, `evaluate` and `measure` with outlines "
-            "as GeoJSON. For `label` or anything else, export regions of it as TIFF",
+            "`nestseg predict`, `view` and `label` take it, and `train`, `evaluate` and `measure` with "
+            "outlines as GeoJSON. For anything else, export regions of it as TIFF",
         )
 
 

@@ -3,7 +3,7 @@
 import { $, complain, element, figure, offer, recall, remember } from "./page.js";
 import { ask } from "./server.js";
 
-/** Each has a name, a number, in `label` a key that outlasts a restart, and its row in the list. */
+/** Each has a name, a number, in `label` a key that outlasts a restart and any slide that it is part of, and its row in the list. */
 export let cases = [];
 let chosen = () => {};
 
@@ -16,9 +16,9 @@ export function whenChosen(listener) {
 /** Ask which scans there are. Without `wanted`, the one that this tab showed last stays chosen. */
 export async function listCases(wanted = recall("case")) {
   const session = await ask("GET", "session");
-  cases = session.cases.map(({ name, number, key }) => {
+  cases = session.cases.map(({ name, number, key, slide }) => {
     const parts = [element("span", {}, name), element("span", { className: "note" })];
-    return { name, number, key, row: element("button", { title: name, onclick: () => choose(number) }, ...parts) };
+    return { name, number, key, slide, row: element("button", { title: name, onclick: () => choose(number) }, ...parts) };
   });
   sortCases(() => 0, wanted);
   return session;

@@ -7,9 +7,10 @@ import { selectedSlice, showRing } from "./findings.js";
 import { Ink, isPrompt } from "./ink.js";
 import { Masks, isVolume } from "./masks.js";
 import { $, busy, complain, figure, keep, offer } from "./page.js";
-import { advice, showJob, showLearning } from "./progress.js";
+import { ON_SLIDE, advice, showJob, showLearning } from "./progress.js";
 import { address, ask, oneAtATime, pause } from "./server.js";
 import { chosenPlane, goTo, isPlaced, keepPlace, openCase, place, plane, scan, showPlane, showProfile, showSlice, stage } from "./slices.js";
+import { openRegion, segment, showsSlide } from "./slide.js";
 
 const [BUSY_PAUSE, RESTING_PAUSE] = [150, 1500];
 /** Someone who stays on a slice for this long may click on it. */
@@ -57,13 +58,19 @@ function closed() {
 const opened = () =>
   busy("", async () => {
     await askRecord();
-    if (!scan) return;
+    if (!scan) return showProgress();
+    $("to-slide").hidden = !slideOfCase();
     $("accept-slice").hidden = !isVolume();
     $("accept").textContent = isVolume() ? "Accept all" : "Accept";
     await Promise.all([askMarks(), hear()]);
     const fullest = planeShown();
     if (scan && !isPlaced() && !ink.hasBegun && fullest !== null) goTo(fullest);
   });
+
+const slideOfCase = () => {
+  const { slide } = cases.find(({ number }) => String(number) === scan?.number) ?? {};
+  return cases.find(({ name }) => name === slide);
+};
 
 async function askRecord() {
   const [of, before] = [scan, edits.made];
@@ -166,10 +173,12 @@ async function hear() {
   heardLast = turn;
   const isSame = (name) => JSON.stringify(heard[name]) === JSON.stringify(progress?.[name]);
   const [hasNewClasses, hasNewStates, hasNewScans] = [!isSame("classes"), !isSame("cases"), progress && !isSame("scans")];
+  if (showsSlide() && !isSame("learning") && heard.learning === "resting") segment();
   progress = { ...heard, classes: hasNewClasses ? heard.classes : progress.classes };
   if (hasNewClasses) classesChanged();
+  const shownCase = currentCase();
   if (hasNewScans) await listCases();
-  if (hasNewScans && scan?.number !== currentCase()) openCase();
+  if (shownCase !== currentCase() || (hasNewScans && !scan && !showsSlide())) openCase();
   if (hasNewStates || hasNewScans) showStates();
   showProgress();
   const isOwn = edits.isWaiting || before !== edits.made;
@@ -188,7 +197,7 @@ function showProgress() {
   showLearning(progress, clickProblem);
   showJob(progress);
   showAccepting();
-  $("advice").textContent = advice(progress, record, scan && isVolume(), isPrompt(ink.tool));
+  $("advice").textContent = showsSlide() ? ON_SLIDE : advice(progress, record, scan && isVolume(), isPrompt(ink.tool));
 }
 
 function showStates() {
@@ -242,6 +251,14 @@ for (const action of ["undo", "redo", "clear", "keep-strokes", "set-aside"]) {
 }
 for (const way of ["back", "forward"]) $(`model-${way}`).onclick = () => busy("", () => ask("POST", `model/${way}`).then(hear));
 $("plane").addEventListener("change", () => (upcoming = null));
+$("label-here").onclick = () =>
+  busy("Reading…", async () => {
+    const found = await openRegion();
+    await listCases();
+    choose(found.case);
+    showStates();
+  });
+$("to-slide").onclick = () => choose(slideOfCase().number);
 $("measure").onclick = () => masks.pin();
 $("show-table").addEventListener("change", () => ($("objects").hidden = !$("show-table").checked));
 $("format").addEventListener("change", () => busy("", hear));

@@ -11,6 +11,7 @@ const LEARNING = {
   gone: "Not connected",
 };
 const MOST_PROBLEMS = 5;
+export const ON_SLIDE = "Zoom in until you see what you want to outline, and press Label here. Green frames have labels.";
 
 export function showLearning({ learning, problem, notes, tabs, model }, clickProblem = null) {
   Object.assign($("learning"), { textContent: LEARNING[learning] ?? "Waiting for labels", className: learning });

@@ -49,7 +49,7 @@ export const openCase = oneAtATime(() =>
       showSlide(scan);
       if (scan?.slide) scan = null;
     }
-    if (!scan) return;
+    if (!scan) return mode.opened();
     const { shape, planes, windows, channels } = scan;
     const sides = (lengths) => lengths.toReversed().map(figure).join(" × ");
     $("geometry").textContent = sides(shape.slice(shape[0] > 1 ? 0 : 1)) + (scan.stated.length ? `\n${sides(scan.stated)} ${unitName(scan.unit)}` : "");

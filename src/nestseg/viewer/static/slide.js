@@ -1,6 +1,6 @@
 // A whole slide: tiles of the level that suits the zoom, and a model's outlines for what is on the screen.
 
-import { $, busy, className, element, figure, numbered, offer, swatch } from "./page.js";
+import { $, busy, className, element, figure, numbered, offer, recall, remember, swatch } from "./page.js";
 import { address, ask, oneAtATime, send } from "./server.js";
 
 const KEPT_TILES = 300;
@@ -13,6 +13,8 @@ let shown = null;
 let view = { x: 0, y: 0, zoom: 1 };
 let tiles = new Map();
 let outlines = [];
+/** In `label`: the regions that have labels, and the one that would be opened. */
+let frames = { regions: [], frame: null };
 let resting;
 
 export function showSlide(scan) {
@@ -20,11 +22,20 @@ export function showSlide(scan) {
   $("slide").hidden = !shown;
   tiles = new Map();
   outlines = [];
+  frames = { regions: [], frame: null };
+  $("slide-found").replaceChildren();
   if (!shown) return;
   offer($("slide-channel"), numbered(scan.channels));
   $("slide-channel").hidden = scan.channels.length < 2;
-  fit();
+  const last = recall(shown.path);
+  if (last) moveTo(last.x, last.y, Math.max(last.zoom, fitting()));
+  else fit();
 }
+
+export const showsSlide = () => Boolean(shown);
+
+/** Ask `label` for the case that lies in the frame. */
+export const openRegion = () => ask("POST", address(`${shown.path}/region`, { step: stepAt(view.zoom), ...onScreen() }));
 
 const fitting = () => Math.min(canvas.clientWidth / shown.shape[1], canvas.clientHeight / shown.shape[0]);
 const fit = () => moveTo(shown.shape[1] / 2, shown.shape[0] / 2, fitting());
@@ -33,6 +44,8 @@ const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 function moveTo(x, y, zoom) {
   view = { x: clamp(x, 0, shown.shape[1]), y: clamp(y, 0, shown.shape[0]), zoom };
+  remember(shown.path, view);
+  frames.frame = null;
   draw();
   clearTimeout(resting);
   resting = setTimeout(segment, RESTING);
@@ -100,16 +113,27 @@ function paint() {
     context.strokeStyle = `rgb(${colour})`;
     context.stroke(path);
   }
+  const frame = (strokeStyle, [left, top, width, height]) => {
+    Object.assign(context, { strokeStyle, lineWidth: 3 / zoom });
+    context.strokeRect(left, top, width, height);
+  };
+  for (const region of frames.regions) frame("#14a84b", region);
+  context.setLineDash([9 / zoom, 6 / zoom]);
+  if (frames.frame) frame("#1673d2", frames.frame);
   const size = shown.pixel ? `, ${figure(shown.pixel / zoom)} µm to a screen pixel` : "";
   $("slide-place").textContent = `x ${figure(Math.round(x))}, y ${figure(Math.round(y))} of ${shown.shape.toReversed().map(figure).join(" × ")}${size}`;
 }
 
-const segment = oneAtATime(() =>
-  busy(shown && $("model").value ? "Segmenting…" : "", async () => {
-    const [of, model] = [shown, $("model").value];
+/** `label` has no menu of models. */
+const chosenModel = () => $("model")?.value ?? "project";
+
+export const segment = oneAtATime(() =>
+  busy(shown && chosenModel() ? "Segmenting…" : "", async () => {
+    const [of, model] = [shown, chosenModel()];
     if (!of) return;
-    const { classes = [], objects } = model ? await ask("GET", address(`${of.path}/outlines`, { model, ...onScreen() })) : { objects: [] };
-    if (shown !== of || model !== $("model").value) return;
+    const { classes = [], objects, regions = [], frame } = model ? await ask("GET", address(`${of.path}/outlines`, { model, step: stepAt(view.zoom), ...onScreen() })) : { objects: [] };
+    if (shown !== of || model !== chosenModel()) return;
+    frames = { regions, frame };
     outlines = classes.map(({ colour }) => ({ colour, path: new Path2D(), count: 0 }));
     for (const { index, rings } of objects ?? []) {
       outlines[index - 1].count++;
@@ -131,7 +155,7 @@ canvas.onwheel = (event) => {
 };
 canvas.onkeydown = (event) => {
   const pan = (across, down) => () => moveTo(view.x + (across * 200) / view.zoom, view.y + (down * 200) / view.zoom, view.zoom);
-  const keys = { "+": () => zoomBy(2), "=": () => zoomBy(2), "-": () => zoomBy(0.5), 0: fit, ArrowLeft: pan(-1, 0), ArrowRight: pan(1, 0), ArrowUp: pan(0, -1), ArrowDown: pan(0, 1) };
+  const keys = { "+": () => zoomBy(2), "=": () => zoomBy(2), "-": () => zoomBy(0.5), 0: fit, Enter: () => $("label-here")?.click(), ArrowLeft: pan(-1, 0), ArrowRight: pan(1, 0), ArrowUp: pan(0, -1), ArrowDown: pan(0, 1) };
   if (!keys[event.key] || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
   event.stopPropagation();
