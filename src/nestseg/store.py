@@ -1,6 +1,8 @@
-"""Arrays kept in nameless files rather than in memory."""
+"""Arrays kept in nameless files rather than in memory, and memory that is kept for arrays to come."""
 
+import ctypes
 import mmap
+import platform
 import tempfile
 import threading
 import weakref
@@ -13,6 +15,15 @@ from nestseg.errors import InputError
 ALIGNMENT = 64
 FIRST_SEGMENT_BYTES, LARGEST_SEGMENT_BYTES = 2**24, 2**30
 """Arrays share segments, since each mapping holds a file descriptor."""
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def keep_freed_memory() -> None:
+    """Have glibc keep what a step frees for the next one. Mapping it anew takes up to a fifth of a step."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, 2**25)  # the most that it allows
+        mallopt(M_TRIM_THRESHOLD, 2**30)
 
 
 class ArrayStore:

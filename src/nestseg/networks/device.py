@@ -1,9 +1,7 @@
 """Where a network runs, in which precision and memory layout."""
 
-import ctypes
 import gc
 import logging
-import platform
 import re
 from dataclasses import dataclass
 from typing import TypeVar
@@ -21,7 +19,6 @@ Network = TypeVar("Network", bound=nn.Module)
 DEVICES = ("cuda", "mps", "cpu")
 PRECISIONS = ("float32", "bfloat16", "float16")
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 @dataclass(frozen=True)
@@ -107,14 +104,6 @@ class Device:
         return tensor.to(
             self.where, memory_format=layout or torch.contiguous_format, non_blocking=self.is_cuda
         )
-
-
-def keep_freed_memory() -> None:
-    """Have glibc keep what a step frees for the next one. Mapping it anew takes up to a fifth of a step."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_THRESHOLD, 2**25)  # the most that it allows
-        mallopt(M_TRIM_THRESHOLD, 2**30)
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

@@ -16,7 +16,7 @@ BRIGHT, FLAT, WHITE, STAINED = 190, 4, 245, 12
 NOISE_REACH, SMALLEST_GAP = 4, 5
 PATCH = {2: (256, 256), 3: (16, 128, 128)}
 MOST_PATCHES, THINNING, LEAST_SHARE = {2: 1024, 3: 128}, 4, 0.1
-MOSAIC_SIDE = 5
+MOSAIC_SIDE, MOST_VALUES = 5, 2**16
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,6 @@ def sample_tissue(slide: Slide, tissue: Tissue, step: int) -> tuple[np.ndarray, 
         patches.sort(key=lambda patch: -np.nanstd(patch[:, ::THINNING, ::THINNING]))
     side = min(isqrt(len(patches)), MOSAIC_SIDE)
     mosaic = np.concatenate([np.concatenate(patches[row::side][:side], 2) for row in range(side)], 1)
-    values = random.permutation(np.concatenate(thinned))
+    values = random.permutation(np.concatenate(thinned))[:MOST_VALUES]
     depth, side = (2, isqrt(len(values) // 2)) if slide.is_volume else (1, isqrt(len(values)))
     return values[: depth * side**2].reshape(depth, side, side, -1), mosaic

@@ -13,8 +13,9 @@ from torch.optim import Optimizer
 from nestseg.errors import InputError
 from nestseg.model.target import Batch, LayerLoss, Target
 from nestseg.networks.base import SegmentationNetwork
-from nestseg.networks.device import Device, is_out_of_memory, keep_freed_memory
+from nestseg.networks.device import Device, is_out_of_memory
 from nestseg.planning.plan import Plan
+from nestseg.store import keep_freed_memory
 from nestseg.training.cuda import STEPS_AHEAD, Recording, keep_pace, tuned_convolutions
 from nestseg.training.losses import LOSSES, Loss, supervised_loss
 from nestseg.training.optimisers import build_optimisers

@@ -22,6 +22,7 @@ from nestseg.slides.blocks import BlockStore
 from nestseg.slides.regions import Regions, read_regions, region_file
 from nestseg.slides.run import SlideRun, Watch
 from nestseg.slides.segmenting import settle
+from nestseg.store import keep_freed_memory
 from nestseg.workflows.batch import Batch, digest_of
 from nestseg.workflows.case_files import UNLIKE, CaseWriter, WrittenCase
 from nestseg.workflows.load import Model
@@ -82,6 +83,8 @@ class SlideWriter:
         slide = slide.calibrated(pixel_size)
         regions = read_regions(region_file(self.region, source.name), slide) if self.region else Regions()
         workers = min(usable_cores(), 2 if slide.is_volume else MOST_WORKERS) if slide.is_large else 1
+        if slide.is_large and not slide.is_volume:
+            keep_freed_memory()
         predictors = [
             replace(each, engine=each.engine.shared_by(workers))
             if hasattr(each.engine, "shared_by")
