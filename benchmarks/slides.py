@@ -4,6 +4,7 @@ python benchmarks/slides.py PICTURES OUT --gigapixels 1                 # all ti
 python benchmarks/slides.py PICTURES OUT --gigapixels 10 --tissue 0.1
 python benchmarks/slides.py PICTURES OUT --seams                        # object F1 against the whole picture
 python benchmarks/slides.py PICTURES OUT --volume 8 --model MODEL       # an OME-Zarr volume of 8 GB
+python benchmarks/slides.py PICTURES OUT --gigapixels 10 --tissue 0.1 --page   # `view`, in Chromium
 
 PICTURES is a folder of stained sections of at least 768 pixels a side.
 OpenVINO is kept out, as in the base install.
@@ -11,6 +12,8 @@ OpenVINO is kept out, as in the base install.
 
 import argparse
 import resource
+import shutil
+import subprocess
 import sys
 import time
 from functools import cache
@@ -32,6 +35,25 @@ from nestseg.slides import segmenting  # noqa: E402
 
 TILE, SIDE, GLASS = 256, 768, 243
 CALIBRATION = {"resolution": (4e4, 4e4), "resolutionunit": "centimeter"}
+FIRST_TILE = """async () => {
+  const canvas = document.getElementById("slide-canvas");
+  while (!canvas.getContext("2d").getImageData(canvas.width / 2, canvas.height / 2, 1, 1).data[3])
+    await new Promise(requestAnimationFrame);
+}"""
+NEW_VIEW = """async (keys) => {
+  const [began, ask, decode] = [performance.now(), fetch, createImageBitmap];
+  let waiting = 0, ended;
+  fetch = (where, how) => ((waiting += where.includes("/tile")), ask(where, how));
+  createImageBitmap = (blob) => decode(blob).finally(() => waiting--);
+  const canvas = document.getElementById("slide-canvas");
+  for (const key of keys) canvas.dispatchEvent(new KeyboardEvent("keydown", { key }));
+  for (let calm = 0; calm < 2; calm = waiting ? 0 : calm + 1) {
+    await new Promise(requestAnimationFrame);
+    if (!calm) ended = performance.now();
+  }
+  [fetch, createImageBitmap] = [ask, decode];
+  return ended - began;
+}"""
 
 
 def mosaic(folder, count=4):
@@ -82,12 +104,37 @@ def seams(pattern, out):
     with tifffile.TiffWriter(out / "slide.tif") as tiff:
         tiff.write(pattern, tile=(TILE, TILE), subifds=1, **CALIBRATION)
         tiff.write(pattern[::4, ::4], tile=(TILE, TILE), subfiletype=1)
-    blocks = read_mask(nestseg.predict("nuclei", out / "slide.tif", out / "masks", overwrite=True)[0]).array
     whole = nestseg.load("nuclei").predict(pattern)
-    first, second, counts = shared_pixels(blocks, whole)
-    matched = np.count_nonzero(3 * counts > sizes_of(blocks)[first] + sizes_of(whole)[second])
-    score = 2 * matched / (int(blocks.max()) + whole.max())
-    print(f"{blocks.max()} objects in blocks, {whole.max()} whole: F1 {score:.3f}")
+    for tiles in (segmenting.TILES_IN_BLOCK, 1):
+        segmenting.TILES_IN_BLOCK = tiles
+        blocks = read_mask(
+            nestseg.predict("nuclei", out / "slide.tif", out / "masks", overwrite=True)[0]
+        ).array
+        first, second, counts = shared_pixels(blocks, whole)
+        matched = np.count_nonzero(3 * counts > sizes_of(blocks)[first] + sizes_of(whole)[second])
+        score = 2 * matched / (int(blocks.max()) + whole.max())
+        print(f"{blocks.max()} objects in blocks of {tiles}² tiles, {whole.max()} whole: F1 {score:.3f}")
+
+
+def page(slide, model):
+    """From the command to the first tile, and from a key to the last tile of each new view."""
+    from playwright.sync_api import sync_playwright
+
+    command = [sys.executable, "-m", "nestseg", "view", model, slide, "--no-browser"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        tab, began = browser.new_page(viewport={"width": 1400, "height": 900}), time.perf_counter()
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                tab.goto(server.stdout.readline())
+                tab.evaluate(FIRST_TILE)
+                print(f"open in {time.perf_counter() - began:.2f} s; new views in ms:", end="")
+                for keys in [["+"]] * 7 + [["ArrowRight"] * 7, ["ArrowDown"] * 4] * 2:
+                    tab.wait_for_timeout(500)
+                    print(f" {tab.evaluate(NEW_VIEW, keys):.0f}", end="")
+                print()
+            finally:
+                server.terminate()
 
 
 def write_volume(target, gigabytes):
@@ -116,6 +163,7 @@ def main():
     parser.add_argument("--gigapixels", type=float, default=1)
     parser.add_argument("--tissue", type=float, default=1)
     parser.add_argument("--seams", action="store_true")
+    parser.add_argument("--page", action="store_true")
     parser.add_argument("--volume", type=float, metavar="GIGABYTES")
     parser.add_argument("--model", default="nuclei")
     options = parser.parse_args()
@@ -128,6 +176,8 @@ def main():
     else:
         slide = options.out / "slide.tif"
         pixels, tissue = write_slide(slide, mosaic(options.pictures), options.gigapixels, options.tissue)
+    if options.page:
+        return page(slide, options.model)
     began, cpu = time.perf_counter(), time.process_time()
     kind = "tiff" if options.volume else "geojson"
     nestseg.predict(options.model, slide, options.out / "masks", format=kind, overwrite=True)

@@ -89,6 +89,7 @@ def test_a_slide_is_predicted_on_the_screen_and_painted_there(visit, slides, tmp
     page.get_by_text("1 painted").wait_for()
     (case,) = project.folder.cases()
     assert project.strokes(case)[50, 50] == 1
+    assert page.locator("#rows [aria-current]").get_attribute("title") == case
     with page.expect_response("**/outlines?*") as answer:
         page.click("#to-slide")
     assert answer.value.json()["regions"] == [answer.value.json()["frame"]]

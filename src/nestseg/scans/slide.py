@@ -131,6 +131,8 @@ def _resized(level: Level, slices: slice, rows: slice, columns: slice, ratio: fl
         return read
 
     def shrunk(plane: np.ndarray) -> np.ndarray:
+        if plane.shape[1::-1] == (size[0] * ratio, size[1] * ratio) and ratio % 1 == 0:  # three times as fast
+            return np.asarray(Image.fromarray(plane).reduce(int(ratio)))
         within = left - x, top - y, right - x, bottom - y
         return np.asarray(Image.fromarray(plane).resize(size, Image.Resampling.BOX, within))
 

@@ -14,13 +14,13 @@ export function whenChosen(listener) {
 }
 
 /** Ask which scans there are. Without `wanted`, the one that this tab showed last stays chosen. */
-export async function listCases(wanted = recall("case")) {
+export async function listCases(wanted = null) {
   const session = await ask("GET", "session");
   cases = session.cases.map(({ name, number, key, slide }) => {
     const parts = [element("span", {}, name), element("span", { className: "note" })];
     return { name, number, key, slide, row: element("button", { title: name, onclick: () => choose(number) }, ...parts) };
   });
-  sortCases(() => 0, wanted);
+  sortCases(() => 0, wanted ?? recall("case"));
   return session;
 }
 

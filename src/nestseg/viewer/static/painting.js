@@ -10,7 +10,7 @@ import { $, busy, complain, figure, keep, offer } from "./page.js";
 import { ON_SLIDE, advice, showJob, showLearning } from "./progress.js";
 import { address, ask, oneAtATime, pause } from "./server.js";
 import { chosenPlane, goTo, isPlaced, keepPlace, openCase, place, plane, scan, showPlane, showProfile, showSlice, stage } from "./slices.js";
-import { openRegion, segment, showsSlide } from "./slide.js";
+import { openRegion, segment, shownSlide } from "./slide.js";
 
 const [BUSY_PAUSE, RESTING_PAUSE] = [150, 1500];
 /** Someone who stays on a slice for this long may click on it. */
@@ -173,12 +173,11 @@ async function hear() {
   heardLast = turn;
   const isSame = (name) => JSON.stringify(heard[name]) === JSON.stringify(progress?.[name]);
   const [hasNewClasses, hasNewStates, hasNewScans] = [!isSame("classes"), !isSame("cases"), progress && !isSame("scans")];
-  if (showsSlide() && !isSame("learning") && heard.learning === "resting") segment();
+  if (shownSlide() && !isSame("learning") && heard.learning === "resting") segment();
   progress = { ...heard, classes: hasNewClasses ? heard.classes : progress.classes };
   if (hasNewClasses) classesChanged();
-  const shownCase = currentCase();
   if (hasNewScans) await listCases();
-  if (shownCase !== currentCase() || (hasNewScans && !scan && !showsSlide())) openCase();
+  if (hasNewScans && (scan?.number ?? shownSlide()) !== currentCase()) openCase();
   if (hasNewStates || hasNewScans) showStates();
   showProgress();
   const isOwn = edits.isWaiting || before !== edits.made;
@@ -197,7 +196,7 @@ function showProgress() {
   showLearning(progress, clickProblem);
   showJob(progress);
   showAccepting();
-  $("advice").textContent = showsSlide() ? ON_SLIDE : advice(progress, record, scan && isVolume(), isPrompt(ink.tool));
+  $("advice").textContent = shownSlide() ? ON_SLIDE : advice(progress, record, scan && isVolume(), isPrompt(ink.tool));
 }
 
 function showStates() {

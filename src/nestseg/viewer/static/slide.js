@@ -5,6 +5,7 @@ import { address, ask, oneAtATime, send } from "./server.js";
 
 const KEPT_TILES = 300;
 const RESTING = 250; // milliseconds without a move, after which the screen is segmented
+const REPAINTING = 200; // a paint for each tile that comes would take as long as the tiles
 const CLOSEST = 8;
 
 const canvas = $("slide-canvas");
@@ -18,7 +19,7 @@ let frames = { regions: [], frame: null };
 let resting;
 
 export function showSlide(scan) {
-  shown = scan?.slide ? { ...scan.slide, path: scan.path } : null;
+  shown = scan?.slide ? { ...scan.slide, path: scan.path, number: scan.number } : null;
   $("slide").hidden = !shown;
   tiles = new Map();
   outlines = [];
@@ -32,7 +33,8 @@ export function showSlide(scan) {
   else fit();
 }
 
-export const showsSlide = () => Boolean(shown);
+/** The number of its case, if one is shown. */
+export const shownSlide = () => shown?.number;
 
 /** Ask `label` for the case that lies in the frame. */
 export const openRegion = () => ask("POST", address(`${shown.path}/region`, { step: stepAt(view.zoom), ...onScreen() }));
@@ -84,9 +86,12 @@ const fetchTiles = oneAtATime(() =>
     const fetchOne = async ({ where }) => {
       into.set(where, null);
       into.set(where, await createImageBitmap(await (await send("GET", where)).blob()));
-      paint();
     };
-    await Promise.all(missing.map(fetchOne));
+    const meanwhile = setInterval(paint, REPAINTING);
+    await Promise.all(missing.map(fetchOne)).finally(() => {
+      clearInterval(meanwhile);
+      if (missing.length) paint();
+    });
     for (const where of [...into.keys()].slice(0, -KEPT_TILES)) into.delete(where);
   }),
 );
