@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from measuring import print_table
 from papers_runs import PARTS, counts_of
+from papers_slices import write_tumour_slices
 from scipy.stats import ttest_1samp
 
 from nestseg.metrics.intervals import estimate_mean
@@ -28,6 +29,17 @@ GAINS = [
     ("The mixed loss beats cross-entropy", "liver", "seu2net", "ce", None),
     ("The mixed loss beats Dice", "liver", "seu2net", "dice", None),
 ]
+# The papers' Dice in their whole tables, their own network first. The table of attention could not be had.
+TABLES = {
+    "seven": {
+        "ra-unet++": 0.8859, "attention-unet++": 0.8854, "unet++": 0.8793, "attention-unet": 0.8781,
+        "unet": 0.8779, "segnet": 0.8781, "fcn": 0.8658,
+    },
+    "nine": {
+        "seu2net": 0.9093, "u2net": 0.8930, "attention-unet": 0.8635, "unet": 0.8608, "ddrnet23": 0.8563,
+        "unet++": 0.8470, "gscnn": 0.8191, "dnlnet": 0.7858, "unet3+": 0.7749, "cbam": None, "bam": None,
+    },
+}  # fmt: skip
 PUBLISHED_DICE = {"nuclei": 0.8591, "angiograms": 0.7248}
 PRUNING_LOSS = 0.03167
 
@@ -53,6 +65,28 @@ def difference(first, second):
     """Student's interval for paired scores, and its text."""
     low, high = ttest_1samp(first - second, 0).confidence_interval()
     return low, high, f"{np.mean(first - second):+.3f} ({low:+.3f} to {high:+.3f})"
+
+
+def lead(first, second, ways):
+    """Of one variant's runs over another's. The interval holds the luck of the seeds, and of the cases."""
+    cases = by_case(first, *ways) - by_case(second, *ways)
+    runs = [np.mean(by_case([a], *ways) - by_case([b], *ways)) for a, b in zip(first, second, strict=True)]
+    reach = np.hypot(*(np.ptp(ttest_1samp(each, 0).confidence_interval()) / 2 for each in (cases, runs)))
+    return cases.mean(), cases.mean() - reach, cases.mean() + reach
+
+
+def ranking(part, variants):
+    ways = ["test", "validation"] if part == "nine" else ["test"]
+    own, own_dice = next(iter(TABLES[part].items()))
+    for name, published in TABLES[part].items():
+        each = ", ".join(f"{by_case([run], *ways).mean():.3f}" for run in variants[name])
+        row = [f"`{name}`", f"{by_case(variants[name], *ways).mean():.3f} ({each})", "", "", ""]
+        if name != own:
+            mean, low, high = lead(variants[own], variants[name], ways)
+            claimed = own_dice - published if published else 0
+            text = f"{mean:+.3f} ({low:+.3f} to {high:+.3f})"
+            row[2:] = f"{claimed:+.3f}" * bool(claimed), text, verdict(low > 0, high < claimed)
+        yield row
 
 
 def verdict(holds, fails):
@@ -106,9 +140,12 @@ def main():
     results = {}
     for part in parts:
         task, variants = PARTS[part]
+        folder = options.data / task
+        if part == "nine":
+            write_tumour_slices(folder, folder := options.out / "tumour-slices")
         results[part] = {
             name: [
-                counts_of(options.data / task, options.out / part / f"{name}-{number}", fields)
+                counts_of(folder, options.out / part / f"{name}-{number}", fields)
                 for number, fields in enumerate(runs)
             ]
             for name, runs in variants.items()
@@ -116,6 +153,9 @@ def main():
         print(f"\n# {part}\n")
         header = ["Variant", "Scored on", "Dice (95% interval)", "Each run", "IoU", "Pooled Dice"]
         print_table(header, scores(results[part]))
+        if part in TABLES:
+            header = ["Network", "Dice (each run)", "The paper's lead", "The lead here", "Verdict"]
+            print_table(header, ranking(part, results[part]))
     print("\n# Claims\n")
     print_table(["Claim", "The paper", "nestseg (95% interval)", "Verdict"], claims(results))
 

@@ -9,29 +9,22 @@ from pathlib import Path
 
 import numpy as np
 from measuring import print_table
+from papers_slices import TUMOUR, axial_slices
 from PIL import Image
 
 import nestseg
-from nestseg.datasets import DataOptions, copies, open_dataset
+from nestseg.datasets import copies
 from nestseg.files import replacing, write_csv
 from nestseg.metrics.overlap import Counts, count_classes
-from nestseg.scans import Scan, to_canonical
 
 
-def axial_slices(folder):
-    """For each patient, the volume's slices as 8-bit pictures, and their tumour masks."""
-    dataset = open_dataset(folder, DataOptions(labels="2"))
-    for case in dataset.cases:
-        scan, mask = dataset.read(case)
-        image, labels = (to_canonical(Scan(each, scan.affine)).array.T for each in (scan.array, mask.labels))
-        if image.min() < -64:  # Hounsfield units
-            image = np.interp(image, (-200, 250), (0, 255))
-        yield image.clip(0, 255).round().astype(np.uint8), labels
+def tumour_masks(folder):
+    return [(images, (labels == TUMOUR).astype(np.uint8)) for images, labels in axial_slices(folder)]
 
 
 def write_leaky_slices(volumes, folder):
     """Tumour-bearing slices, split 8:1:1 at random. Their names hide the patient, or nestseg would refuse."""
-    slices = [pair for volume in axial_slices(volumes) for pair in zip(*volume, strict=True) if pair[1].any()]
+    slices = [pair for volume in tumour_masks(volumes) for pair in zip(*volume, strict=True) if pair[1].any()]
     sides = [*["train"] * 8, "validation", "test"]
     rows = []
     for place, number in enumerate(np.random.default_rng(0).permutation(len(slices))):
@@ -59,7 +52,7 @@ def protocol(data, out, budget):
     with slices.open() as file:
         held_out = [row[:2] for row in csv.reader(file) if row[2] == "test"]
     leaky = [counted(*(np.array(Image.open(slices.parent / name)) for name in row)) for row in held_out]
-    patients = [list(map(counted, *volume)) for volume in axial_slices(data / "liver" / "test")]
+    patients = [list(map(counted, *volume)) for volume in tumour_masks(data / "liver" / "test")]
     every_slice = [counts for patient in patients for counts in patient]
     with_tumour = [counts for counts in every_slice if counts.hits or counts.missed]
     per_patient = [dice(patient) for patient in patients if any(any(counts[:3]) for counts in patient)]

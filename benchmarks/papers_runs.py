@@ -11,6 +11,7 @@ from nestseg.inference.sliding_window import logit_planes
 from nestseg.metrics.overlap import count_classes
 from nestseg.model.preprocessing import working_image, working_labels
 from nestseg.model.run_folder import RunFolder
+from nestseg.networks import default_settings
 
 GRIDS = ["unet++", "attention-unet++", "ra-unet++"]
 # Spelt out, so that the experiments stay the same when the planner changes its mind.
@@ -24,6 +25,19 @@ LIVER = SHORT | {
     "network": "seu2net", "labels": "2", "loss": "0.7ce+0.3dice", "neighbours": 1, "flips": (),
     "rotation": 12, "zoom": 1.12, "contrast": 0.1, "tone": 0.5,
 }  # fmt: skip
+# The papers' whole tables, as large as two cores allow.
+SKIN = {
+    "preset": "paper-skin", "size": (64, 64), "patch": (64, 64), "steps": 1000, "learning_rate": 1e-3,
+    "schedule": "linear", "warmup": 30, "checks": 1,
+}  # fmt: skip
+SLICES = SHORT | {
+    "network": "seu2net", "loss": "0.7ce+0.3dice", "size": (64, 64), "patch": (64, 64), "window": (0, 255),
+    "group": "^[^_]+", "steps": 800, "optimiser": "adamw", "learning_rate": 2e-3, "foreground_share": 0,
+    "flips": (0, 1), "warp_share": 0.5, "rotation": 20, "zoom": 1.2, "contrast": 0.1, "tone": 0.5,
+    "learn_validation": False,
+}  # fmt: skip
+SEVEN = ["fcn", "segnet", "unet", "attention-unet", *GRIDS]
+NINE = ["unet", "attention-unet", "unet3+", "unet++", "u2net", "seu2net", "ddrnet23", "dnlnet", "gscnn"]
 SMALL, LONGER = {"steps": 700, "width": 8}, {"steps": 2000, "width": 16}
 
 
@@ -35,7 +49,17 @@ def folds(fields, count):
     return [fields | {"seed": fold, "fold": fold, "folds": count} for fold in range(3)]
 
 
+def narrow(network):
+    return {"network": network, "width": default_settings(network)["width"] // 4}
+
+
 PARTS = {
+    "seven": ("skin", {name: seeds(SKIN | narrow(name)) for name in SEVEN}),
+    "nine": (
+        "liver",
+        {name: folds(SLICES | narrow(name), 3) for name in NINE}
+        | {kind: folds(SLICES | narrow("seu2net") | {"attention": kind}, 3) for kind in ("cbam", "bam")},
+    ),
     "nuclei": ("nuclei", {name: [{"preset": "paper-nuclei", "network": name}] for name in GRIDS[::2]}),
     "angiograms": ("angiograms", {"ra-unet++": [{"preset": "paper-angiograms"}]}),
     "grids": (
@@ -79,10 +103,12 @@ def counts_of(task, out, fields):
         )
         model, held_out = nestseg.load(run), RunFolder(run.path).read_data().validation
         counts = {
-            "validation": on_own_grid(model, train, [case for case in train.cases if case.name in held_out]),
-            "test": on_own_grid(model, test, test.cases),
+            "validation": on_own_grid(
+                model, train, [case for case in train.cases if case.name in held_out], "group" in fields
+            ),
+            "test": on_own_grid(model, test, test.cases, "group" in fields),
         }
-        if run.plan.size:
+        if run.plan.size and "steps" not in fields:  # a recipe at full length
             counts["working"] = {case.name: on_working_grid(model, *test.read(case)) for case in test.cases}
             for level in 1, 2, 3:
                 counts[f"level {level}"] = on_own_grid(nestseg.load(run, level=level), test, test.cases)
@@ -90,9 +116,14 @@ def counts_of(task, out, fields):
     return json.loads(record.read_bytes())
 
 
-def on_own_grid(model, dataset, cases):
-    loaded = zip(cases, map(dataset.read, cases), strict=True)
-    return {case.name: counted(model.analyse(scan).labels, mask.labels) for case, (scan, mask) in loaded}
+def on_own_grid(model, dataset, cases, patients=False):
+    """With `patients`, the slices of each are pooled."""
+    counts = {}
+    for case, (scan, mask) in zip(cases, map(dataset.read, cases), strict=True):
+        name = case.name.split("_")[0] if patients else case.name
+        found = counted(model.analyse(scan).labels, mask.labels)
+        counts[name] = np.add(counts.get(name, 0), found).tolist()
+    return counts
 
 
 def on_working_grid(model, scan, mask):
