@@ -197,3 +197,28 @@ def test_any_values_and_channels_become_a_picture_with_contrast(channels):
     slices = Slices(Scan(values.squeeze()))
     picture = slices.picture(0, slices.whole)
     assert picture.shape == (384, 384, 3) and picture[0].max() < 10 and picture[-1].min() > 245
+
+
+def test_a_correction_mends_the_mistake_through_the_slices_and_spoils_little(prompter):
+    organ, other = (ball((90, 60, 40), (at, 30, 20), 14) for at in (25, 68))
+    scan, leak = scan_of(organ, other, affine=np.eye(4)), ball(organ.shape, (25, 47, 20), 8) & ~organ
+    labels = after(prompter, scan, (organ | leak) + 2 * other, Prompt((25, 50, 20), 0))
+    assert labels[leak].mean() < 0.2 and labels[organ].mean() > 0.97 and np.array_equal(labels == 2, other)
+
+    lacking = organ & (np.indices(organ.shape)[0] > 31)
+    labels = after(prompter, scan, organ & ~lacking, Prompt((35, 30, 20), 1))
+    assert labels[lacking].mean() > 0.8 and dice(labels == 1, organ) > 0.95
+
+
+def test_one_click_takes_a_stray_island_out_of_a_volume(prompter):
+    organ, stray = ball((90, 60, 40), (25, 30, 20), 16), ball((90, 60, 40), (65, 30, 20), 6)
+    labels = after(prompter, scan_of(organ, stray, affine=np.eye(4)), organ | stray, Prompt((65, 30, 20), 0))
+    assert np.array_equal(labels, organ)
+
+
+@pytest.mark.parametrize("outer", [17, 44])
+def test_a_click_beside_a_cavity_finds_its_wall_and_does_not_take_an_organ_for_one(prompter, outer):
+    cavity, whole = (np.dstack([ball((110, 110), (55, 55), radius)] * 5) for radius in (11, outer))
+    scan = scan_of(cavity, whole, affine=np.diag([1, 1, 8, 1]))
+    labels = after(prompter, scan, cavity, Prompt((55, 69, 2), 2))
+    assert np.array_equal(labels == 1, cavity) and dice(labels == 2, whole & ~cavity) > 0.85

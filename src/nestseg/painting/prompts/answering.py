@@ -5,13 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from nestseg.painting.prompts.correcting import Correction
 from nestseg.painting.prompts.outlining import boxed_outline, clicked_outline, means_neighbour
-from nestseg.painting.prompts.prompt import Answer, Prompt
+from nestseg.painting.prompts.prompt import Answer, Prompt, Said
 from nestseg.painting.prompts.propagation import Propagation
 from nestseg.painting.prompts.shapes import spot, touching
 from nestseg.painting.prompts.slices import Slices, Window
 from nestseg.painting.prompts.subject import Subject
+from nestseg.painting.prompts.surroundings import Surroundings
 from nestseg.painting.prompts.views import Viewer
+from nestseg.painting.prompts.walls import enclosing_wall
 
 
 class Draft:
@@ -30,7 +33,10 @@ class Draft:
                 pixels,
             )
 
-    def answer(self, has_piece: bool) -> Answer:
+    def answer(self, has_piece: bool, obeyed: Sequence[Said] = ()) -> Answer:
+        for index, place, label in obeyed:
+            if index in self.labels:
+                self.labels[index][place] = label
         indices = range(min(self.labels), max(self.labels) + 1)
         nothing = np.zeros(self.shown.shape[1:], bool)
         where = {k: self.piece.get(k, nothing) | (plane != self.shown[k]) for k, plane in self.labels.items()}
@@ -58,12 +64,22 @@ def answer_click(
     if not prompt.label and not plane[point]:
         draft.labels[index], draft.piece[index] = plane, spot(plane.shape, point)
         return draft.answer(False)
+    said = [Said(*slices.place(each.point), each.label) for each in earlier if each.point != prompt.point]
+    said = [each for each in said if draft.shown[each.index][each.place] == each.label]
+    if slices.is_volume and objects is None and plane[point] != prompt.label:
+        around = Surroundings(slices, draft.shown, Said(index, point, prompt.label))
+        if around.is_correction:
+            changes = Correction(viewer, around, said).changes()
+        else:
+            changes = enclosing_wall(viewer, draft.shown, around.click)
+        if changes:
+            for at, pixels in changes.items():
+                draft.fill(at, pixels, prompt.label)
+            return draft.answer(False, said)
     subject = Subject.find(plane, numbers, point, prompt.label)
     is_gain = subject.label == prompt.label
     if is_gain and means_neighbour(viewer, index, subject, point):
         subject = subject.another()
-    said = [(*slices.place(each.point), each.label) for each in earlier if each.point != prompt.point]
-    said = [(at, place, label) for at, place, label in said if draft.shown[at][place] == label]
     clicks = [
         (place, label in subject.classes)
         for at, place, label in said
@@ -77,10 +93,7 @@ def answer_click(
         carried = Propagation(viewer, draft.shown, subject.classes, index, subject.own, outline, takes, said)
         for at, moved in carried.changes(range(slices.count)):
             draft.fill(at, moved, prompt.label)
-    for at, place, label in said:
-        if at in draft.labels:
-            draft.labels[at][place] = label
-    return draft.answer(is_gain)
+    return draft.answer(is_gain, said)
 
 
 def answer_box(viewer: Viewer, shown: np.ndarray, prompt: Prompt, objects: np.ndarray | None) -> Answer:

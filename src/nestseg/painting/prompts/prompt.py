@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,14 @@ class Prompt:
                 raise InputError(f"The point {tuple(point)}", f"is not on the scan's grid {shape}", remedy)
         if self.axis not in (None, 0, 1, 2):
             raise InputError(f"axis={self.axis}", "is no axis of a volume", "Give 0, 1 or 2")
+
+
+class Said(NamedTuple):
+    """A click on a stack of slices."""
+
+    index: int  # type: ignore[assignment]
+    place: tuple[int, int]
+    label: int
 
 
 @dataclass(frozen=True)

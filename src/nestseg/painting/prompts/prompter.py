@@ -17,7 +17,7 @@ from nestseg.painting.prompts.slices import Slices, usual_axis
 from nestseg.painting.prompts.views import Encoder, Viewer
 from nestseg.scans import Scan
 
-COMPARED_CASES = 4
+COMPARED_CASES = 10
 """The latest, on which the learned decoder and the project's network are compared."""
 
 

@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from nestseg.painting.prompts.appearance import Appearance
+from nestseg.painting.prompts.appearance import Appearance, Group
 from nestseg.painting.prompts.first_mask import MOST_SLICES
+from nestseg.painting.prompts.prompt import Said
 from nestseg.painting.prompts.shapes import deepest, dice, radius, signed_distance, specks, touching
 from nestseg.painting.prompts.slices import Window, resized, zoomed
 from nestseg.painting.prompts.views import View, Viewer
@@ -21,8 +22,6 @@ FADED, SWOLLEN, SWOLLEN_CORRECTION = 0.15, 2.5, 1.3
 CORRECTION_REACH = 2.0
 """In radii of the change. A new object is followed to its end."""
 GROWTH, WAIST, LEAST_LIKENESS = 0.3, 0.65, 0.25
-Said = tuple[int, tuple[int, int], int]
-"""A click's slice, its place there and its class."""
 
 
 @dataclass(frozen=True)
@@ -69,16 +68,19 @@ class Propagation:
 
     @cached_property
     def _appearance(self) -> Appearance:
-        start = self._start
-        outlined = [(start, start.cells(self.after), start.cells(self._change))]
+        views, own = [self._start], [self._start.cells(self.after)]
         if self.takes is None:  # little of the object may be left on this slice
-            fullest = int((self.labels[:, *start.window.box] == self.classes[0]).sum((1, 2)).argmax())
+            fullest = int((self.labels[:, *self._start.window.box] == self.classes[0]).sum((1, 2)).argmax())
             if fullest != self.index:
-                view = self.viewer.view(fullest, start.window)
-                outlined.append(
-                    (view, view.cells(np.isin(self.labels[fullest], self.classes)), np.zeros(view.grid, bool))
-                )
-        return Appearance(outlined)
+                views.append(self.viewer.view(fullest, self._start.window))
+                own.append(self._start.cells(np.isin(self.labels[fullest], self.classes)))
+        mask, changed = np.array(own), np.zeros(np.shape(own), bool)
+        changed[0] = self._start.cells(self._change)
+        near = np.array(
+            [ndimage.maximum_filter(each, 2 * int(radius(each) / 2) + 5) for each in mask | changed]
+        )
+        groups = [Group(mask, 1), Group(near & ~mask, -1), Group(~near, -1, 0.3)]
+        return Appearance(views, [*groups, Group(changed, -1 if self.takes is None else 1, 0.5)])
 
     def _moved(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         return before & ~after if self.takes is None else after & ~before
@@ -142,7 +144,7 @@ class Propagation:
 
     def _followed(self, view: View, previous: np.ndarray, free: np.ndarray) -> np.ndarray:
         """The object on this slice, given its outline on the last. SAM sharpens what its appearance finds."""
-        likeness = self._appearance.field(view)
+        likeness = np.clip(self._appearance.field(view), -1, 1)
         if not previous.any():
             return likeness > 0
         field = likeness + np.clip(signed_distance(previous) / radius(previous), -3, 0.3) / 2

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 CACHED_BYTES = 500_000_000
 GREY, GREY_SHARE = 12, 0.25
 """Greys that differ by less than the first, plus a share of their own, pass for one tissue."""
+GREYS = np.linspace(0, 255, 12, dtype=np.float32)
 CELLS = 96
 """Outlines are worked out on a grid with this many cells along the window's longer side."""
 Click = tuple[tuple[int, int], bool]
@@ -75,6 +76,19 @@ class View:
     @cached_property
     def features(self) -> "Features":
         return self.viewer.encoder.features(self.picture)
+
+    @cached_property
+    def semantics(self) -> np.ndarray:
+        """A third of DINOv2's features, which is enough to tell tissues apart."""
+        return self.features.semantics[..., 1::3].float().cpu().numpy()
+
+    @cached_property
+    def maps(self) -> list[np.ndarray]:
+        """The features and the grey value: each square, with its channels last and of about unit length."""
+        fine = [each[0].permute(1, 2, 0).float().cpu().numpy() for each in self.features.embeddings[:2]]
+        grey = resized(self.picture.mean(2), fine[0].shape)
+        greys = np.exp(-np.minimum(((grey[..., None] - GREYS) / GREYS[1]) ** 2, 20))
+        return [*(each / np.sqrt((each**2).sum(2).mean() + 1e-9) for each in (*fine, self.semantics)), greys]
 
     @cached_property
     def grid(self) -> tuple[int, ...]:
