@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from nestseg.painting.prompts.sam import Features, Sam
 
-RATE, TOKEN_RATE, AVERAGING = 1e-4, 1e-2, 0.9
+RATE, TOKEN_RATE, AVERAGING = 1e-4, 1e-2, 0.97
 HEIGHTS = 8
 
 
