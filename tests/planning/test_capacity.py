@@ -5,7 +5,10 @@ import math
 import pytest
 import torch
 
+from nestseg.networks import build_network
+from nestseg.networks.cuda import REHEARSALS
 from nestseg.networks.device import Device
+from nestseg.planning import capacity
 from nestseg.planning.capacity import choose_effort, fit_to_memory
 from nestseg.planning.choices import requested_plan
 from nestseg.planning.draft import Draft
@@ -46,3 +49,21 @@ def test_the_ladder_of_sizes_ends_where_the_memory_does():
         Device.select("cpu"),
     )
     assert draft.plan.effort == 1
+
+
+@pytest.mark.parametrize(("is_recorded", "seconds"), [(True, 1), (False, 7)])
+def test_a_step_that_training_replays_is_timed_as_a_replay(monkeypatch, is_recorded, seconds):
+    """On this clock, launching the kernels one by one takes 7 s, and replaying them 1 s."""
+    network, ticks, results = build_network("unet", 1, width=4, depth=1), [], []
+    network.register_forward_hook(lambda *_: ticks.append(7))
+
+    def recording(function, *inputs):
+        if len(results) <= REHEARSALS:
+            results.append(function(*inputs))
+        ticks.append(1)
+        return results[-1]
+
+    monkeypatch.setattr(capacity, "Recording", lambda: recording)
+    monkeypatch.setattr(capacity, "perf_counter", lambda: sum(ticks))
+    timed = capacity.step_seconds(network, (2, 1, 8, 8), Device.select("cpu"), is_recorded)
+    assert timed == capacity.OTHER_WORK * seconds

@@ -26,7 +26,7 @@ from nestseg.planning.choices import (
 def steady_machine(monkeypatch):
     monkeypatch.setattr(pretrained, "find_weights", lambda source: source)
     monkeypatch.setattr(
-        planner, "step_seconds", lambda network, shape, _: shape[0] * count_parameters(network) / 1e8
+        planner, "step_seconds", lambda network, shape, *_: shape[0] * count_parameters(network) / 1e8
     )
 
 

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from time import perf_counter
 
 import torch
 
 from nestseg.networks import SegmentationNetwork, default_settings
+from nestseg.networks.cuda import REHEARSALS, Recording
 from nestseg.networks.device import Device
 from nestseg.planning.draft import Draft
 from nestseg.planning.effort import EFFORTS, MOST_WITHOUT_CUDA
@@ -113,13 +115,22 @@ def _fits(plan: Plan, device: Device, timed: StepTimer) -> bool:
     return torch.cuda.max_memory_allocated() <= USABLE_SHARE * available
 
 
-def step_seconds(network: SegmentationNetwork, shape: tuple[int, ...], device: Device) -> float:
+def step_seconds(
+    network: SegmentationNetwork, shape: tuple[int, ...], device: Device, is_recorded: bool
+) -> float:
+    """Recorded where training's steps are: launching the kernels one by one takes several times as long."""
     network, images, times = device.place(network), device.place_batch(torch.randn(shape)), []
-    for _ in range(1 + TIMED_STEPS):
-        began = perf_counter()
+
+    def passes(images: torch.Tensor) -> torch.Tensor:
+        network.zero_grad()
         with device.autocast():
             total = torch.stack([output.float().square().mean() for output in network(images)]).sum()
         total.backward()
-        total.item()  # waits for a GPU
+        return total.detach()
+
+    step = partial(Recording(), passes) if is_recorded else passes
+    for _ in range(REHEARSALS * is_recorded + 1 + TIMED_STEPS):
+        began = perf_counter()
+        step(images).item()  # waits for a GPU
         times.append(perf_counter() - began)
     return OTHER_WORK * min(times)

@@ -122,6 +122,11 @@ class Plan(DataOptions, Record):
         return self.folds + self.all_cases if self.folds and self.fold is None else 1
 
     @property
+    def is_recordable(self) -> bool:
+        """Users' code and partial labels may branch, or wait for the GPU, which a CUDA graph would miss."""
+        return not self.partial_labels and "own" not in (self.network, self.loss)
+
+    @property
     def network_settings(self) -> dict[str, Any]:
         """Those that differ from the network as published."""
         settings = self.model_dump(mode="json", include=set(NETWORK_SETTINGS), exclude_none=True)

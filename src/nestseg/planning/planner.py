@@ -52,7 +52,8 @@ def make_plan(
         for encoder in network.modules():
             if isinstance(encoder, Encoder):
                 encoder.freeze(plan.frozen_stages)
-        return step_seconds(network, (plan.batch, channels, *plan.patch), device)
+        shape = plan.batch, channels, *plan.patch
+        return step_seconds(network, shape, device, device.is_cuda and plan.is_recordable)
 
     draft, profile = Draft(request), profile_cases(data, cases)
     if request.init:

@@ -13,10 +13,10 @@ from torch.optim import Optimizer
 from nestseg.errors import InputError
 from nestseg.model.target import Batch, LayerLoss, Target
 from nestseg.networks.base import SegmentationNetwork
+from nestseg.networks.cuda import STEPS_AHEAD, Recording, keep_pace, tuned_convolutions
 from nestseg.networks.device import Device, is_out_of_memory
 from nestseg.planning.plan import Plan
 from nestseg.store import keep_freed_memory
-from nestseg.training.cuda import STEPS_AHEAD, Recording, keep_pace, tuned_convolutions
 from nestseg.training.losses import LOSSES, Loss, supervised_loss
 from nestseg.training.optimisers import build_optimisers
 from nestseg.training.partial_labels import partial_loss
@@ -54,8 +54,7 @@ class Learner:
             else lambda logits, batch: whole(logits, batch.shares)
         )
         self._loss = partial(target.loss, layer_loss=layer_loss)
-        # Users' code and partial labels may branch, or wait for the GPU, which a recording would miss.
-        self._records = device.is_cuda and not (loss or plan.partial_labels) and plan.network != "own"
+        self._records = device.is_cuda and plan.is_recordable and not loss
         self._rate = torch.zeros((), device=device.where)  # a recording reads it from here
         self._shapes: tuple[torch.Size, ...] = ()
         self._queued: deque[torch.cuda.Event] = deque(maxlen=STEPS_AHEAD)
