@@ -145,3 +145,7 @@ def test_no_patient_name_or_id_reaches_the_run_or_the_log(tmp_path, caplog):
     assert "to train on" in caplog.text
     for content in (*seen, *contents(run).values(), caplog.text.encode()):
         assert b"confidential" not in content.lower()
+
+
+def test_a_run_that_ends_before_its_first_recorded_loss_has_a_report(data, tmp_path):
+    assert (train(data, tmp_path, steps=1000, callback=lambda _: True).path / "report.html").exists()

@@ -143,7 +143,7 @@ def _data_details(run: RunSummary) -> dict[str, Cell]:
 
 def _curves(run: RunSummary) -> list[Figure]:
     names = [f"Fold {at}" if split.validation else "All cases" for at, split in enumerate(run.splits, 1)]
-    steps, figures = (0, max(step for each in run.curves for step, _ in each["losses"])), []
+    steps, figures = (0, max((step for each in run.curves for step, _ in each["losses"]), default=1)), []
     for key, caption in (
         ("losses", "Training loss"),
         ("dice", f"Validation {run.score_name} at the working resolution, before thresholds were tuned"),
