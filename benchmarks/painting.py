@@ -1,4 +1,4 @@
-"""How quickly `nestseg label` answers, how much memory it takes, and whether kills lose strokes.
+"""How quickly `nestseg label` answers, how much memory it takes, and whether kills lose edits.
 
     python benchmarks/painting.py picture|ct|folder|kills
 
@@ -26,6 +26,7 @@ from PIL import Image
 
 import nestseg
 
+SAM_SECONDS = 7
 # (down, across, radius), as shares of the slice. The targets and the decoys differ only a little.
 TARGETS = [(0.3, 0.3, 0.09), (0.7, 0.3, 0.07)]
 DECOYS = [(0.3, 0.7, 0.08), (0.7, 0.7, 0.08)]
@@ -162,8 +163,8 @@ def paint(images, out):
     return figures
 
 
-def kills(folder, count):
-    """Strokes are sent without a pause, each on a pixel of its own, so most kills fall within a save."""
+def kills(folder, count, tool):
+    """Edits are sent without a pause, each on a pixel of its own, so most kills fall within a save."""
     images, out, rng, saved = (
         write_pictures(folder / "images", 2, 256),
         folder / "project",
@@ -175,16 +176,17 @@ def kills(folder, count):
         with labelling(images, out, {}) as (process, address):
             image = json.load(direct.open(f"{address}cases/0/record"))["image"]
             # Every twentieth lives long enough to be learning, and to have saved a model.
-            threading.Timer(rng.uniform(0, 1 if turn % 20 else 30), os.kill, [process.pid, 9]).start()
+            life = rng.uniform(0, 1 if turn % 20 else 30) + SAM_SECONDS * (tool == "click")
+            threading.Timer(life, os.kill, [process.pid, 9]).start()
             with suppress(OSError, HTTPException):
                 for place in places:
                     point = [(index + 0.5) / 256 for index in divmod(place, 256)]
-                    stroke = {"tool": "brush", "value": place % 2, "points": [point], "radii": [1e-4, 1e-4]}
+                    stroke = {"tool": tool, "value": place % 2, "points": [point], "radii": [1e-4, 1e-4]}
                     where = f"{address}cases/0/gesture?plane=0&slice=0&image={image}"
                     direct.open(where, json.dumps(stroke).encode()).read()
                     saved[place] = place % 2
         project = nestseg.Project(images, out)
-        strokes = project.layers("0")["strokes"].ravel()
+        strokes = project.layers("0")["clicks" if tool == "click" else "strokes"].ravel()
         lost |= {place for place, value in saved.items() if strokes[place] != value}
         project.predict("1")  # the model, if there is one, still opens
     while project.undo("0"):
@@ -201,11 +203,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["picture", "ct", "folder", "kills"])
     parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--tool", choices=["brush", "click"], default="brush", help="for kills")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         if arguments.what == "kills":
-            figures = kills(folder, arguments.kills)
+            figures = kills(folder, arguments.kills, arguments.tool)
         elif arguments.what == "folder":
             figures = {
                 n: paint(write_pictures(folder / str(n), n, 256), folder / f"p{n}") for n in (200, 2000)

@@ -5,7 +5,7 @@ import pytest
 from skimage.segmentation import flood
 
 from nestseg import InputError, Project
-from nestseg.painting import model
+from nestseg.painting import click_teaching
 from nestseg.painting.prompts import Answer, Prompt
 
 
@@ -29,7 +29,7 @@ class SameGrey:
 
 @pytest.fixture
 def clicked(quick, pictures, tmp_path, monkeypatch):
-    monkeypatch.setattr(model, "Prompter", SameGrey)
+    monkeypatch.setattr(click_teaching, "Prompter", SameGrey)
     project = Project(pictures, tmp_path / "project", ["bright", "dim"])
     assert project.click("a", (9, 9), 1).sum() == 300
     return project
@@ -63,7 +63,7 @@ def test_the_learned_decoder_gives_the_first_mask_of_a_volume_s_slices(quick, vo
     monkeypatch.setattr(
         SameGrey, "predict", lambda _, scan, network: np.uint8(scan.array == 150), raising=False
     )
-    monkeypatch.setattr(model, "Prompter", SameGrey)
+    monkeypatch.setattr(click_teaching, "Prompter", SameGrey)
     project = Project(volumes, tmp_path / "project")
     assert project.segmentation("v", np.s_[0:60, 0:40, 3:4]).labels.sum() == 100
     assert project.segmentation("v", np.s_[0:60, 0:40, 1:2], wait=False).unlabelled is None

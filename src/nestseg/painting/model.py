@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from nestseg.errors import InputError
 from nestseg.inference.prediction import Prediction
 from nestseg.inference.predictor import Predictor
 from nestseg.labels import Segmentation
 from nestseg.painting import settings as project_settings
 from nestseg.painting.cases import PaintedCase, PaintedCases
+from nestseg.painting.click_teaching import ClickTeacher
 from nestseg.painting.history import EditHistory
 from nestseg.painting.images import Images
 from nestseg.painting.judging import Judge
@@ -63,7 +63,7 @@ class ProjectModel:
     ) -> None:
         self.history, self.images, self.folder, self.device = history, images, history.folder, device
         self.start = Snapshot(start, tuple(range(len(start.model.classes)))) if start else None
-        self.cases, self.prompter = PaintedCases(history, images), Prompter(device)
+        self.cases, self._teacher = PaintedCases(history, images), ClickTeacher(device)
         self.version = 0
         """Counts the changes of what it predicts."""
         self.urgent = threading.Lock()
@@ -71,8 +71,7 @@ class ProjectModel:
         self.snapshots = Snapshots(history, device)
         self._trainer: OnlineTrainer | None = None
         self._removed_ids, self._steps = self.folder.settings().removed_ids, dict[str, int]()
-        self._prompter_cases: dict[str, PaintedCase] = {}
-        self._judging_due, self._sam_problem = 0.0, ""
+        self._judging_due = 0.0
         self._preparing, self._queue, self._turn = threading.RLock(), threading.Lock(), threading.Lock()
 
     @contextmanager
@@ -86,9 +85,17 @@ class ProjectModel:
             self._turn.release()
 
     @property
+    def prompter(self) -> Prompter:
+        return self._teacher.prompter
+
+    @property
     def problems(self) -> list[str]:
         """Why some cases are not learned from."""
-        return [*self.history.damage, *list(self.cases.refusals.values()), *filter(None, [self._sam_problem])]
+        return [
+            *self.history.damage,
+            *list(self.cases.refusals.values()),
+            *filter(None, [self._teacher.problem]),
+        ]
 
     @property
     def has_model(self) -> bool:
@@ -175,10 +182,7 @@ class ProjectModel:
         """The click tools go first. Unless it `is_last`, the network is judged only now and then."""
         trainer, deadline = self.prepare(), time.monotonic() + seconds
         if not self.prompter.is_settled:
-            try:
-                self.prompter.learn(CLICKS_SHARE * seconds)
-            except InputError as error:  # SAM cannot be had any more, which must not stop the network
-                self.prompter, self._prompter_cases, self._sam_problem = Prompter(self.device), {}, str(error)
+            self._teacher.learn(CLICKS_SHARE * seconds)
             self.version += 1
         with self.urgent:
             deadline, last = max(deadline, time.monotonic() + SHORTEST_ROUND), trainer.steps + steps
@@ -227,7 +231,8 @@ class ProjectModel:
 
     def _notice_removals(self) -> None:
         if self._removed_ids != (removed := self.folder.settings().removed_ids):
-            self._removed_ids, self.prompter, self._prompter_cases = removed, Prompter(self.device), {}
+            self._removed_ids = removed
+            self._teacher.forget()
             self.version += 1
             if self._trainer:
                 self._trainer.go_on_from(self._tunable())
@@ -269,31 +274,13 @@ class ProjectModel:
             trainer.follow(self._guide())
 
     def _tell_prompter(self) -> None:
-        """Only a project that has clicks or boxes loads SAM."""
-        loaded = self.cases.loaded.values()
-        has_clicks = self._prompter_cases or any("prompted" in each.record.layers for each in loaded)
-        accepted = {
-            name: part
-            for each in loaded
-            for name, part in each.parts.items()
-            if has_clicks and not self._sam_problem and {"accepted", "imported"} & {*each.record.layers}
-        }
-        for name in self._prompter_cases.keys() - accepted.keys():
-            self.prompter.remove_case(name)
-            self.version += 1
-        for name, part in accepted.items():
-            if self._prompter_cases.get(name) is not part:
-                network = None
-                if (
-                    self.snapshots.shown
-                    and name not in self.snapshots.shown.steps
-                    and part.mask.labels.size <= QUICK_VOXELS
-                ):
-                    network = self.snapshots.shown.predict(
-                        part.scan, self.folder.settings()
-                    ).segmentation.labels
-                self.prompter.set_case(name, part.scan, part.mask.partial_labels(), network)
-        self._prompter_cases = accepted
+        def by_network(name: str, case: PaintedCase) -> np.ndarray | None:
+            shown = self.snapshots.shown
+            if not shown or name in shown.steps or case.mask.labels.size > QUICK_VOXELS:
+                return None
+            return shown.predict(case.scan, self.folder.settings()).segmentation.labels
+
+        self.version += self._teacher.hand_over(self.cases, by_network)
 
     def _guide(self) -> Guide | None:
         if self.snapshots.shown:
