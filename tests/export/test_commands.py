@@ -57,7 +57,7 @@ def scripted_dice(monkeypatch):
         each = (np.reshape(score if isinstance(score, list) else [score] * 20, (-1, 1)) for score in scores)
         remaining = (DiceScores(dice, range(len(dice))) for dice in each)
         monkeypatch.setattr(RunCases, "dice", lambda self, engine: next(remaining))
-        monkeypatch.setattr(int8, "most_sensitive_first", lambda graph, _: int8.convolutions(graph))
+        monkeypatch.setattr(int8, "most_sensitive_first", lambda graph, _: int8.weighted_layers(graph))
 
     return script
 

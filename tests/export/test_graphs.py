@@ -9,7 +9,7 @@ from torch import nn
 
 from nestseg.deployment.graphs import Graph
 from nestseg.deployment.int8 import most_sensitive_first
-from nestseg.deployment.quantising import convolutions, quantised
+from nestseg.deployment.quantising import quantised, weighted_layers
 from nestseg.deployment.tracing import agrees, samples_of, trace
 from nestseg.errors import InputError
 from nestseg.inference import exported
@@ -21,6 +21,7 @@ from nestseg.networks import NETWORKS, build_network, default_settings
 VARIANTS = [
     *((name, {}) for name in NETWORKS),
     ("lean-unet++", {"stride": 2, "dims": 3}),
+    ("lean-unet++", {"stride": 4, "encoder": "dinov2-small"}),
     ("seu2net-small", {"dims": 3, "attention": "cbam", "pooling": [[1, 2, 2], [2, 2, 2]]}),
     ("seu2net-small", {"attention": "bam"}),
 ]
@@ -97,7 +98,7 @@ def test_weights_that_are_shared_or_computed_do_not_upset_int8():
     network, images = Tangled(nn.Conv2d(1, 2, 1), shared, nn.ReLU(), shared), noise(1, 1, 16, 16)
     proto = trace(network, description())
     exact, rounded = (engine_of(each)(images) for each in (proto, quantised(proto, [images])))
-    assert len(convolutions(proto)) == 3 and abs(rounded - exact).mean() < 0.1 * abs(exact).mean()
+    assert len(weighted_layers(proto)) == 3 and abs(rounded - exact).mean() < 0.1 * abs(exact).mean()
 
 
 def test_the_layers_that_int8_harms_most_are_found():
@@ -107,7 +108,7 @@ def test_the_layers_that_int8_harms_most_are_found():
         layer.weight.data = torch.tensor(weights).float().view_as(layer.weight)
     crops, proto = [noise(1, 1, 16, 16)], trace(network.eval(), description())
     ranked = most_sensitive_first(proto, crops)
-    assert ranked[2] == convolutions(proto)[2]
+    assert ranked[2] == weighted_layers(proto)[2]
     spared = engine_of(quantised(proto, crops, ranked[2:]))
     np.testing.assert_allclose(spared(crops[0])[:, :1], crops[0], atol=0.05)
 

@@ -11,7 +11,8 @@ import nestseg
 from nestseg import Project, Scan
 from nestseg.labels import MaskClass, Segmentation
 from nestseg.networks.device import Device
-from nestseg.networks.probe import TOKENS, LinearProbe
+from nestseg.networks.dinov2 import TOKENS
+from nestseg.networks.probe import LinearProbe
 from nestseg.painting import model, online_training, planning, predictions
 from nestseg.training.cases import CaseStore
 from nestseg.training.probing import ProbeFitter

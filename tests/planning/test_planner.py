@@ -89,6 +89,42 @@ def test_a_longer_budget_buys_resolution_and_a_larger_model(tmp_path, budget):
     assert long.elastic > short.elastic
 
 
+def photographs(folder, draw):
+    for file in (pictures(folder, draw, 512) / "images").iterdir():
+        Image.fromarray(np.array(Image.open(file))[..., None] // np.uint8([1, 2, 3])).save(file)
+    return folder
+
+
+def test_large_objects_in_colour_get_the_transformer_once_it_has_the_steps(tmp_path, monkeypatch):
+    data = photographs(tmp_path / "large", blob)
+    plan, _ = planned(data, steps=600)
+    assert (plan.effort, plan.encoder, plan.size, plan.tile) == (1, "dinov2-small", (224, 0), (224, 224))
+    assert plan.pretrained == "facebook/dinov2-small" and plan.learning_rate * plan.encoder_rate < 1e-4
+    assert planned(data, steps=400)[0].encoder == "resnet18"
+    assert planned(photographs(tmp_path / "thin", lines), effort=1)[0].encoder == "resnet18"
+    assert planned(data, effort=1, pretrained="my/resnet")[0].encoder == "resnet18"
+    monkeypatch.setattr(pretrained, "find_weights", lambda source: "resnet" in source)
+    plan, _ = planned(data, steps=600)
+    assert (plan.effort, plan.encoder, plan.encoder_rate) == (0, "resnet18", 0.3) and plan.pretrained
+
+
+def test_black_padding_gives_an_object_no_side(tmp_path):
+    def leftish(rows, columns, random):
+        return np.hypot(rows - random.integers(100, 400), columns - 128) < 20
+
+    data = photographs(tmp_path, leftish)
+    assert planned(data)[0].flips == (0,)
+    for file in (data / "images").iterdir():
+        Image.fromarray(np.array(Image.open(file)) * (np.arange(512) < 256)[:, None]).save(file)
+    assert planned(data)[0].flips == (0, 1)
+
+
+def test_a_long_run_sees_a_thin_class_at_a_finer_stride_and_averages_mirror_images(tmp_path):
+    short, long = (planned(pictures(tmp_path / str(n), lines, 512), effort=n)[0] for n in (1, 2))
+    assert (long.stride, long.width, long.depth) == (2, 32, 3)
+    assert long.average_flips and not short.average_flips
+
+
 def test_the_highest_effort_sees_a_large_organ_in_3_d_at_full_resolution(tmp_path):
     plan, _ = planned(volumes(tmp_path, (160, 160, 80), (2, 2, 2), 60, hounsfield=True), effort=4)
     assert (plan.dims, plan.stride, plan.depth, plan.spacing) == (3, 1, 4, (2, 2, 2))

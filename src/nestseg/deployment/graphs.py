@@ -80,7 +80,9 @@ class Graph:
         return cls(proto, model, GraphFacts.model_validate_json(notes[GRAPH_KEY]))
 
     def in_int8(self, proto: onnx.ModelProto) -> "Graph":
-        return Graph(proto, self.model, self.facts.model_copy(update={"precision": "int8"}))
+        # OpenVINO takes three times as long as ONNX Runtime for a transformer's products.
+        suits = self.facts.openvino_agrees and all(n.op_type != "MatMulInteger" for n in proto.graph.node)
+        return Graph(proto, self.model, GraphFacts(precision="int8", openvino_agrees=suits))
 
     @cached_property
     def engine(self) -> Engine:

@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 from nestseg.deployment.cases import RunCases
 from nestseg.deployment.graphs import Graph
-from nestseg.deployment.quantising import convolutions, quantised
+from nestseg.deployment.quantising import quantised, weighted_layers
 from nestseg.inference.onnx_engine import OnnxRuntimeEngine
 
 logger = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class Scored(NamedTuple):
 
 def quantise(graph: Graph, cases: RunCases, least_dice: float) -> Scored:
     """The first attempt that reaches `least_dice`, or else the one that came closest."""
-    closest, count = None, len(convolutions(graph.proto))
+    closest, count = None, len(weighted_layers(graph.proto))
     for layers in _attempts(graph.proto, cases.calibration[:SENSITIVITY_CROPS]):
         rounded = graph.in_int8(quantised(graph.proto, cases.calibration, layers))
         attempt = Scored(rounded, cases.dice(rounded.engine).mean)
@@ -42,7 +42,7 @@ def quantise(graph: Graph, cases: RunCases, least_dice: float) -> Scored:
 
 
 def _attempts(graph: onnx.ModelProto, crops: Sequence[np.ndarray]) -> Iterator[list[str]]:
-    yield convolutions(graph)
+    yield weighted_layers(graph)
     logger.info("Looking for the layers that INT8 harms most")
     ranked = most_sensitive_first(graph, crops)
     for spared in sorted({math.ceil(share * len(ranked)) for share in FLOAT_SHARES}):
@@ -60,4 +60,4 @@ def most_sensitive_first(graph: onnx.ModelProto, crops: Sequence[np.ndarray]) ->
         return float(np.square(chances(quantised(graph, crops, [layer])) - exact).sum())
 
     exact = chances(graph)
-    return sorted(convolutions(graph), key=harm, reverse=True)
+    return sorted(weighted_layers(graph), key=harm, reverse=True)

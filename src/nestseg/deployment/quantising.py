@@ -14,20 +14,27 @@ from nestseg.inference.engine import INPUT
 
 BETWEEN_LAYERS = ("Relu", "Add", "Concat", "MaxPool", "Resize")
 """These stay in 8 bits between convolutions. Rounding any others, such as the gates', slows OpenVINO."""
+TRANSFORMER = "encoder.transformer"
+"""Tokens have outliers, so here only the products are in 8 bits, each with its input's own range."""
 
 
-def convolutions(graph: onnx.ModelProto) -> list[str]:
-    """The layers that can be quantised, which are those with stored weights."""
+def weighted_layers(graph: onnx.ModelProto) -> list[str]:
+    """Those that can be quantised: convolutions with stored weights, and an encoder's matrix products."""
     stored = {tensor.name for tensor in graph.graph.initializer}
-    return [node.name for node in graph.graph.node if node.op_type == "Conv" and stored >= {*node.input[1:]}]
+    return [
+        node.name
+        for node in graph.graph.node
+        if node.op_type == ("MatMul" if TRANSFORMER in node.name else "Conv") and stored >= {*node.input[1:]}
+    ]
 
 
 def quantised(
     graph: onnx.ModelProto, batches: Iterable[np.ndarray], layers: Collection[str] | None = None
 ) -> onnx.ModelProto:
-    """A copy in which these convolutions, or else all, work in INT8. `batches` are typical inputs."""
-    from onnxruntime.quantization import QuantType, quantize_static
+    """A copy in which these layers, or else all, work in INT8. `batches` are typical inputs."""
+    from onnxruntime.quantization import QuantType, quantize_dynamic, quantize_static
 
+    layers = weighted_layers(graph) if layers is None else layers
     inputs = ({INPUT: images} for images in batches)
     with tempfile.TemporaryDirectory() as folder, quietly():
         onnx.save(graph, file := Path(folder, "graph.onnx"))
@@ -36,11 +43,13 @@ def quantised(
             result := Path(folder, "int8.onnx"),
             SimpleNamespace(get_next=lambda: next(inputs, None)),
             op_types_to_quantize=["Conv", *BETWEEN_LAYERS],
-            nodes_to_exclude=_left_in_float(graph, convolutions(graph) if layers is None else layers),
+            nodes_to_exclude=_left_in_float(graph, layers),
             activation_type=QuantType.QUInt8,
             per_channel=True,
             reduce_range=True,  # processors without VNNI overflow on weights of eight bits
         )
+        if products := [name for name in layers if TRANSFORMER in name]:
+            quantize_dynamic(result, result, ["MatMul"], True, True, nodes_to_quantize=products)
         return onnx.load(result)
 
 
@@ -49,7 +58,7 @@ def _left_in_float(graph: onnx.ModelProto, layers: Collection[str]) -> list[str]
     nodes, floats = [], set[str]()
     for node in graph.graph.node:
         follows = node.op_type in BETWEEN_LAYERS and not floats.isdisjoint(node.input)
-        if follows or (node.op_type == "Conv" and node.name not in layers):
+        if follows or TRANSFORMER in node.name or (node.op_type == "Conv" and node.name not in layers):
             nodes.append(node.name)
             floats.update(node.output)
     return nodes

@@ -15,7 +15,7 @@ from nestseg.inference.torch_engine import TorchEngine, untrained_network
 from nestseg.labels import UNLABELLED, MaskClass, Segmentation
 from nestseg.model.description import Familiar, ModelDescription, Preprocessing
 from nestseg.networks.device import Device
-from nestseg.networks.encoders import BACKBONES, DEFAULT_BACKBONE
+from nestseg.networks.encoders import BACKBONES, DEFAULT_BACKBONE, TRANSFORMER
 from nestseg.painting.cases import PaintedCase
 from nestseg.painting.planning import Grounds, PaintedData, suits, with_grid, with_target
 from nestseg.painting.pseudo_labels import Guide, PseudoLabels
@@ -225,7 +225,8 @@ class OnlineTrainer:
 
 
 def _can_be_tuned(model: ModelDescription) -> bool:
-    return model.members == 1 and not model.level and not model.preprocessing.object_size
+    is_quick = model.members == 1 and model.settings.get("encoder") != TRANSFORMER
+    return is_quick and not model.level and not model.preprocessing.object_size
 
 
 def _copied(tensor: torch.Tensor, like: torch.Tensor) -> torch.Tensor:

@@ -8,10 +8,19 @@ from nestseg.errors import InputError
 from nestseg.model.description import OWN
 from nestseg.model.run_folder import RunFolder
 from nestseg.networks import default_settings
+from nestseg.networks.encoders import TRANSFORMER
 from nestseg.planning.draft import Draft
+from nestseg.planning.effort import LONG_RUN
 from nestseg.planning.plan import NETWORK_SETTINGS, Plan
 from nestseg.planning.profile import Profile
-from nestseg.planning.resolution import THICK_SLICES, USUAL_PATCH, working_sizes, working_steps
+from nestseg.planning.resolution import (
+    MANY_PIECES,
+    SLENDER,
+    THICK_SLICES,
+    USUAL_PATCH,
+    working_sizes,
+    working_steps,
+)
 
 LARGE_OBJECT_PIXELS = 26
 BOUGHT = "as much as the effort buys"
@@ -22,6 +31,17 @@ LOCAL_NETWORKS = {
 }  # fmt: skip
 """These look only so far, so a tile may be larger than a patch. The others pool over all that they see."""
 LARGE_TILE = {2: 512, 3: 96}
+
+
+def consider_transformer(draft: Draft, profile: Profile) -> None:
+    """On scans it is no better than a ResNet, and it cannot see a slide in blocks without seams."""
+    is_photograph = not (profile.is_volume or profile.is_of_slides) and profile.channels == 3
+    are_large = profile.thickness.min() >= LARGE_OBJECT_PIXELS and profile.elongation <= SLENDER
+    are_few = profile.pieces < MANY_PIECES and not (profile.has_objects or profile.is_painted)
+    if draft.plan.effort and is_photograph and are_large and are_few and "pretrained" not in draft:
+        draft.choose(
+            "its pretrained features know large objects in colour pictures best", encoder=TRANSFORMER
+        )
 
 
 def design_network(draft: Draft, profile: Profile) -> None:
@@ -36,12 +56,19 @@ def design_network(draft: Draft, profile: Profile) -> None:
         draft.choose("the lowest row then sees the whole patch", depth=int(depth))
         return
     plan = draft.choose("it comes pretrained", encoder=planar.encoder)
-    thickest = profile.thickness.max() / working_steps(plan, profile).mean()
+    if plan.encoder == TRANSFORMER:
+        draft.choose(BOUGHT, width=planar.width)
+        draft.choose("its tokens see the whole patch, so the grid need only add the edges", stride=4, depth=2)
+    thicknesses = profile.thickness / working_steps(plan, profile).mean()
+    thinnest, thickest = thicknesses.min(), thicknesses.max()
     is_large = (
         bool(plan.size) if profile.is_painted and not profile.is_volume else thickest >= LARGE_OBJECT_PIXELS
     )
     if planar.largest_stride < 4:
         plan = draft.choose("the budget pays for both detail and reach", stride=planar.largest_stride)
+    elif plan.effort >= LONG_RUN and thinnest < LARGE_OBJECT_PIXELS:
+        reason = f"the budget pays for the detail that a class {thinnest:.0f} pixels across needs"
+        plan = draft.choose(reason, stride=2, width=planar.width // 2)
     elif is_large or max(plan.patch) > USUAL_PATCH * plan.bought.patch_growth:
         plan = draft.choose(f"objects {thickest:.0f} pixels across need reach more than detail", stride=4)
     else:
@@ -55,6 +82,8 @@ def design_network(draft: Draft, profile: Profile) -> None:
 
 def choose_encoder_learning(draft: Draft, profile: Profile) -> None:
     plan = draft.plan
+    if plan.encoder == TRANSFORMER:
+        draft.choose("a pretrained transformer bears only small changes", encoder_rate=0.015, frozen_stages=2)
     if not plan.encoder or profile.is_painted:
         return
     draft.choose("pretrained features are lost if they change fast", encoder_rate=0.3)
@@ -70,7 +99,10 @@ def choose_prediction(draft: Draft, profile: Profile) -> None:
     if profile.is_volume and profile.has_empty_margins:
         draft.choose("nothing is labelled in padding or air", skip_blank=True)
     views, pixels = 2 ** len(plan.flips), working_sizes(plan, profile).prod()
-    if plan.flips and not profile.is_volume and views * pixels <= MOST_FLIPPED_PIXELS:
+    if plan.flips and plan.effort >= LONG_RUN and not profile.is_of_slides:
+        draft.choose("after so long a run, mirror images are worth their time", average_flips=True)
+    is_small = views * pixels <= MOST_FLIPPED_PIXELS and plan.encoder != TRANSFORMER
+    if plan.flips and not profile.is_volume and is_small:
         draft.choose("mirror images of pictures this small cost little", average_flips=True)
 
 
@@ -90,10 +122,12 @@ def choose_pooling(draft: Draft, profile: Profile) -> None:
 def choose_tile(draft: Draft) -> None:
     plan = draft.plan
     tile, reason = np.array(plan.patch), "the network is used on what it learned from: a patch"
-    if plan.network in LOCAL_NETWORKS:
+    if plan.network in LOCAL_NETWORKS and plan.encoder != TRANSFORMER:
         tile, reason = np.maximum(tile, LARGE_TILE[plan.dims]), "large tiles predict faster"
     elif plan.size and plan.network != OWN:
         tile, reason = np.maximum(tile, min(max(plan.size), LARGE_TILE[2])), "a picture is predicted whole"
+    elif plan.encoder == TRANSFORMER:
+        tile, reason = 2 * tile, "the transformer bears twice the patch that it learned on"
     plan = draft.choose(reason, tile=(tile + -tile % tile_multiple(plan)).tolist())
     if len(plan.tile or ()) != plan.dims or (plan.tile % tile_multiple(plan)).any():
         raise InputError("tile", f"must be multiples of {tile_multiple(plan).tolist()}", "Change it")

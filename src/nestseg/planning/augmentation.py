@@ -4,7 +4,9 @@ import numpy as np
 
 from nestseg.errors import InputError
 from nestseg.model.preprocessing import WINDOW_SPAN
+from nestseg.networks.encoders import TRANSFORMER
 from nestseg.planning.draft import Draft
+from nestseg.planning.effort import LONG_RUN
 from nestseg.planning.profile import Profile
 from nestseg.planning.resolution import MANY_PIECES, network_axes, working_sizes
 
@@ -39,6 +41,8 @@ def choose_augmentation(draft: Draft, profile: Profile) -> None:
             draft.choose(reason, rotation=25, zoom=1.25, elastic=0.04, bias_field=0.3, tone=0.4, contrast=0.3)
         elif plan.effort:
             draft.choose("a long run must not learn its cases by heart", rotation=20, zoom=1.2, elastic=0.04)
+        if plan.effort >= LONG_RUN and profile.channels > 1 and not plan.window_unit:
+            draft.choose("each sequence has a brightness and a contrast of its own", colour=0.2)
         draft.choose("scans lie alike", rotation=12, zoom=1.12)
     else:
         flips = tuple(
@@ -55,15 +59,15 @@ def choose_augmentation(draft: Draft, profile: Profile) -> None:
             draft.choose(
                 "a few strokes must stand for many views", zoom=1.3, warp_share=0.6, contrast=0.3, **turn
             )
-        if plan.size and len(flips) == 2:
-            draft.choose("a framed object may lie at any angle", rotation=180, zoom=1.3, warp_share=0.8)
+        if (plan.size or plan.encoder == TRANSFORMER) and len(flips) == 2:
+            draft.choose("a large object may lie at any angle", rotation=180, zoom=1.3, warp_share=0.8)
         if profile.has_objects and len(flips) == 2:
             # Where there are several kinds, size and shape may be what tells them apart.
             shapes = {"zoom": 1.4, "stretch": 1.3} if len(profile.thickness) == 1 else {}
             draft.choose(
                 "cells lie at any angle, and differ in shape", rotation=180, warp_share=0.8, **shapes
             )
-        if plan.effort and plan.size:
+        if plan.effort and (plan.size or plan.encoder == TRANSFORMER):
             draft.choose("a long run must not learn its cases by heart", elastic=0.06, contrast=0.3)
         draft.choose("views differ by about this much", rotation=20, zoom=1.2, warp_share=0.5)
         if profile.channels == 3 and profile.cases < FEW_CASES and not profile.is_painted:

@@ -10,6 +10,7 @@ import torch
 from nestseg.networks import SegmentationNetwork, default_settings
 from nestseg.networks.cuda import REHEARSALS, Recording
 from nestseg.networks.device import Device
+from nestseg.networks.encoders import TRANSFORMER
 from nestseg.planning.draft import Draft
 from nestseg.planning.effort import EFFORTS, MOST_WITHOUT_CUDA
 from nestseg.planning.plan import CHOSEN, Plan
@@ -35,10 +36,14 @@ def choose_effort(
     """The highest at which the budget still gives enough steps. `affordable` counts a plan's."""
     efforts = EFFORTS if device.is_cuda else EFFORTS[: MOST_WITHOUT_CUDA + 1]
 
-    def steps_at(effort: int) -> float:
-        return affordable(completed(Draft(draft.plan.model_copy(update={"effort": effort}))))
+    def trial(effort: int) -> Plan:
+        return completed(Draft(draft.plan.model_copy(update={"effort": effort})))
 
-    chosen, steps = _climb([each.steps for each in efforts], steps_at)
+    wanted = [
+        each.transformer.steps if trial(at).encoder == TRANSFORMER else each.steps
+        for at, each in enumerate(efforts)
+    ]
+    chosen, steps = _climb(wanted, lambda effort: affordable(trial(effort)))
     draft.choose(f"the budget buys about {steps:,.0f} steps at this effort", effort=chosen)
 
 

@@ -11,12 +11,13 @@ from nestseg.model.inputs import noting_inputs
 from nestseg.model.target import overlapping_layers
 from nestseg.networks import build_network, default_settings
 from nestseg.networks.device import Device
-from nestseg.networks.encoders import Encoder
+from nestseg.networks.encoders import TRANSFORMER, Encoder
 from nestseg.planning.architecture import (
     choose_encoder_learning,
     choose_pooling,
     choose_prediction,
     choose_tile,
+    consider_transformer,
     design_network,
     inherit_network,
     tile_multiple,
@@ -26,7 +27,7 @@ from nestseg.planning.capacity import choose_batch, choose_effort, choose_width,
 from nestseg.planning.draft import Draft
 from nestseg.planning.losses import choose_partial_losses
 from nestseg.planning.plan import Plan
-from nestseg.planning.pretrained import choose_pretrained
+from nestseg.planning.pretrained import choose_pretrained, has_weights
 from nestseg.planning.profile import LabelledCase, LabelledData, profile_cases
 from nestseg.planning.resolution import choose_resolution, volume_axes
 from nestseg.planning.window import choose_window
@@ -63,7 +64,9 @@ def make_plan(
     choose_window(draft, profile)
     seconds = request.time and (request.time - spent) / request.fits
 
-    def filled(draft: Draft) -> Draft:
+    def filled(draft: Draft, has_transformer: bool) -> Draft:
+        if designed and has_transformer:
+            consider_transformer(draft, profile)
         choose_resolution(draft, profile, designed)
         choose_sampling(draft, profile)
         choose_augmentation(draft, profile)
@@ -82,9 +85,14 @@ def make_plan(
         slices = profile.extent[plan.slice_axis] / plan.spacing[0] if plan.spacing and plan.dims == 2 else 1
         return (plan.steps or (plan.epochs or 0) * len(cases) * slices / plan.batch) / plan.fits
 
-    if designed and "effort" not in draft:
-        choose_effort(draft, lambda trial: filled(trial).plan, affordable, device)
-    filled(draft)
+    def fitted(draft: Draft, has_transformer: bool) -> Draft:
+        if designed and "effort" not in draft:
+            choose_effort(draft, lambda trial: filled(trial, has_transformer).plan, affordable, device)
+        return filled(draft, has_transformer)
+
+    begun, draft = draft.plan, fitted(draft, True)
+    if draft.plan.encoder == TRANSFORMER != begun.encoder and not has_weights(TRANSFORMER):
+        draft = fitted(Draft(begun), False)  # from scratch, a transformer learns next to nothing
     if not designed and request.network != OWN:
         choose_width(draft, seconds, timed)
     if device.is_cuda and request.network != OWN:

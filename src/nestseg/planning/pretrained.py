@@ -30,7 +30,9 @@ def choose_pretrained(draft: Draft) -> None:
     if fits_shapes and not draft.plan.init:
         draft.choose("edges and textures learned on synthetic shapes give a head start", pretrained=SHAPES)
     if encoder in BACKBONES and not draft.plan.init:
-        draft.choose("features learned on ImageNet give a head start", pretrained=BACKBONES[encoder].weights)
+        draft.choose(
+            "features learned on photographs give a head start", pretrained=BACKBONES[encoder].weights
+        )
     if (source := draft.plan.pretrained) == SHAPES:
         if not fits_shapes:
             wanted = ", ".join(f"{name}={value}" for name, value in SHAPES_NETWORK.items())
@@ -50,6 +52,10 @@ def choose_pretrained(draft: Draft) -> None:
         is_offline = source and not draft.plan.pretrained
         if is_offline or not find_weights(PROBES[probe][0]):
             draft.overrule(f"{PROBES[probe][0]} could not be had", probe=None)
+
+
+def has_weights(encoder: str) -> bool:
+    return bool(find_weights(BACKBONES[encoder].weights))
 
 
 def find_weights(source: str) -> Path | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy import ndimage
 
 from nestseg.errors import InputError
 from nestseg.labels import UNLABELLED, MaskClass, Segmentation
@@ -215,11 +216,13 @@ def _measure(dataset: LabelledData, case: LabelledCase, spacing: np.ndarray) -> 
         thickness[index - 1] = 2 * len(axes) * content.sum() / boundary.sum()
         elongations.append(np.average(content, weights=content) / thickness[index - 1] ** len(axes))
         objects += (2 * len(axes) * content / boundary)[content >= CRUMB_SIDE ** len(axes)].tolist()
+    # A photograph that is padded on one side would seem to keep its object to the other.
+    frame = [slice(0, side) for side in labels.shape] if scan.is_volume else _unpadded(image)
     for index, box, inside, _ in regions.values():
-        for axis, side in enumerate(box):
+        for axis, (side, shown) in enumerate(zip(box, frame, strict=True)):
             along = inside.sum(tuple(other for other in range(labels.ndim) if other != axis))
             centre = side.start + 0.5 + np.average(np.arange(len(along)), weights=along)
-            centres[index - 1, axis] = centre / labels.shape[axis] - 0.5
+            centres[index - 1, axis] = (centre - shown.start) / (shown.stop - shown.start) - 0.5
     may_hold_lesions = scan.is_volume and scan.channels == 1 and classes > 2 and not case.unlabelled
     around = {
         i: surroundings(labels, scan.array, i, box)
@@ -252,6 +255,13 @@ def _measure(dataset: LabelledData, case: LabelledCase, spacing: np.ndarray) -> 
         bool(guessed),
         bool(scan.in_slide),
     )
+
+
+def _unpadded(picture: np.ndarray) -> list[slice]:
+    """Without the black rows and columns at its edges, unless what is left is itself mostly black."""
+    is_lit = np.asarray(picture.any(-1))
+    (box,) = ndimage.find_objects(is_lit.view(np.uint8)) or [np.s_[:, :]]
+    return list(box) if is_lit[box].mean() > 0.9 else [slice(0, side) for side in is_lit.shape]
 
 
 def _lies_in_content(box: tuple[slice, ...], image: np.ndarray) -> bool:

@@ -6,7 +6,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from nestseg.networks.device import Device
-from nestseg.networks.probe import TOKENS, LinearProbe
+from nestseg.networks.dinov2 import TOKENS
+from nestseg.networks.probe import LinearProbe
 from nestseg.training.cases import CaseStore, PreparedCase
 from nestseg.training.optimisers import LBFGS
 

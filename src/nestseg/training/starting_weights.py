@@ -58,7 +58,7 @@ def _load_encoder(network: SegmentationNetwork, source: str, name: str, modaliti
         raise InputError(
             source,
             f"does not hold the weights of a {name}",
-            "Give a .safetensors file with timm's or torchvision's names, or set encoder to match",
+            "Give a .safetensors file with the published weights' names, or set encoder to match",
         ) from error
 
 

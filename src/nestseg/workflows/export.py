@@ -13,7 +13,7 @@ from nestseg.deployment.graphs import Graph
 from nestseg.deployment.int8 import MOST_DICE_LOST, Scored, quantise
 from nestseg.deployment.levels import levels_of, measure_levels
 from nestseg.deployment.model_card import left_to_the_user
-from nestseg.deployment.quantising import convolutions
+from nestseg.deployment.quantising import weighted_layers
 from nestseg.errors import InputError
 from nestseg.files import check_writable, refusing_unwritable, write_bytes
 from nestseg.inference.exported import MODEL_KEY
@@ -70,7 +70,7 @@ def export(
         remedy = "Give the run's folder, or leave out --int8 and --within"
         raise InputError(run, "is a model without cases to measure Dice on", remedy)
     cases, graph = RunCases.open(RunFolder(source), data), _graph(source, level)
-    if not convolutions(graph.proto):
+    if not weighted_layers(graph.proto):
         raise InputError(run, "has no convolutions to quantise", "Leave out --int8 and --within")
     if within is None:
         graph, lost = _in_int8(source, graph, cases)

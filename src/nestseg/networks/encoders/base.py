@@ -28,6 +28,15 @@ class Encoder(nn.Module):
         return iter(())
 
 
+def for_channels(stem: Tensor, channels: int, modalities: int) -> Tensor:
+    """A published first layer, for another input. Three channels pass for its red, green and blue."""
+    if stem.shape[1] == channels:
+        return stem
+    if stem.shape[1] != (slices := channels // modalities):
+        stem = stem.sum(1, keepdim=True).expand(-1, slices, -1, -1) / slices
+    return for_modalities(stem, modalities)
+
+
 def for_modalities(stem: Tensor, modalities: int) -> Tensor:
     """Each filter starts on one modality. On their mean, what is bright in one would hide the other."""
     is_own = torch.arange(len(stem))[:, None] % modalities == torch.arange(modalities)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nestseg.networks.encoders.base import Encoder, for_modalities
+from nestseg.networks.encoders.base import Encoder, for_channels
 from nestseg.networks.layers import conv, conv_norm, conv_norm_relu
 
 
@@ -84,13 +84,10 @@ class ResNet(nn.Module):
         del self.widths[stages + 1 :]
 
     def load_pretrained(self, weights: Mapping[str, Tensor], modalities: int = 1) -> None:
-        """Take the stages we have from a whole ResNet. Three channels pass for its red, green and blue."""
+        """Take the stages we have from a whole ResNet."""
         kept = {name: weights[name] for name in self.state_dict() if name in weights}
-        stem, channels = weights["conv1.weight"], self.get_parameter("conv1.weight").shape[1]
-        if stem.shape[1] != channels:
-            if stem.shape[1] != (slices := channels // modalities):
-                stem = stem.sum(1, keepdim=True).expand(-1, slices, -1, -1) / slices
-            kept["conv1.weight"] = for_modalities(stem, modalities)
+        channels = self.get_parameter("conv1.weight").shape[1]
+        kept["conv1.weight"] = for_channels(weights["conv1.weight"], channels, modalities)
         self.load_state_dict(kept)
 
 
