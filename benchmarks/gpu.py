@@ -1,6 +1,6 @@
 """All that needs a GPU. The same command again goes on where it stopped.
 
-    python benchmarks/gpu.py [DATA --out DIR [--tasks skin nuclei liver]]
+    python benchmarks/gpu.py [DATA --out DIR [--tasks liver skin nuclei]]
 
 Alone, it times a step of each paper's network on that paper's batch, beside plain float32 PyTorch.
 DATA holds TASK/train and TASK/test. With it, the test suite runs too, and these are trained and tested: the
@@ -47,7 +47,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", nargs="?", type=Path)
     parser.add_argument("--out", type=Path, default=Path("runs"))
-    parser.add_argument("--tasks", nargs="+", default=["skin", "nuclei", "liver"])
+    parser.add_argument("--tasks", nargs="+", default=["liver", "skin", "nuclei"])
     options = parser.parse_args()
     report({"ra-unet++": (4, 3, 96, 96), "seu2net": (4, 1, 512, 512)})
     if options.data:
