@@ -64,7 +64,9 @@ def _pretrained(kind: Any, name: str, revision: str) -> Any:
             source = {"revision": revision, "local_files_only": is_cached, "token": False}
             # SAM's checkpoint is that of the video model, of which the model for pictures is a part.
             config = kind.config_class.from_dict(kind.config_class.get_config_dict(name, **source)[0])
-            return kind.from_pretrained(name, config=config, use_safetensors=True, **source)
+            # On a processor, the fused attention takes a third longer.
+            settings = {"config": config, "use_safetensors": True, "attn_implementation": "eager"}
+            return kind.from_pretrained(name, **settings, **source)
         except Exception as error:  # the hub's errors share no base class
             failure = error
     cause = f"need {name}, which could not be downloaded ({type(failure).__name__})"
