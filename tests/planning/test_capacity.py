@@ -46,7 +46,7 @@ def test_the_ladder_of_sizes_ends_where_the_memory_does():
         draft,
         lambda trial: trial.choose("by the planner", batch=8 * 2**trial.plan.effort),
         lambda plan: 1e6 / timed(plan),
-        Device.select("cpu"),
+        [0, 1, 2, 3],
     )
     assert draft.plan.effort == 1
 

@@ -102,7 +102,7 @@ def test_large_objects_in_colour_get_the_transformer_once_it_has_the_steps(tmp_p
     assert plan.pretrained == "facebook/dinov2-small" and plan.learning_rate * plan.encoder_rate < 1e-4
     assert planned(data, steps=400)[0].encoder == "resnet18"
     assert planned(photographs(tmp_path / "thin", lines), effort=1)[0].encoder == "resnet18"
-    assert planned(data, effort=1, pretrained="my/resnet")[0].encoder == "resnet18"
+    assert planned(data, effort=1, encoder_rate=0.3)[0].encoder == "resnet18"
     monkeypatch.setattr(pretrained, "find_weights", lambda source: "resnet" in source)
     plan, _ = planned(data, steps=600)
     assert (plan.effort, plan.encoder, plan.encoder_rate) == (0, "resnet18", 0.3) and plan.pretrained

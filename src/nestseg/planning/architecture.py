@@ -31,17 +31,21 @@ LOCAL_NETWORKS = {
 }  # fmt: skip
 """These look only so far, so a tile may be larger than a patch. The others pool over all that they see."""
 LARGE_TILE = {2: 512, 3: 96}
+MEANT_FOR_RESNET = (
+    "network", "encoder", "pretrained", "probe", "stride", "depth", "size", "scale", "patch", "tile",
+    "optimiser", "learning_rate", "encoder_rate", "frozen_stages",
+)  # fmt: skip
+"""The user's choice of one of these could ruin a transformer, so the planner then takes none by itself."""
 
 
-def consider_transformer(draft: Draft, profile: Profile) -> None:
+def suits_transformer(draft: Draft, profile: Profile) -> bool:
     """On scans it is no better than a ResNet, and it cannot see a slide in blocks without seams."""
     is_photograph = not (profile.is_volume or profile.is_of_slides) and profile.channels == 3
     are_large = profile.thickness.min() >= LARGE_OBJECT_PIXELS and profile.elongation <= SLENDER
     are_few = profile.pieces < MANY_PIECES and not (profile.has_objects or profile.is_painted)
-    if draft.plan.effort and is_photograph and are_large and are_few and "pretrained" not in draft:
-        draft.choose(
-            "its pretrained features know large objects in colour pictures best", encoder=TRANSFORMER
-        )
+    return bool(is_photograph and are_large and are_few) and not any(
+        name in draft for name in MEANT_FOR_RESNET
+    )
 
 
 def design_network(draft: Draft, profile: Profile) -> None:
@@ -127,7 +131,8 @@ def choose_tile(draft: Draft) -> None:
     elif plan.size and plan.network != OWN:
         tile, reason = np.maximum(tile, min(max(plan.size), LARGE_TILE[2])), "a picture is predicted whole"
     elif plan.encoder == TRANSFORMER:
-        tile, reason = 2 * tile, "the transformer bears twice the patch that it learned on"
+        tile = np.maximum(tile, np.minimum(2 * tile, LARGE_TILE[2]))
+        reason = "the transformer bears twice the patch that it learned on"
     plan = draft.choose(reason, tile=(tile + -tile % tile_multiple(plan)).tolist())
     if len(plan.tile or ()) != plan.dims or (plan.tile % tile_multiple(plan)).any():
         raise InputError("tile", f"must be multiples of {tile_multiple(plan).tolist()}", "Change it")

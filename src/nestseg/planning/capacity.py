@@ -10,9 +10,7 @@ import torch
 from nestseg.networks import SegmentationNetwork, default_settings
 from nestseg.networks.cuda import REHEARSALS, Recording
 from nestseg.networks.device import Device
-from nestseg.networks.encoders import TRANSFORMER
 from nestseg.planning.draft import Draft
-from nestseg.planning.effort import EFFORTS, MOST_WITHOUT_CUDA
 from nestseg.planning.plan import CHOSEN, Plan
 
 STEP_PIXELS = 2**15
@@ -31,19 +29,17 @@ StepTimer = Callable[[Plan], float]
 
 
 def choose_effort(
-    draft: Draft, completed: Callable[[Draft], Plan], affordable: Callable[[Plan], float], device: Device
+    draft: Draft,
+    completed: Callable[[Draft], Plan],
+    affordable: Callable[[Plan], float],
+    wanted: Sequence[int],
 ) -> None:
-    """The highest at which the budget still gives enough steps. `affordable` counts a plan's."""
-    efforts = EFFORTS if device.is_cuda else EFFORTS[: MOST_WITHOUT_CUDA + 1]
+    """The highest at which the budget still gives the `wanted` steps. `affordable` counts a plan's."""
 
-    def trial(effort: int) -> Plan:
-        return completed(Draft(draft.plan.model_copy(update={"effort": effort})))
+    def steps_at(effort: int) -> float:
+        return affordable(completed(Draft(draft.plan.model_copy(update={"effort": effort}))))
 
-    wanted = [
-        each.transformer.steps if trial(at).encoder == TRANSFORMER else each.steps
-        for at, each in enumerate(efforts)
-    ]
-    chosen, steps = _climb(wanted, lambda effort: affordable(trial(effort)))
+    chosen, steps = _climb(wanted, steps_at)
     draft.choose(f"the budget buys about {steps:,.0f} steps at this effort", effort=chosen)
 
 

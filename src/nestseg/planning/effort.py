@@ -90,3 +90,9 @@ MOST_WITHOUT_CUDA = 3
 """The last takes tens of gigabytes, which only on a GPU can be tried safely."""
 LONG_RUN = 2
 """From this effort on, a mask is worth several passes."""
+
+
+def least_steps(has_transformer: bool, is_cuda: bool) -> list[int]:
+    """For each effort that the device can take."""
+    efforts = EFFORTS if is_cuda else EFFORTS[: MOST_WITHOUT_CUDA + 1]
+    return [(each.transformer if has_transformer else each).steps for each in efforts]

@@ -17,14 +17,15 @@ from nestseg.planning.architecture import (
     choose_pooling,
     choose_prediction,
     choose_tile,
-    consider_transformer,
     design_network,
     inherit_network,
+    suits_transformer,
     tile_multiple,
 )
 from nestseg.planning.augmentation import choose_augmentation, choose_lesions, choose_sampling
 from nestseg.planning.capacity import choose_batch, choose_effort, choose_width, fit_to_memory, step_seconds
 from nestseg.planning.draft import Draft
+from nestseg.planning.effort import least_steps
 from nestseg.planning.losses import choose_partial_losses
 from nestseg.planning.plan import Plan
 from nestseg.planning.pretrained import choose_pretrained, has_weights
@@ -65,8 +66,8 @@ def make_plan(
     seconds = request.time and (request.time - spent) / request.fits
 
     def filled(draft: Draft, has_transformer: bool) -> Draft:
-        if designed and has_transformer:
-            consider_transformer(draft, profile)
+        if has_transformer and draft.plan.effort:
+            draft.choose("it knows large objects in colour pictures best", encoder=TRANSFORMER)
         choose_resolution(draft, profile, designed)
         choose_sampling(draft, profile)
         choose_augmentation(draft, profile)
@@ -87,10 +88,11 @@ def make_plan(
 
     def fitted(draft: Draft, has_transformer: bool) -> Draft:
         if designed and "effort" not in draft:
-            choose_effort(draft, lambda trial: filled(trial, has_transformer).plan, affordable, device)
+            wanted = least_steps(has_transformer or draft.plan.encoder == TRANSFORMER, device.is_cuda)
+            choose_effort(draft, lambda trial: filled(trial, has_transformer).plan, affordable, wanted)
         return filled(draft, has_transformer)
 
-    begun, draft = draft.plan, fitted(draft, True)
+    begun, draft = draft.plan, fitted(draft, suits_transformer(draft, profile))
     if draft.plan.encoder == TRANSFORMER != begun.encoder and not has_weights(TRANSFORMER):
         draft = fitted(Draft(begun), False)  # from scratch, a transformer learns next to nothing
     if not designed and request.network != OWN:
