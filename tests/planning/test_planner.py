@@ -95,13 +95,15 @@ def photographs(folder, draw):
     return folder
 
 
-def test_large_objects_in_colour_get_the_transformer_once_it_has_the_steps(tmp_path, monkeypatch):
+def test_framed_objects_in_colour_get_the_transformer_once_it_has_the_steps(tmp_path, monkeypatch):
     data = photographs(tmp_path / "large", blob)
     plan, _ = planned(data, steps=600)
     assert (plan.effort, plan.encoder, plan.size, plan.tile) == (1, "dinov2-small", (224, 0), (224, 224))
     assert plan.pretrained == "facebook/dinov2-small" and plan.learning_rate * plan.encoder_rate < 1e-4
     assert planned(data, steps=400)[0].encoder == "resnet18"
     assert planned(photographs(tmp_path / "thin", lines), effort=1)[0].encoder == "resnet18"
+    small = photographs(tmp_path / "small", lambda rows, columns, _: np.hypot(rows - 200, columns - 300) < 22)
+    assert planned(small, effort=1)[0].encoder == "resnet18"
     assert planned(data, effort=1, encoder_rate=0.3)[0].encoder == "resnet18"
     monkeypatch.setattr(pretrained, "find_weights", lambda source: "resnet" in source)
     plan, _ = planned(data, steps=600)

@@ -14,10 +14,9 @@ from nestseg.planning.effort import LONG_RUN
 from nestseg.planning.plan import NETWORK_SETTINGS, Plan
 from nestseg.planning.profile import Profile
 from nestseg.planning.resolution import (
-    MANY_PIECES,
-    SLENDER,
     THICK_SLICES,
     USUAL_PATCH,
+    choose_resolution,
     working_sizes,
     working_steps,
 )
@@ -39,13 +38,13 @@ MEANT_FOR_RESNET = (
 
 
 def suits_transformer(draft: Draft, profile: Profile) -> bool:
-    """On scans it is no better than a ResNet, and it cannot see a slide in blocks without seams."""
-    is_photograph = not (profile.is_volume or profile.is_of_slides) and profile.channels == 3
-    are_large = profile.thickness.min() >= LARGE_OBJECT_PIXELS and profile.elongation <= SLENDER
-    are_few = profile.pieces < MANY_PIECES and not (profile.has_objects or profile.is_painted)
-    return bool(is_photograph and are_large and are_few) and not any(
-        name in draft for name in MEANT_FOR_RESNET
-    )
+    """It beats a ResNet on photographs that frame their object, but not on scans, nor in patches."""
+    is_photograph = not profile.is_volume and profile.channels == 3
+    is_open = not (profile.has_objects or profile.is_painted or any(n in draft for n in MEANT_FOR_RESNET))
+    if not (is_photograph and is_open and profile.thickness.min() >= LARGE_OBJECT_PIXELS):
+        return False
+    choose_resolution(trial := Draft(draft.plan), profile, designed=True)
+    return bool(trial.plan.size)
 
 
 def design_network(draft: Draft, profile: Profile) -> None:

@@ -4,7 +4,6 @@ import numpy as np
 
 from nestseg.errors import InputError
 from nestseg.model.preprocessing import WINDOW_SPAN
-from nestseg.networks.encoders import TRANSFORMER
 from nestseg.planning.draft import Draft
 from nestseg.planning.effort import LONG_RUN
 from nestseg.planning.profile import Profile
@@ -59,7 +58,7 @@ def choose_augmentation(draft: Draft, profile: Profile) -> None:
             draft.choose(
                 "a few strokes must stand for many views", zoom=1.3, warp_share=0.6, contrast=0.3, **turn
             )
-        if (plan.size or plan.encoder == TRANSFORMER) and len(flips) == 2:
+        if plan.size and len(flips) == 2:
             draft.choose("a large object may lie at any angle", rotation=180, zoom=1.3, warp_share=0.8)
         if profile.has_objects and len(flips) == 2:
             # Where there are several kinds, size and shape may be what tells them apart.
@@ -67,7 +66,7 @@ def choose_augmentation(draft: Draft, profile: Profile) -> None:
             draft.choose(
                 "cells lie at any angle, and differ in shape", rotation=180, warp_share=0.8, **shapes
             )
-        if plan.effort and (plan.size or plan.encoder == TRANSFORMER):
+        if plan.effort and plan.size:
             draft.choose("a long run must not learn its cases by heart", elastic=0.06, contrast=0.3)
         draft.choose("views differ by about this much", rotation=20, zoom=1.2, warp_share=0.5)
         if profile.channels == 3 and profile.cases < FEW_CASES and not profile.is_painted:

@@ -27,7 +27,6 @@ class Transformer(NamedTuple):
     """What differs where the encoder is the pretrained transformer, whose steps cost and teach more."""
 
     steps: int
-    thickness: int
     framed_side: int
     """The long side of a picture that frames its object."""
 
@@ -46,9 +45,7 @@ class Effort(NamedTuple):
 
 
 EFFORTS = (
-    Effort(
-        0, 32, 1, 3 * 2**14, Planar("resnet18", 32, 2, 4), Spatial(12, 32, 32, 2), Transformer(0, 16, 192)
-    ),
+    Effort(0, 32, 1, 3 * 2**14, Planar("resnet18", 32, 2, 4), Spatial(12, 32, 32, 2), Transformer(0, 192)),
     Effort(
         2_000,
         40,
@@ -56,7 +53,7 @@ EFFORTS = (
         5 * 2**14,
         Planar("resnet18", 32, 2, 4),
         Spatial(16, 40, 32, 2),
-        Transformer(500, 17, 224),
+        Transformer(500, 224),
     ),
     Effort(
         6_000,
@@ -65,7 +62,7 @@ EFFORTS = (
         2**17,
         Planar("resnet18", 64, 3, 4),
         Spatial(24, 48, 48, 2),
-        Transformer(3_000, 22, 288),
+        Transformer(3_000, 288),
     ),
     Effort(
         20_000,
@@ -74,7 +71,7 @@ EFFORTS = (
         2**19,
         Planar("resnet34", 64, 4, 2),
         Spatial(48, 80, 48, 2),
-        Transformer(10_000, 30, 352),
+        Transformer(10_000, 352),
     ),
     Effort(
         50_000,
@@ -83,7 +80,7 @@ EFFORTS = (
         2**21,
         Planar("resnet50", 64, 4, 2),
         Spatial(math.inf, 128, 32, 1),
-        Transformer(25_000, 48, 448),
+        Transformer(25_000, 448),
     ),
 )
 MOST_WITHOUT_CUDA = 3

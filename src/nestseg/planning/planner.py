@@ -67,7 +67,7 @@ def make_plan(
 
     def filled(draft: Draft, has_transformer: bool) -> Draft:
         if has_transformer and draft.plan.effort:
-            draft.choose("it knows large objects in colour pictures best", encoder=TRANSFORMER)
+            draft.choose("it knows the object of a photograph best", encoder=TRANSFORMER)
         choose_resolution(draft, profile, designed)
         choose_sampling(draft, profile)
         choose_augmentation(draft, profile)

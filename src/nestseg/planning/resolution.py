@@ -13,7 +13,6 @@ FRAMED_GROWTH = 1.75
 """A framed object keeps more pixels, up to half of its own, since only texture may set it apart."""
 OBJECT_SHARE, SLENDER_SHARE = 0.6, 0.25
 """Of the pixels across that a class would keep."""
-TRANSFORMER_PATCH = 128
 SLENDER = 40
 LEAST_OBJECT_PIXELS = 3
 """Small objects keep this many across, however large the others are. With fewer they would vanish."""
@@ -73,8 +72,7 @@ def _choose_picture_resolution(draft: Draft, profile: Profile) -> None:
     thinnest, long_side = profile.thickness.min(), profile.extent.max()
     is_framed = profile.pieces <= (4 if profile.is_painted else 2) and thinnest > long_side / 10
     is_framed &= not profile.is_of_slides  # a region's edge is only where somebody stopped
-    transformer = draft.plan.bought.transformer if draft.plan.encoder == TRANSFORMER else None
-    scale = min((transformer or draft.plan.bought).thickness / thinnest, 1)
+    scale = min(draft.plan.bought.thickness / thinnest, 1)
     reason = f"the thinnest class is about {thinnest:.0f} pixels across"
     if profile.has_objects and not (is_framed or profile.is_painted):
         scale = min(OBJECT_SHARE * draft.plan.bought.thickness / thinnest, 1)
@@ -89,7 +87,8 @@ def _choose_picture_resolution(draft: Draft, profile: Profile) -> None:
     if "scale" not in draft and is_framed:
         # Strokes can overstate an object, and the probe needs more pixels than the network does.
         scale = scale if profile.is_painted else max(scale, min(FRAMED_GROWTH * scale, 0.5))
-        scale = min(transformer.framed_side / long_side, 1) if transformer else scale
+        if draft.plan.encoder == TRANSFORMER:
+            scale = min(draft.plan.bought.transformer.framed_side / long_side, 1)
         side = max(round(long_side * scale / 32) * 32, ORIENTING_PATCH if profile.is_painted else 32)
         draft.choose(f"{reason} and framed by its picture, so it scales with the picture", size=(side, 0))
     elif "size" not in draft:
@@ -153,8 +152,7 @@ def _choose_patch(draft: Draft, profile: Profile) -> None:
     elif plan.size:
         draft.choose("the whole picture", patch=_rounded(sizes, multiple))
     else:
-        side = TRANSFORMER_PATCH if plan.encoder == TRANSFORMER else USUAL_PATCH
-        reason = "large or long objects need this much around them"
+        side, reason = USUAL_PATCH, "large or long objects need this much around them"
         if profile.pieces >= MANY_PIECES and 2.5 * profile.thickness.max() / steps.mean() <= SMALL_PATCH:
             side, reason = SMALL_PATCH, "many small objects are best learned from many small patches"
         if profile.sided_axes and len(profile.thickness) - bool(profile.lesions) > 1:
