@@ -45,8 +45,8 @@ def seeds(fields):
     return [fields | {"seed": seed} for seed in range(3)]
 
 
-def folds(fields, count):
-    return [fields | {"seed": fold, "fold": fold, "folds": count} for fold in range(3)]
+def folds(fields):
+    return [fields | {"seed": fold, "fold": fold, "folds": 3} for fold in range(3)]
 
 
 def narrow(network):
@@ -57,8 +57,8 @@ PARTS = {
     "seven": ("skin", {name: seeds(SKIN | narrow(name)) for name in SEVEN}),
     "nine": (
         "liver",
-        {name: folds(SLICES | narrow(name), 3) for name in NINE}
-        | {kind: folds(SLICES | narrow("seu2net") | {"attention": kind}, 3) for kind in ("cbam", "bam")},
+        {name: folds(SLICES | narrow(name)) for name in NINE}
+        | {kind: folds(SLICES | narrow("seu2net") | {"attention": kind}) for kind in ("cbam", "bam")},
     ),
     "nuclei": ("nuclei", {name: [{"preset": "paper-nuclei", "network": name}] for name in GRIDS[::2]}),
     "angiograms": ("angiograms", {"ra-unet++": [{"preset": "paper-angiograms"}]}),
@@ -69,25 +69,15 @@ PARTS = {
     "liver": (
         "liver",
         {
-            "seu2net": folds(LIVER | LONGER, 3),
-            "u2net": folds(LIVER | LONGER | {"attention": "none"}, 3),
-            "ce": folds(LIVER | LONGER | {"loss": "ce"}, 3),
-            "dice": folds(LIVER | LONGER | {"loss": "dice"}, 3),
+            "seu2net": folds(LIVER | LONGER),
+            "u2net": folds(LIVER | LONGER | {"attention": "none"}),
+            "ce": folds(LIVER | LONGER | {"loss": "ce"}),
+            "dice": folds(LIVER | LONGER | {"loss": "dice"}),
         },
     ),
     "small-grids": (
         "angiograms",
         {name: seeds(ANGIOGRAMS | SMALL | {"network": name}) for name in GRIDS[::2]},
-    ),
-    "small-liver": (
-        "liver",
-        {
-            "seu2net": folds(LIVER | SMALL, 4),
-            "u2net": folds(LIVER | SMALL | {"network": "u2net"}, 4),
-            "bam": folds(LIVER | SMALL | {"attention": "bam"}, 4)[:1],
-            "dice": folds(LIVER | SMALL | {"loss": "dice"}, 4)[:1],
-            "gscnn": folds(LIVER | SMALL | {"network": "gscnn", "loss": "ce+dice"}, 4)[:1],
-        },
     ),
 }
 """For each part, its task and the plan fields of each variant's runs."""
